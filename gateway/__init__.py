@@ -1,0 +1,1 @@
+"""Everything that touches the world: the proxy, the store, the learner and the console."""

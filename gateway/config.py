@@ -1,0 +1,218 @@
+"""Every setting, as one typed object. Flags beat `CAUSEWAY_*` variables, which beat the file."""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
+
+from gateway.errors import ConfigError
+
+DEFAULT_FILE = Path("causeway.toml")
+SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+SCORERS = ("exact", "f1", "contains", "number", "judge", "similar")
+CHECKS = ("json", "schema", "tool_call", "regex", "complete")
+
+
+def _seconds(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    if match := re.fullmatch(r"(\d+(?:\.\d+)?)\s*([smhd])", value.strip().lower()):
+        return float(match[1]) * SECONDS[match[2]]
+    raise ValueError(f'{value!r} is not a duration such as "2s", "15m", "6h" or "30d"')
+
+
+def _url(value: str) -> str:
+    parts = urlsplit(value)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError(f"{value!r} is not a URL such as http://127.0.0.1:8000/v1")
+    return value.rstrip("/")
+
+
+def _pattern(value: str) -> str:
+    try:
+        re.compile(value)
+    except re.error as error:
+        raise ValueError(f"{value!r} is not a regular expression: {error}") from error
+    return value
+
+
+def _scorer(value: str) -> str:
+    if value in SCORERS + CHECKS or re.fullmatch(r"https?://.+|[\w.]+:[\w.]+", value):
+        return value
+    known = ", ".join(SCORERS + CHECKS)
+    raise ValueError(f'{value!r} is not a scorer: use {known}, "module:function" or a URL')
+
+
+Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
+Url = Annotated[str, AfterValidator(_url)]
+Pattern = Annotated[str, AfterValidator(_pattern)]
+Scorer = Annotated[str, AfterValidator(_scorer)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Mode = Literal["observe", "review", "auto"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Upstream(Section):
+    url: Url | None = Field(None, description="An OpenAI `base_url`")
+    api_key_env: str = Field("OPENAI_API_KEY", description="Holds the key for background calls")
+
+
+class NamedUpstream(Upstream):
+    models: list[str] = Field(description="Model names that go here; `*` is a wildcard")
+    provider: str | None = Field(None, description="A litellm provider; unset for OpenAI wire")
+
+
+class Llm(Section):
+    model: str | None = Field(None, description="A model of the upstream, or `provider/model`")
+    url: Url | None = Field(None, description="Its own `base_url`, if not the upstream's")
+    api_key_env: str | None = Field(None, description="Holds its key, if not the upstream's")
+
+
+class Server(Section):
+    host: str = Field("127.0.0.1", description="The address to listen on")
+    port: int = Field(4000, ge=0, le=65535, description="The port to listen on")
+    workers: int = Field(1, ge=1, description="Proxy processes")
+    learner: bool = Field(True, description="Whether `serve` also runs a learner")
+    admin_token: SecretStr | None = Field(None, description="Required off loopback")
+    feedback_token: SecretStr | None = Field(None, description="May rate any reply")
+
+
+class Learning(Section):
+    mode: Mode = Field("auto", description="`observe`, `review` or `auto`")
+    refit_every: Seconds = Field(900, description="Time between learning cycles")
+    daily_calls: int = Field(2000, ge=0, description="Background calls a UTC day, all routes")
+    daily_usd: float = Field(10, ge=0, description="The same in dollars, where a price is known")
+    calls_per_minute: int = Field(60, ge=1, description="Background calls a minute, all routes")
+    concurrency: int = Field(4, ge=1, description="Background calls in flight for one job")
+    explore: Share = Field(0.10, description="Traffic that may see an unproven variant")
+    test_share: Share = Field(0.50, description="Traffic that a challenger's share ramps up to")
+    holdout: Share = Field(0.05, description="Traffic that always gets the baseline")
+    max_cost_increase: float = Field(0.5, ge=0, description="Allowed rise in token cost, 0.5 = 50%")
+    upgrade_budget: int = Field(250, ge=46, description="BudgetAPO's subject calls")
+    optimizer: Literal["racing", "paper"] = Field("racing", description="`paper` is Algorithm 1")
+    pool: int = Field(14, ge=1, description="Variants in the first pool")
+    max_variants: int = Field(64, ge=2, description="Variants that a route's tree keeps")
+    cycle_replays: int = Field(600, ge=1, description="Replays that one cycle spends on the fit")
+    embedder: str = Field(
+        "sentence-transformers/all-MiniLM-L6-v2",
+        description="A sentence-transformers model or folder",
+    )
+    features: Literal["cheap", "full"] = Field(
+        "cheap", description="`full` runs the embedder on each request"
+    )
+
+    @model_validator(mode="after")
+    def _shares_fit(self) -> "Learning":
+        if self.holdout + max(self.explore, self.test_share) > 1:
+            raise ValueError("holdout plus the larger of explore and test_share is more than 1")
+        return self
+
+
+class Route(Section):
+    task: str = Field("", description="What a good reply is, in a sentence, for the writer")
+    match: Pattern | None = Field(None, description="System prompts that belong to this route")
+    mode: Mode | None = Field(None, description="Overrides `learning.mode`")
+    score: Scorer | dict[Scorer, Annotated[float, Field(gt=0)]] | None = Field(
+        None, description="A scorer, or weights by scorer. Unset: `judge` if named, else `exact`"
+    )
+    rewrite: Literal["append", "replace"] = Field("append", description="How a variant is applied")
+    estimator: Literal["auto", "pooled", "forest"] = Field("auto", description="The reward model")
+    protect: list[str] = Field([], description="Text that every variant keeps word for word")
+    max_variant_chars: int = Field(2000, ge=1, description="Characters that a variant may add")
+    add_system_prompt: bool = Field(False, description="Rewrite requests that have no such prompt")
+    examples: Path | None = Field(None, description="A file of `query` and `reference` examples")
+
+
+class Config(Section):
+    data: Path = Field(Path("causeway-data"), description="The data folder")
+    store: SecretStr | None = Field(None, description="A PostgreSQL URL; unset for DuckDB")
+    server: Server = Server()
+    upstream: Upstream = Upstream()
+    upstreams: dict[str, NamedUpstream] = {}
+    writer: Llm = Llm()
+    judge: Llm = Llm()
+    learning: Learning = Learning()
+    routes: dict[str, Route] = {}
+
+    def route(self, name: str) -> Route:
+        """`[routes.NAME]` laid over `[routes.default]`."""
+        default = self.routes.get("default") or Route()
+        if (own := self.routes.get(name)) is None:
+            return default
+        return default.model_copy(update={key: getattr(own, key) for key in own.model_fields_set})
+
+    def score(self, route: str) -> str | dict[str, float]:
+        """The route's `score` setting, with its default applied."""
+        return self.route(route).score or ("judge" if self.judge.model else "exact")
+
+
+def load(file: Path | None = None, **flags: Any) -> Config:
+    """Read the configuration. Flags nest as the file does, and `None` means "not given"."""
+    settings = _merge(_read(file), _environment(), flags)
+    try:
+        return Config.model_validate(settings)
+    except ValidationError as error:
+        raise ConfigError(_explain(error.errors()[0])) from None
+
+
+def _read(file: Path | None) -> dict[str, Any]:
+    if file is None and not DEFAULT_FILE.exists():
+        return {}
+    file = file or DEFAULT_FILE
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"can't read the config file {file}: {error}") from None
+
+
+def _environment() -> dict[str, Any]:
+    """`CAUSEWAY_LEARNING__DAILY_CALLS` and the like, as nested settings."""
+
+    class Variables(Config, BaseSettings):
+        model_config = SettingsConfigDict(env_prefix="CAUSEWAY_", env_nested_delimiter="__")
+
+    return EnvSettingsSource(Variables)()
+
+
+def _merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for key, value in layer.items():
+            if isinstance(value, Mapping):
+                below = merged.get(key, {})
+                merged[key] = _merge(below, value) if isinstance(below, Mapping) else below
+            elif value is not None:
+                merged[key] = value
+    return merged
+
+
+def _explain(error: ErrorDetails) -> str:
+    *path, key = (str(part) for part in error["loc"] if "[" not in str(part))
+    name = ".".join([*path, key])
+    if error["type"] != "extra_forbidden":
+        return f"bad setting {name}: {error['msg'].removeprefix('Value error, ')}"
+    section: type[BaseModel] = Config
+    if path:
+        annotation: Any = Config.model_fields[path[0]].annotation
+        section = (get_args(annotation) or [annotation])[-1]
+    [nearest] = difflib.get_close_matches(key, section.model_fields, n=1, cutoff=0)
+    return f"unknown setting {name}; the nearest known one is {'.'.join([*path, nearest])}"

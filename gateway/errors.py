@@ -1,0 +1,21 @@
+"""Failures that an operator can act on. The message is one line that names the cause."""
+
+
+class CausewayError(Exception):
+    """The root of every error that Causeway raises on purpose."""
+
+
+class ConfigError(CausewayError):
+    """A setting is unknown, malformed or missing."""
+
+
+class NotFound(CausewayError):
+    """No such route, variant, release, run or request."""
+
+
+class StoreError(CausewayError):
+    """The store refused a statement."""
+
+
+class StoreUnavailable(StoreError):
+    """The store can't be reached. The same call may work later."""

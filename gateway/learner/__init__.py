@@ -1,0 +1,1 @@
+"""The learning path: score, replay, fit, grow the tree, publish and test."""

@@ -1,0 +1,27 @@
+"""What a background job is given to work with."""
+
+from dataclasses import dataclass
+
+from gateway.config import Config
+from gateway.store import runs
+from gateway.store.protocol import Store
+from gateway.store.runs import Run
+from reward.embeddings import Embedder
+
+
+@dataclass(frozen=True)
+class Job:
+    """`run` is the job as it was claimed: a resumed one finds its `checkpoint` there."""
+
+    store: Store
+    config: Config
+    run: Run
+    embedder: Embedder
+
+    def progress(self, doing: str) -> None:
+        """Tell whoever is waiting what the job is doing now."""
+        runs.report_progress(self.store, self.run.id, doing)
+
+    def checkpoint(self, state: object) -> None:
+        """Save what the job needs in order to resume without paying twice."""
+        runs.save_checkpoint(self.store, self.run.id, state)

@@ -1,0 +1,85 @@
+"""What the proxy reads from a request, and what it writes to the journal."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Wire = Literal["chat", "responses"]
+Ended = Literal["completed", "client_left", "upstream_cut", "upstream_error"]
+
+
+class Parsed(Struct, gc=False):
+    """The parts of a client's request that decide its prompt."""
+
+    wire: Wire
+    model: str
+    baseline: str
+    query: str
+    has_system_prompt: bool = True
+    tools: bool = False
+    opening: str = ""
+    """The first user message's text."""
+    first_reply: str | None = None
+    """The first assistant turn's text and tool call ids; `None` on a first turn."""
+    previous_id: str | None = None
+    """Responses' `previous_response_id`."""
+
+
+class Request(Struct, tag="request", gc=False, omit_defaults=True):
+    """One client request and its reply."""
+
+    id: str
+    created_at: float
+    route: str
+    wire: Wire
+    model: str
+    query: str
+    baseline: str
+    body: bytes
+    """The client's JSON for a replay, which `wire.with_prompt` gives a system prompt again."""
+    conversation: str
+    ended: Ended = "completed"
+    status: int = 200
+    first_turn: bool = True
+    exchange: str | None = None
+    """A hash of the conversation's first exchange, by which later turns find it."""
+    tools: bool = False
+    end_user: str | None = None
+    key_hash: str | None = None
+
+    # The assignment. `arm` is `None` for a request that stays out of every test.
+    baseline_version: str | None = None
+    arm: str | None = None
+    release: int | None = None
+    epoch: int | None = None
+    variant: str = "baseline"
+    propensity: float = 1.0
+    chances: dict[str, float] | None = None
+    prompt: str | None = None
+    """The system prompt that was sent, where it wasn't the baseline."""
+    refused: bool = False
+    """The upstream refused the variant, and the baseline was sent in its place."""
+
+    model_version: str | None = None
+    reply_id: str | None = None
+    reply: str = ""
+    tool_calls: str | None = None
+    """JSON: a list of `{"id", "name", "arguments"}`."""
+    finish_reason: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cached_tokens: int | None = None
+    latency_ms: float | None = None
+
+
+class Feedback(Struct, tag="feedback", gc=False, omit_defaults=True):
+    """A person's word on one reply, or on a whole conversation."""
+
+    id: str
+    created_at: float
+    request_id: str | None = None
+    """Causeway's id, or the reply's own where the store couldn't be asked which that is."""
+    conversation: str | None = None
+    score: float | None = None
+    reference: str | None = None
+    comment: str | None = None

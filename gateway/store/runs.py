@@ -1,0 +1,182 @@
+"""Background jobs. A learner holds one under a lease, and another resumes it if that lapses."""
+
+import time
+import uuid
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from gateway.errors import NotFound
+from gateway.store.protocol import Row, Store
+
+LEASE_SECONDS = 15.0
+MAX_ATTEMPTS = 5
+LOCK = "jobs"
+
+
+class Run(Struct, frozen=True):
+    id: str
+    route: str
+    model: str
+    kind: str
+    status: Literal["queued", "running", "done", "failed"]
+    model_version: str | None
+    params: dict[str, Any]
+    created_at: float
+    started_at: float | None = None
+    finished_at: float | None = None
+    attempts: int = 0
+    progress: str = ""
+    checkpoint: Any = None
+    result: Any = None
+    error: str | None = None
+    subject_calls: int = 0
+    writer_calls: int = 0
+    judge_calls: int = 0
+
+
+def enqueue(
+    store: Store,
+    route: str,
+    model: str,
+    kind: str,
+    *,
+    model_version: str | None = None,
+    params: Mapping[str, Any] | None = None,
+) -> Run:
+    """Queue a job, or return the same job if it is already waiting."""
+    job = {"route": route, "model": model, "kind": kind, "params": _json(params or {})}
+    with store.transaction(LOCK):
+        sql = """
+            SELECT * FROM jobs
+            WHERE status = 'queued' AND route = ? AND model = ? AND kind = ? AND params = ?"""
+        if waiting := store.query(sql, list(job.values())):
+            return _run(waiting[0])
+        row: Row = job | {
+            "id": f"run_{uuid.uuid4().hex[:16]}",
+            "status": "queued",
+            "model_version": model_version,
+            "created_at": time.time(),
+        }
+        store.insert("jobs", [row])
+    return _run(row)
+
+
+def claim(store: Store, holder: str, route: str | None = None) -> Run | None:
+    """Lease the oldest job that is waiting or abandoned. A route runs one job at a time."""
+    now = time.time()
+    sql = f"""
+        SELECT id, attempts FROM jobs
+        WHERE status IN ('queued', 'running') {"" if route is None else "AND route = ?"}
+          AND route NOT IN (SELECT route FROM jobs WHERE status = 'running' AND leased_until > ?)
+        ORDER BY status DESC, created_at LIMIT 1"""
+    with store.transaction(LOCK):
+        if not (rows := store.query(sql, [now] if route is None else [route, now])):
+            return None
+        run_id = rows[0]["id"]
+        if rows[0]["attempts"] >= MAX_ATTEMPTS:
+            finish(store, run_id, error=f"its learner died {MAX_ATTEMPTS} times while running it")
+            return None
+        _set(store, run_id, status="running", holder=holder, leased_until=now + LEASE_SECONDS)
+        sql = """
+            UPDATE jobs SET attempts = attempts + 1, started_at = coalesce(started_at, ?)
+            WHERE id = ?"""
+        store.execute(sql, [now, run_id])
+        return load(store, run_id)
+
+
+def renew(store: Store, holder: str) -> None:
+    """Extend the leases of a holder's jobs."""
+    with store.transaction(LOCK):
+        sql = "UPDATE jobs SET leased_until = ? WHERE holder = ? AND status = 'running'"
+        store.execute(sql, [time.time() + LEASE_SECONDS, holder])
+
+
+def holds(store: Store, holder: str, run_id: str) -> bool:
+    sql = "SELECT 1 AS held FROM jobs WHERE id = ? AND holder = ? AND status = 'running'"
+    return bool(store.query(sql, [run_id, holder]))
+
+
+def count_call(store: Store, run_id: str, role: Literal["subject", "writer", "judge"]) -> None:
+    with store.transaction(LOCK):
+        store.execute(f"UPDATE jobs SET {role}_calls = {role}_calls + 1 WHERE id = ?", [run_id])
+
+
+def report_progress(store: Store, run_id: str, progress: str) -> None:
+    _set(store, run_id, progress=progress)
+
+
+def save_checkpoint(store: Store, run_id: str, checkpoint: object) -> None:
+    _set(store, run_id, checkpoint=_json(checkpoint))
+
+
+def set_model_version(store: Store, run_id: str, model_version: str | None) -> None:
+    _set(store, run_id, model_version=model_version)
+
+
+def finish(store: Store, run_id: str, *, result: object = None, error: str | None = None) -> None:
+    status = "done" if error is None else "failed"
+    _set(store, run_id, status=status, finished_at=time.time(), result=_json(result), error=error)
+
+
+def load(store: Store, run_id: str) -> Run:
+    if not (rows := store.query("SELECT * FROM jobs WHERE id = ?", [run_id])):
+        raise NotFound(f"no run has the id {run_id!r}")
+    return _run(rows[0])
+
+
+def recent(store: Store, route: str, kind: str | None = None, limit: int = 50) -> list[Run]:
+    """A route's jobs, newest first, the queued ones included."""
+    where, params = ("", [route]) if kind is None else ("AND kind = ?", [route, kind])
+    sql = f"SELECT * FROM jobs WHERE route = ? {where} ORDER BY created_at DESC LIMIT ?"
+    return [_run(row) for row in store.query(sql, [*params, limit])]
+
+
+def unfinished(store: Store) -> list[Run]:
+    sql = "SELECT * FROM jobs WHERE status IN ('queued', 'running') ORDER BY created_at"
+    return [_run(row) for row in store.query(sql)]
+
+
+def announce(store: Store, learner: str) -> None:
+    """Say that a learner is alive, and forget those that have fallen silent."""
+    now = time.time()
+    with store.transaction(LOCK):
+        store.execute("DELETE FROM learners WHERE seen_at < ?", [now - LEASE_SECONDS])
+        store.execute(
+            """INSERT INTO learners VALUES (?, ?)
+               ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at""",
+            [learner, now],
+        )
+
+
+def resign(store: Store, learner: str) -> None:
+    """Hand a stopping learner's jobs on at once."""
+    with store.transaction(LOCK):
+        store.execute("DELETE FROM learners WHERE id = ?", [learner])
+        sql = """
+            UPDATE jobs SET leased_until = 0, holder = NULL, attempts = attempts - 1
+            WHERE holder = ? AND status = 'running'"""
+        store.execute(sql, [learner])
+
+
+def learner_alive(store: Store) -> bool:
+    sql = "SELECT 1 AS alive FROM learners WHERE seen_at > ?"
+    return bool(store.query(sql, [time.time() - LEASE_SECONDS]))
+
+
+def _set(store: Store, run_id: str, **columns: object) -> None:
+    assignments = ", ".join(f"{column} = ?" for column in columns)
+    with store.transaction(LOCK):
+        store.execute(f"UPDATE jobs SET {assignments} WHERE id = ?", [*columns.values(), run_id])
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def _run(row: Row) -> Run:
+    documents = ("params", "checkpoint", "result")
+    decoded = {key: msgspec.json.decode(row[key]) for key in documents if row.get(key)}
+    return msgspec.convert(row | decoded, Run)

@@ -1,0 +1,1 @@
+"""What to try and what to serve. Nothing here knows of HTTP or storage."""
