@@ -1,0 +1,115 @@
+"""Trying variants on a small share of live traffic, for routes that can't be replayed.
+
+This is successive elimination against whatever is being served. It only has to find
+something worth a test, so its thresholds are loose and it promotes nothing itself.
+"""
+
+from collections.abc import Iterable
+from statistics import NormalDist
+
+import msgspec
+
+from policies import vetoes
+from policies.evidence import OUTCOME, Evidence, Group
+from policies.sequential import Contrast
+
+MOST_LIVE = 8
+DAYS_TO_RESOLVE = 7
+SCORES_TO_RESOLVE = 100  # a standard error of 5 points
+FEWEST_TO_DROP = 5
+FEWEST_TO_LEAD = 12
+WORTHWHILE = 0.02
+LEAD = 2.0  # standard errors ahead of the incumbent
+PATIENT, HURRIED = 2.0, 1.3  # standard errors behind the bar, without and with others waiting
+MOST_HALVINGS = 3
+
+
+def capacity(scored_per_day: float, share: float) -> int:
+    """How many variants this much feedback can tell from the incumbent within a week."""
+    resolved = scored_per_day * share * DAYS_TO_RESOLVE / SCORES_TO_RESOLVE
+    return max(1, min(MOST_LIVE, int(resolved)))
+
+
+class Exploration(msgspec.Struct):
+    waiting: list[str] = []
+    live: dict[str, int] = {}  # id → weight, a power of two so that shares seldom change
+    finished: dict[str, str] = {}  # id → why
+    leader: str | None = None  # a live variant that has earned a test
+    since: int = 0  # the first epoch against the present incumbent
+    losses: int = 0  # variants dropped as harmful since one last looked good
+    room: int = 1
+
+    @property
+    def wanted(self) -> int:
+        """How many more variants are worth writing now: enough to refill every place once."""
+        return max(0, 2 * self.room - len(self.live) - len(self.waiting))
+
+    def consider(self, variant_ids: Iterable[str]) -> None:
+        """Make these the pool. One that has had its turn does not get another."""
+        pool = dict.fromkeys(variant_ids)
+        self.live = {each: weight for each, weight in self.live.items() if each in pool}
+        self.finished = {each: why for each, why in self.finished.items() if each in pool}
+        self.waiting = [e for e in pool if e not in self.live and e not in self.finished]
+        if self.leader not in self.live:
+            self.leader = None
+
+    def finish(self, variant_id: str, why: str) -> None:
+        self.live.pop(variant_id, None)
+        self.waiting = [each for each in self.waiting if each != variant_id]
+        self.finished[variant_id] = why
+        if self.leader == variant_id:
+            self.leader = None
+
+    def review(
+        self, evidence: Evidence, incumbent: Group, max_cost_increase: float
+    ) -> dict[str, str]:
+        """Reweigh the live variants, name a leader, and return the dropped ones with why."""
+        evidence = evidence.since(self.since)
+        results = {each: evidence.contrast(OUTCOME, each, incumbent) for each in self.live}
+        dropped = {}
+        for each, result in results.items():
+            found = vetoes.vetoes(evidence, each, incumbent, max_cost_increase)
+            if why := vetoes.alarm(found) or self._beaten(result, results.values()):
+                dropped[each] = why
+                self.losses += result.z() < -1
+                self.finish(each, why)
+        self._reweigh({each: results[each] for each in self.live})
+        return dropped
+
+    def fill(self, room: int) -> None:
+        self.room = room
+        while self.waiting and len(self.live) < room:
+            self.live[self.waiting.pop(0)] = 2
+
+    def fractions(self, allowance: float) -> dict[str, float]:
+        """Divide the allowance, halved for every two variants in a row that did harm."""
+        total = allowance / 2 ** min(self.losses // 2, MOST_HALVINGS)
+        weights = max(sum(self.live.values()), 2 * len(self.live))
+        return {each: total * weight / weights for each, weight in self.live.items()}
+
+    def _beaten(self, result: Contrast, rivals: Iterable[Contrast]) -> str | None:
+        if result.smaller_arm < FEWEST_TO_DROP:
+            return None
+        bar = max(WORTHWHILE, *(rival.lift - rival.error for rival in rivals))
+        if result.z(against=bar) > -(HURRIED if self.waiting else PATIENT):
+            return None
+        return (
+            f"its lift was {vetoes.points(result.lift)} after {result.treated.count} "
+            f"scored conversations, and it needed {vetoes.points(bar)}"
+        )
+
+    def _reweigh(self, results: dict[str, Contrast]) -> None:
+        known = {e: each for e, each in results.items() if each.smaller_arm >= FEWEST_TO_DROP}
+        for each, result in known.items():
+            # From 1 to 4 with the chance of being better; it moves only when well off.
+            target = 2 * NormalDist().cdf(result.z())
+            if abs(target - (self.live[each].bit_length() - 1)) > 0.7:
+                self.live[each] = 2 ** round(target)
+        ahead = {
+            each: result.lift - result.error
+            for each, result in known.items()
+            if result.smaller_arm >= FEWEST_TO_LEAD and result.z() > LEAD
+        }
+        self.leader = max(ahead, key=ahead.__getitem__, default=None)
+        if any(each.smaller_arm >= FEWEST_TO_LEAD and each.z() > 1 for each in known.values()):
+            self.losses = 0

@@ -1,0 +1,247 @@
+"""The life of a route's releases: queued, testing, serving, and withdrawn.
+
+`Rollout` is a plain state machine with no clock and no storage of its own. Its caller
+shows it evidence with `review`, asks for the traffic split with `allocate`, and
+records the `events` that pile up in between.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import msgspec
+
+from policies.evidence import Evidence
+from policies.exploration import Exploration, capacity
+from policies.split import Share
+from policies.trials import Result, Trial
+
+DAY = 86_400.0
+EPOCH_SIZE = 250  # scored conversations, after which an epoch ends even if no share changed
+WINDOW = 64  # epochs that the change detector looks back over
+RATE_WINDOW = 8  # epochs over which the feedback rate is measured
+LINGERING = 4  # past releases that running conversations may keep
+
+
+@dataclass(frozen=True)
+class Limits:
+    explore: float = 0.10
+    test_share: float = 0.50
+    holdout: float = 0.05
+    max_cost_increase: float = 1.0
+    expire_after: float = 3 * DAY
+
+
+class Event(msgspec.Struct, frozen=True):
+    kind: str
+    message: str
+    release: int | None = None
+    variant: str | None = None
+
+
+class Rollout(msgspec.Struct):
+    served: Trial | None = None
+    tested: Trial | None = None
+    queued: int | None = None
+    previous: Trial | None = None  # what a rollback returns to
+    pinned: str | None = None
+    exploration: Exploration = msgspec.field(default_factory=Exploration)
+    lingering: list[int] = []
+    attempts: int = 0  # only a promotion resets it
+    burnt: bool = False  # the last challenger did harm, so the next starts smaller
+    warning: str | None = None  # what is holding up a promotion
+    heard_at: float = 0.0
+    starved: bool = False  # outcomes stopped, so nothing is tried until they return
+    scored_per_day: float = 0.0
+    epoch: int = 0
+    began: dict[int, float] = {}  # when each of the latest epochs did
+    shares: tuple[Share, ...] = ()
+    stale: bool = True  # the next allocation starts an epoch, whatever its shares
+    events: list[Event] = []
+
+    @property
+    def serving(self) -> int | None:
+        return self.served.release if self.served else None
+
+    @property
+    def challenger(self) -> int | None:
+        return self.tested.release if self.tested else None
+
+    @property
+    def oldest_epoch(self) -> int:
+        """The first epoch whose evidence `review` needs."""
+        first = self.epoch - (WINDOW if self.served else RATE_WINDOW) + 1
+        if self.exploration.live:
+            first = min(first, max(self.exploration.since, self.epoch - 4 * WINDOW))
+        return min(first, self.tested.since) if self.tested else first
+
+    def offer(self, release: int, reason: str = "it beat the baseline on replays") -> None:
+        """Queue a release for a live test, in place of any that was still waiting."""
+        if release not in (self.serving, self.challenger, self.queued):
+            self.queued = release
+            self.events.append(
+                Event("offered", f"Release {release} is up for a live test: {reason}.", release)
+            )
+            self._start_next()
+
+    def explore(self, variant_ids: Iterable[str]) -> None:
+        """Set the variants to try live. Only as many run at once as feedback can resolve."""
+        self.exploration.consider(variant_ids)
+
+    def reset(self, reason: str) -> None:
+        """Return to the baseline because old results no longer apply."""
+        if self.served or self.tested or self.pinned or self.exploration.live:
+            message = f"New conversations get the baseline: {reason}."
+            self.events.append(Event("reset", message, self.serving, self.pinned))
+        self.served = self.tested = self.queued = self.previous = self.pinned = None
+        self.exploration = Exploration(since=self.epoch + 1)
+        self.lingering, self.warning, self.burnt, self.stale = [], None, False, True
+
+    def roll_back(self, *, to_baseline: bool = False) -> None:
+        """End the test, and put the previously served release back if there was one."""
+        if self.served:
+            self._serve(None if to_baseline else self.previous)
+            self.previous = None
+        self.tested = self.queued = self.warning = None
+        self.lingering = []
+
+    def review(self, evidence: Evidence, limits: Limits, now: float) -> None:
+        """Decide whatever the evidence now allows. It is safe to call at any moment."""
+        self._listen(evidence, limits, now)
+        if self.pinned:
+            return
+        if self.served:
+            recent = evidence.since(self.epoch - WINDOW + 1)
+            if why := self.served.watch(recent, limits.max_cost_increase):
+                self._withdraw(self.served, why)
+        if self.tested:
+            self._judge(self.tested, evidence, limits)
+        dropped = self.exploration.review(evidence, self.serving, limits.max_cost_increase)
+        for variant, why in dropped.items():
+            self.events.append(
+                Event("dropped", f"Variant {variant} left exploration: {why}.", variant=variant)
+            )
+        self._start_next()
+
+    def nominee(self) -> str | None:
+        """The explored variant that should be made a release and offered now."""
+        return None if self.tested or self.starved or self.pinned else self.exploration.leader
+
+    def allocate(self, limits: Limits, now: float) -> tuple[Share, ...]:
+        """The shares for new conversations. Any change in them starts an epoch."""
+        if len(self.shares) <= 1 and not self.starved:
+            self.heard_at = now  # nothing was at risk until now
+        self.exploration.fill(capacity(self.scored_per_day, limits.explore))
+        shares = self._shares(limits)
+        if self.stale or shares != self.shares:
+            self.epoch += 1
+            self.shares, self.stale = shares, False
+            recent = {e: at for e, at in self.began.items() if e > self.epoch - RATE_WINDOW}
+            self.began = recent | {self.epoch: now}
+        return shares
+
+    def _shares(self, limits: Limits) -> tuple[Share, ...]:
+        if self.starved and not self.pinned:
+            return (Share("holdout", 1.0),)
+        shares = [] if self.pinned else self._unproven(limits)
+        rest = 1 - limits.holdout - sum(share.fraction for share in shares)
+        if self.pinned:
+            shares.append(Share("pinned", rest, variant=self.pinned))
+        elif self.served:
+            if self.served.suspect:
+                rest /= 2
+            shares.append(Share("serving", rest, self.served.release))
+        return (Share("holdout", 1 - sum(share.fraction for share in shares)), *shares)
+
+    def _unproven(self, limits: Limits) -> list[Share]:
+        """The challenger and the explored variants, which share one allowance."""
+        # The control must keep some traffic, whatever the settings say.
+        most = min(limits.test_share, 0.8 * (1 - limits.holdout))
+        explore = min(limits.explore, most)
+        allowance = explore
+        if self.tested:
+            ramp = (explore / 4, explore, min(most, 2.5 * explore), most)
+            allowance = ramp[self.tested.step] or most / 10
+            explore = min(explore, allowance / 4)
+        explored = self.exploration.fractions(explore)
+        shares = [Share("explore", part, variant=each) for each, part in explored.items() if part]
+        if self.tested:
+            left = allowance - sum(explored.values())
+            shares.append(Share("testing", left, self.tested.release))
+        return shares
+
+    def _listen(self, evidence: Evidence, limits: Limits, now: float) -> None:
+        """Note how fast outcomes come, and stop everything once they have dried up."""
+        self.stale |= evidence.since(self.epoch).scored >= EPOCH_SIZE
+        if self.began:
+            first = min(self.began)
+            self.scored_per_day = (
+                evidence.since(first).scored * DAY / max(now - self.began[first], 1.0)
+            )
+        if evidence.heard_at > self.heard_at:
+            self.heard_at, self.starved = evidence.heard_at, False
+        at_risk = self.served or self.tested or self.exploration.live
+        if (
+            at_risk
+            and not (self.pinned or self.starved)
+            and now > self.heard_at + limits.expire_after
+        ):
+            message = (
+                "No outcome came in time, so every conversation gets the baseline until one does."
+            )
+            self.events.append(Event("expired", message, self.serving or self.challenger))
+            self.queued = self.serving or self.queued or self.challenger
+            self.tested = self.previous = self.warning = None
+            self.lingering, self.starved = [], True
+            self._serve(None)
+
+    def _judge(self, trial: Trial, evidence: Evidence, limits: Limits) -> None:
+        pressed = self.queued is not None or self.exploration.leader is not None
+        verdict = trial.judge(evidence, self.serving, limits.max_cost_increase, pressed=pressed)
+        self.warning = (verdict.reason or None) if verdict.result is Result.OPEN else None
+        if verdict.result is Result.OPEN:
+            return
+        self.tested, self.burnt = None, verdict.result is Result.HARMFUL
+        if verdict.result is Result.WON:
+            self._record("promoted", trial, "is now served", verdict.reason)
+            self._linger(self.served)
+            self.previous, self.attempts = self.served, 0
+            self._serve(trial)
+        elif verdict.result is Result.HARMFUL:
+            self._record("withdrawn", trial, "was withdrawn from testing", verdict.reason)
+        else:
+            self._record("ended", trial, "ended its test without a win", verdict.reason)
+            self._linger(trial)
+
+    def _withdraw(self, trial: Trial, why: str) -> None:
+        self._record("withdrawn", trial, "was withdrawn", why)
+        # A challenger was measured against this release, so it starts again.
+        self.queued = self.queued or self.challenger
+        self.tested = self.previous = self.warning = None
+        self.lingering = []
+        self._serve(None)
+
+    def _serve(self, trial: Trial | None) -> None:
+        self.served, self.stale = trial, True
+        self.exploration.since, self.exploration.leader = self.epoch + 1, None
+
+    def _start_next(self) -> None:
+        if self.queued is None or self.tested or self.starved or self.pinned:
+            return
+        self.attempts += 1
+        self.tested = Trial(self.queued, self.epoch + 1, self.attempts, step=int(not self.burnt))
+        self.queued, self.stale = None, True
+        rival = f"release {self.serving}" if self.served else "the baseline"
+        self.events.append(
+            Event(
+                "testing",
+                f"Release {self.challenger} is being tested against {rival}.",
+                self.challenger,
+            )
+        )
+
+    def _linger(self, trial: Trial | None) -> None:
+        if trial:
+            self.lingering = [*self.lingering, trial.release][-LINGERING:]
+
+    def _record(self, kind: str, trial: Trial, what: str, why: str) -> None:
+        self.events.append(Event(kind, f"Release {trial.release} {what}: {why}.", trial.release))

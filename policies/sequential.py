@@ -1,0 +1,189 @@
+"""Statistics that stay valid when they are looked at after every conversation.
+
+Data arrives in strata: stretches of traffic during which the shares did not change.
+Arms are compared only within a stratum, so neither a ramp nor drifting traffic can
+pass for an effect. Everything is computed from counts, sums and sums of squares.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+# The mixture's variance. It makes the boundary tightest between a hundred and a few
+# thousand conversations; far outside that range the cost is only logarithmic.
+MIXTURE = 1.5
+
+
+@dataclass(frozen=True, slots=True)
+class Moments:
+    """The count, sum and sum of squares of one arm's values."""
+
+    count: int = 0
+    total: float = 0.0
+    squares: float = 0.0
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> "Moments":
+        return cls(len(values), sum(values), sum(value * value for value in values))
+
+    def __add__(self, other: "Moments") -> "Moments":
+        return Moments(
+            self.count + other.count, self.total + other.total, self.squares + other.squares
+        )
+
+    def scaled(self, factor: float) -> "Moments":
+        return Moments(self.count, self.total * factor, self.squares * factor**2)
+
+    @property
+    def mean(self) -> float:
+        return self.total / self.count if self.count else 0.0
+
+    @property
+    def variance(self) -> float:
+        """The variance with a 0 and a 1 added, so a short run of equal values proves nothing."""
+        count = self.count + 2
+        return (self.squares + 1) / count - ((self.total + 1) / count) ** 2
+
+
+Stratum = tuple[Moments, Moments]  # treated, control
+
+
+class Interval(NamedTuple):
+    estimate: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, slots=True)
+class Contrast:
+    """Treated minus control, averaged over strata with weights w = n₁n₀ / (n₁ + n₀).
+
+    These are the Mantel-Haenszel weights. The result is the inverse-propensity
+    difference with each stratum's realized share in place of its nominal one.
+    """
+
+    treated: Moments = Moments()
+    control: Moments = Moments()
+    weight: float = 0.0  # Σ w
+    score: float = 0.0  # Σ w (ȳ₁ - ȳ₀)
+    treated_weight: float = 0.0  # Σ w² / n₁; the rest of Σ w is Σ w² / n₀
+
+    def including(self, treated: Moments, control: Moments) -> "Contrast":
+        """Add a stratum. One that lacks an arm says nothing about the difference."""
+        if not treated.count or not control.count:
+            return self
+        weight = treated.count * control.count / (treated.count + control.count)
+        return Contrast(
+            self.treated + treated,
+            self.control + control,
+            self.weight + weight,
+            self.score + weight * (treated.mean - control.mean),
+            self.treated_weight + weight**2 / treated.count,
+        )
+
+    @property
+    def count(self) -> int:
+        return self.treated.count + self.control.count
+
+    @property
+    def smaller_arm(self) -> int:
+        return min(self.treated.count, self.control.count)
+
+    @property
+    def lift(self) -> float:
+        return self.score / self.weight if self.weight else 0.0
+
+    @property
+    def variance(self) -> float:
+        """The score's variance: Welch's or the pooled one, whichever is larger.
+
+        Welch's alone is too small when a thin arm has not met the tail of a skewed
+        distribution yet, and the pooled one when the thin arm is the noisier.
+        """
+        if not self.weight:
+            return 0.0
+        one, zero = self.treated.variance, self.control.variance
+        welch = one * self.treated_weight + zero * (self.weight - self.treated_weight)
+        pooled = (one * self.treated.count + zero * self.control.count) / self.count
+        return max(welch, pooled * self.weight)
+
+    @property
+    def error(self) -> float:
+        """The lift's standard error."""
+        return math.sqrt(self.variance) / self.weight if self.weight else math.inf
+
+    def z(self, against: float = 0.0) -> float:
+        return (self.lift - against) / self.error
+
+    def interval(self, alpha: float) -> Interval:
+        """A confidence sequence: each end is ever wrong with chance `alpha` at most."""
+        radius = boundary(self.variance, alpha) / self.weight if self.weight else math.inf
+        return Interval(self.lift, max(-1.0, self.lift - radius), min(1.0, self.lift + radius))
+
+    def log_odds_against(self, gain: float) -> float:
+        """Wald's log likelihood ratio of no lift to a lift of `gain`."""
+        return gain * (gain / 2 - self.lift) / self.error**2
+
+
+def compare(strata: Iterable[Stratum]) -> Contrast:
+    contrast = Contrast()
+    for treated, control in strata:
+        contrast = contrast.including(treated, control)
+    return contrast
+
+
+def recent_stretches(strata: Sequence[Stratum]) -> Iterator[Contrast]:
+    """The contrast over the last stratum, the last two, and so on."""
+    contrast = Contrast()
+    for treated, control in reversed(strata):
+        contrast = contrast.including(treated, control)
+        yield contrast
+
+
+def worst_stretch(strata: Sequence[Stratum], *, at_least: int) -> Contrast:
+    """The stretch ending now with the lowest z, and `at_least` values in each arm.
+
+    Its z is the window-limited GLR form of the CUSUM: it needs no guess at the size
+    of a drop, and a long good history does not delay it.
+    """
+    stretches = (each for each in recent_stretches(strata) if each.smaller_arm >= at_least)
+    return min(stretches, key=Contrast.z, default=Contrast())
+
+
+def boundary(variance: float, alpha: float) -> float:
+    """What a centred score ever exceeds with chance `alpha` at most, asymptotically.
+
+    The one-sided normal mixture, √(2(V + m) log(1 + √((V + m) / m) / 2α)), of
+    Waudby-Smith et al., "Time-uniform central limit theory".
+    """
+    spread = variance + MIXTURE
+    return math.sqrt(2 * spread * math.log1p(math.sqrt(spread / MIXTURE) / (2 * alpha)))
+
+
+def attempt_alpha(alpha: float, attempt: int) -> float:
+    """The k-th attempt's share of the error, α / k(k + 1), which sums to α over all k."""
+    return alpha / (attempt * (attempt + 1))
+
+
+def weight_needed(gain: float, variance: float, alpha: float) -> float:
+    """The Σ w at which a true `gain` meets the boundary, for values of this variance."""
+    weight = 1.0
+    for _ in range(40):  # a contraction: the boundary grows about as √weight
+        weight = boundary(variance * weight, alpha) / gain
+    return weight
+
+
+def selection_bias(outcomes: Contrast, rates: Contrast) -> float:
+    """The most lift that unequal feedback rates could fake (Lee's trimming bound).
+
+    The arm that is rated more often has a share q of raters that the other lacks.
+    At worst they all gave the treated arm a 1, or all gave the control arm a 0.
+    """
+    extra = abs(rates.lift) / max(rates.treated.mean, rates.control.mean, 1e-9)
+    kept = max(1 - extra, 1e-9)
+    if rates.lift > 0:
+        mean = outcomes.treated.mean
+        return mean - max(0.0, (mean - extra) / kept)
+    mean = outcomes.control.mean
+    return min(1.0, mean / kept) - mean

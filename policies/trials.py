@@ -1,0 +1,124 @@
+"""One release's time on live traffic: when it has won, lost, or should get more or less."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from math import log
+
+import msgspec
+
+from policies import vetoes
+from policies.evidence import OUTCOME, Evidence, Group
+from policies.sequential import Contrast, attempt_alpha, selection_bias, worst_stretch
+from policies.vetoes import ALARM, FEWEST, points
+
+ALPHA = 0.05  # the chance of any false promotion, over all attempts together
+FEWEST_TO_RAMP = 8
+FEWEST_TO_PROMOTE = 20
+HARMFUL = 2.5  # standard errors behind; dropping a good challenger only costs time
+TOLERABLE = -0.05  # the ramp climbs as a loss this large is ruled out
+NEGLIGIBLE = 0.01
+HOPED_FOR = 0.04
+SUSPECT, CLEARED = 2.5, 1.5  # standard errors that widen the holdout, and narrow it again
+UNEQUAL_RATES = 1.5
+PATIENCE = 500  # scored in each arm, after which an objection is not expected to pass
+
+
+class Result(Enum):
+    OPEN = auto()
+    WON = auto()
+    HARMFUL = auto()
+    USELESS = auto()
+
+
+@dataclass(frozen=True)
+class Verdict:
+    result: Result
+    reason: str = ""  # while open, what is holding up a promotion
+
+
+class Trial(msgspec.Struct):
+    release: int
+    since: int  # its first epoch
+    attempt: int  # how many tests, this one included, since the last promotion
+    step: int = 1  # on the ramp: 0 is a quarter of `explore`, 3 is `test_share`
+    suspect: bool = False  # it is being served, and the holdout is widened to check on it
+
+    @property
+    def alpha(self) -> float:
+        return attempt_alpha(ALPHA, self.attempt)
+
+    def judge(
+        self, evidence: Evidence, control: Group, max_cost_increase: float, *, pressed: bool
+    ) -> Verdict:
+        """Judge a challenger. It is `pressed` when a successor is waiting for its place."""
+        evidence = evidence.since(self.since)
+        outcomes = evidence.contrast(OUTCOME, self.release, control)
+        found = vetoes.vetoes(evidence, self.release, control, max_cost_increase)
+        if why := vetoes.alarm(found):
+            return Verdict(Result.HARMFUL, why)
+        if outcomes.smaller_arm < FEWEST_TO_RAMP:
+            return Verdict(Result.OPEN)
+        if outcomes.z() < -HARMFUL:
+            return Verdict(Result.HARMFUL, self._summary(outcomes))
+        if self._useless(outcomes, pressed):
+            return Verdict(Result.USELESS, self._summary(outcomes))
+        self._ramp(outcomes)
+        low = outcomes.interval(self.alpha).low
+        if low <= 0 or outcomes.smaller_arm < FEWEST_TO_PROMOTE:
+            return Verdict(Result.OPEN)
+        rates = evidence.feedback_rates(self.release, control)
+        objections = [_unequal_feedback(outcomes, rates, low), *(v.objection() for v in found)]
+        if why := next(filter(None, objections), None):
+            stuck = pressed and outcomes.smaller_arm > PATIENCE
+            return Verdict(Result.USELESS if stuck else Result.OPEN, why)
+        return Verdict(Result.WON, self._summary(outcomes))
+
+    def watch(self, evidence: Evidence, max_cost_increase: float) -> str | None:
+        """Why a served release must be withdrawn, if it must."""
+        evidence = evidence.since(self.since)
+        worst = worst_stretch(evidence.strata(OUTCOME, self.release, None), at_least=FEWEST)
+        whole = evidence.contrast(OUTCOME, self.release, None)
+        self.suspect = worst.z() < -(CLEARED if self.suspect else SUSPECT)
+        if worst.z() < -ALARM:
+            return (
+                f"it scored {points(-worst.lift)} below the holdout "
+                f"over the last {worst.count:,} scored conversations"
+            )
+        if whole.interval(self.alpha).high < 0:
+            return self._summary(whole)
+        return vetoes.alarm(vetoes.vetoes(evidence, self.release, None, max_cost_increase))
+
+    def _useless(self, outcomes: Contrast, pressed: bool) -> bool:
+        """Give way once no lift is (attempt + 1) times as likely as a worthwhile one.
+
+        That line crosses the promotion boundary, so a pressed test always ends. The
+        odds grow with each attempt, so a stream of refits can't starve a small gain.
+        """
+        if pressed and outcomes.log_odds_against(HOPED_FOR) > log(self.attempt + 1):
+            return True
+        return outcomes.interval(self.alpha).high < NEGLIGIBLE
+
+    def _ramp(self, outcomes: Contrast) -> None:
+        safety = outcomes.z(against=TOLERABLE)
+        if safety < -0.75:
+            self.step = 0
+        elif safety < 0:
+            self.step = min(self.step, 1)
+        else:
+            self.step = max(self.step, 1 + (safety > 1) + (safety > 1.5))
+
+    def _summary(self, outcomes: Contrast) -> str:
+        lift, low, high = outcomes.interval(self.alpha)
+        return (
+            f"its lift was {points(lift)} ({100 * low:.1f} to {100 * high:.1f}) "
+            f"over {outcomes.count:,} scored conversations"
+        )
+
+
+def _unequal_feedback(outcomes: Contrast, rates: Contrast, low: float) -> str | None:
+    if abs(rates.z()) < UNEQUAL_RATES or selection_bias(outcomes, rates) < low:
+        return None
+    return (
+        f"{rates.treated.mean:.1%} of its conversations were scored against "
+        f"{rates.control.mean:.1%} of the others, which could explain its lift"
+    )
