@@ -1,0 +1,90 @@
+"""What two prompts have in common.
+
+A *shape* is a prompt in which each variable part is one marker character. The markers are Unicode
+noncharacters, which are reserved for such internal use.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from difflib import SequenceMatcher
+from os.path import commonprefix
+
+DATE = "\ufdd0"
+VALUE = "\ufdd1"  # stays within one sentence
+TEXT = "\ufdd2"  # anything
+MARKER = re.compile(f"([{DATE}{VALUE}{TEXT}])")
+
+_MONTH = (
+    r"(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?"
+    r"|Sep(?:t|tember)?|Oct(?:ober)?|Nov(?:ember)?|Dec(?:ember)?)"
+)
+_WEEKDAY = r"(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?"
+_DAY = r"\d\d?(?:st|nd|rd|th)?"
+_CLOCK = r"\d\d?:\d\d(?::\d\d(?:\.\d{1,9})?)?(?: ?[AaPp][Mm]\b)?(?:Z|[+-]\d\d:?\d\d)?"
+CALENDAR = re.compile(
+    rf"\b(?=[\dADFJMNOSTW])(?:{_WEEKDAY},? )?"
+    rf"(?:\d{{4}}[-/]\d\d?[-/]\d\d?|\d\d?[/.]\d\d?[/.]\d{{4}}|\d{{4}}年\d\d?月\d\d?日"
+    rf"|{_MONTH} {_DAY},? \d{{4}}|{_DAY} {_MONTH},? \d{{4}})"
+    rf"(?:(?:T|,? | at ){_CLOCK})?(?!\d)"
+)
+SENTENCE_END = re.compile(r"\n|[.!?] |[。！？]")
+
+_SENTENCE_START = re.compile(r"(?<=[\n。！？])|(?<=[.!?] )")
+_TOKEN = re.compile(r"\w+|.", re.DOTALL)
+_LABEL = re.compile(r"[^\W\d]{2}[\"']?[:=>：]")
+_SHORTEST_ANCHOR = 12
+_MOST_COMPARISONS = 4_000_000
+
+
+def shape_of(prompt: str) -> str:
+    """Mark full dates, which are variable even if every prompt so far came on one day."""
+    return _tidy(CALENDAR.sub(DATE, prompt))
+
+
+def merge(first: str, second: str) -> str:
+    """The shape that keeps what both shapes share, compared by sentence and then by word."""
+    return _tidy("".join(_align(sentences(first), sentences(second), _merge_words)))
+
+
+def sentences(text: str) -> list[str]:
+    """Cut text after each sentence and line, losing no character."""
+    return [sentence for sentence in _SENTENCE_START.split(text) if sentence]
+
+
+def _merge_words(first: str, second: str) -> str:
+    return "".join(_align(_TOKEN.findall(first), _TOKEN.findall(second), _marker_for))
+
+
+def _marker_for(*texts: str) -> str:
+    return TEXT if any(TEXT in text or SENTENCE_END.search(text) for text in texts) else VALUE
+
+
+def _align(a: list[str], b: list[str], differ: Callable[[str, str], str]) -> Iterator[str]:
+    """Yield the pieces that both lists hold, and `differ` of each stretch where they part."""
+    head = len(commonprefix([a, b]))
+    tail = len(commonprefix([a[head:][::-1], b[head:][::-1]]))
+    left, right = a[head : len(a) - tail], b[head : len(b) - tail]
+    yield from a[:head]
+    if len(left) * len(right) > _MOST_COMPARISONS:
+        yield differ("".join(left), "".join(right))
+    else:
+        for tag, i, j, k, m in SequenceMatcher(None, left, right).get_opcodes():
+            ours, theirs = "".join(left[i:j]), "".join(right[k:m])
+            yield ours if tag == "equal" else differ(ours, theirs)
+    yield from a[len(a) - tail :]
+
+
+def _tidy(shape: str) -> str:
+    """Join markers that only a scrap separates: unrelated texts share "the" and ". " by chance."""
+    pieces = MARKER.split(shape)
+    kept = pieces[:2]
+    for between, marker in zip(pieces[2::2], pieces[3::2], strict=False):
+        if _is_anchor(between) or (between and kept[-1] == marker == DATE):
+            kept += [between, marker]
+        else:
+            kept[-1] = _marker_for(kept[-1] + between + marker)
+    return "".join(kept) + (pieces[-1] if len(pieces) > 1 else "")
+
+
+def _is_anchor(text: str) -> bool:
+    return len(text.strip()) >= _SHORTEST_ANCHOR or _LABEL.search(text) is not None
