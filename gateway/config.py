@@ -85,6 +85,7 @@ class Llm(Section):
     model: str | None = Field(None, description="A model of the upstream, or `provider/model`")
     url: Url | None = Field(None, description="Its own `base_url`, if not the upstream's")
     api_key_env: str | None = Field(None, description="Holds its key, if not the upstream's")
+    max_tokens: int | None = Field(None, ge=1, description="Caps each of its replies")
 
 
 class Server(Section):
@@ -134,6 +135,18 @@ class Route(Section):
     score: Scorer | dict[Scorer, Annotated[float, Field(gt=0)]] | None = Field(
         None, description="A scorer, or weights by scorer. Unset: `judge` if named, else `exact`"
     )
+    rubric: str = Field("", description="How the judge should score a reply")
+    judge_share: Share | None = Field(
+        None, description="Conversations that are judged. Unset: all during a test, else 0.2"
+    )
+    checks: list[Literal["json", "schema", "tool_call", "regex", "complete"]] = Field(
+        ["complete", "schema", "tool_call"], description="Free checks that can veto a release"
+    )
+    json_schema: dict[str, Any] | None = Field(
+        None, description="For `schema`, if not the request's"
+    )
+    regex: Pattern | None = Field(None, description="What a reply must contain, for `regex`")
+    well_rated: Share | None = Field(None, description="A reply rated this high is a reference")
     rewrite: Literal["append", "replace"] = Field("append", description="How a variant is applied")
     estimator: Literal["auto", "pooled", "forest"] = Field("auto", description="The reward model")
     protect: list[str] = Field([], description="Text that every variant keeps word for word")
