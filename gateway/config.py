@@ -128,6 +128,14 @@ class Learning(Section):
         return self
 
 
+class Storage(Section):
+    retention: Seconds | None = Field(None, description="Age at which logged rows are deleted")
+    redact: list[Pattern] = Field(
+        [], description="`email`, `phone`, `card`, `secret` or patterns, removed before storage"
+    )
+    memory_mb: int = Field(1024, ge=128, description="DuckDB's memory limit")
+
+
 class Route(Section):
     task: str = Field("", description="What a good reply is, in a sentence, for the writer")
     match: Pattern | None = Field(None, description="System prompts that belong to this route")
@@ -152,6 +160,7 @@ class Route(Section):
     protect: list[str] = Field([], description="Text that every variant keeps word for word")
     max_variant_chars: int = Field(2000, ge=1, description="Characters that a variant may add")
     add_system_prompt: bool = Field(False, description="Rewrite requests that have no such prompt")
+    store_text: bool = Field(True, description="Off: log counts and scores, but no text")
     examples: Path | None = Field(None, description="A file of `query` and `reference` examples")
 
 
@@ -164,6 +173,7 @@ class Config(Section):
     writer: Llm = Llm()
     judge: Llm = Llm()
     learning: Learning = Learning()
+    storage: Storage = Storage()
     routes: dict[str, Route] = {}
 
     def route(self, name: str) -> Route:

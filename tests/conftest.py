@@ -2,7 +2,7 @@ import pytest
 
 from tests.harness import Upstream
 
-pytest_plugins = []
+pytest_plugins = ["tests.stores"]
 
 
 @pytest.fixture

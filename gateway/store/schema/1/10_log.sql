@@ -48,6 +48,7 @@ CREATE TABLE request_log (
 );
 
 -- Everything that was acknowledged. A reply's reference is the latest one that isn't null.
+-- Once settled, `request_id` is Causeway's id: for a conversation, that of its first request.
 CREATE TABLE feedback (
     id TEXT PRIMARY KEY,
     created_at DOUBLE PRECISION NOT NULL,
@@ -57,6 +58,9 @@ CREATE TABLE feedback (
     reference TEXT,
     comment TEXT
 );
+
+-- Feedback that isn't yet in `outcomes`, as when it arrived before its reply's row.
+CREATE TABLE unsettled (id TEXT PRIMARY KEY, retry_at DOUBLE PRECISION NOT NULL);
 
 -- The current outcomes of live replies. The scorer `feedback` is a person's score, and
 -- `check:NAME` is a free check. A null outcome is a scorer's failure. `whole` marks a score for

@@ -1,0 +1,236 @@
+"""The default engine: one DuckDB file, which only one process may have open."""
+
+import os
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import duckdb
+import msgspec
+from duckdb import DuckDBPyConnection as Cursor
+
+from gateway.errors import CausewayError, StoreError, StoreUnavailable
+from gateway.store import migrations, readonly
+from gateway.store.engine import (
+    DUMP_ROWS,
+    MAX_ROWS,
+    MAX_SECONDS,
+    Batch,
+    is_query,
+    to_builtin,
+    within_limit,
+)
+from gateway.store.protocol import Row
+
+# Failures of the disk or the database, as opposed to those of one statement.
+_OUTAGES = (
+    duckdb.ConnectionException,
+    duckdb.FatalException,
+    duckdb.IOException,
+    duckdb.TransactionException,
+)
+
+
+class _Transaction(threading.local):
+    cursor: Cursor | None = None
+
+
+@dataclass(frozen=True)
+class _Table:
+    types: dict[str, str]
+    keyed: bool
+
+
+class DuckStore:
+    """Readers run side by side. Writers take turns, so that no transaction meets a conflict."""
+
+    def __init__(self, path: Path | str, memory_mb: int = 1024) -> None:
+        self.path = Path(path)
+        self._memory = f"{memory_mb}MiB"
+        self._writing = threading.RLock()
+        self._idle = threading.Condition()
+        self._cursors = 0
+        self._transaction = _Transaction()
+        self._tables: dict[str, _Table] = {}
+        self._database = self._connect()
+        try:
+            migrations.migrate(self, "duckdb")
+        except CausewayError:
+            self._database.execute("PRAGMA disable_checkpoint_on_shutdown").close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with self._writing, _translated():
+            self._database.close()
+
+    def query(self, sql: str, params: Sequence[Any] = ()) -> list[Row]:
+        with self._cursor() if is_query(sql) else self._writer() as cursor:
+            return _rows(cursor, cursor.execute(sql, params).fetchall())
+
+    def execute(self, sql: str, params: Sequence[Any] = ()) -> None:
+        with self._writer() as cursor:
+            cursor.execute(sql, params)
+
+    def insert(self, table: str, rows: Sequence[Mapping[str, Any]]) -> None:
+        """The rows travel as one JSON array: binding them value by value is far slower."""
+        if not rows:
+            return
+        shape = self._table(table)
+        if unknown := rows[0].keys() - shape.types.keys():
+            raise StoreError(f"{table} has no column {min(unknown)}")
+        types = {name: shape.types[name] for name in rows[0]}
+        structure = {name: "VARCHAR" if kind == "BLOB" else kind for name, kind in types.items()}
+        columns = ", ".join(
+            f'from_base64(r."{name}") AS "{name}"' if kind == "BLOB" else f'r."{name}"'
+            for name, kind in types.items()
+        )
+        with _translated():
+            document = msgspec.json.encode(rows, enc_hook=to_builtin).decode()
+        self.execute(
+            f"""INSERT {"OR IGNORE" if shape.keyed else ""} INTO {table} BY NAME
+                SELECT {columns} FROM (SELECT unnest(from_json_strict(?, ?)) AS r)""",
+            [document, msgspec.json.encode([structure]).decode()],
+        )
+
+    @contextmanager
+    def transaction(self, lock: str) -> Iterator[None]:
+        if self._transaction.cursor is not None:
+            yield
+            return
+        with self._writing, self._borrow() as cursor:
+            self._transaction.cursor = cursor
+            try:
+                self.execute("BEGIN")
+                yield
+                self.execute("COMMIT")
+            finally:
+                self._transaction.cursor = None  # Closing the cursor rolls back.
+
+    def read_only(self, sql: str) -> list[Row]:
+        with self._cursor() as cursor:
+            cursor.execute("BEGIN TRANSACTION READ ONLY")
+            [(tree,)] = cursor.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()
+            readonly.check_syntax_tree(tree)
+            deadline = threading.Timer(MAX_SECONDS, cursor.interrupt)
+            deadline.start()
+            try:
+                return within_limit(_rows(cursor, cursor.execute(sql).fetchmany(MAX_ROWS + 1)))
+            except duckdb.TransactionException:
+                raise StoreError(readonly.ONE_SELECT) from None
+            finally:
+                deadline.cancel()
+
+    def dump(self) -> Iterator[Batch]:
+        tables = migrations.tables(self)
+        with self._borrow() as cursor, _translated():
+            cursor.execute("BEGIN TRANSACTION READ ONLY")
+            for table in tables:
+                cursor.execute(f"SELECT * FROM {table}")
+                while values := cursor.fetchmany(DUMP_ROWS):
+                    yield table, _rows(cursor, values)
+
+    def purge(self) -> None:
+        """Write the file afresh. DuckDB only marks rows deleted, and never clears a free block."""
+        fresh = self.path.with_suffix(".fresh")
+        with self._writing, self._idle, _translated():
+            self._idle.wait_for(lambda: self._cursors == 0)
+            self._database.execute("CHECKPOINT").close()
+            try:
+                fresh.unlink(missing_ok=True)
+                with duckdb.connect(config={"memory_limit": self._memory}) as copier:
+                    copier.execute(
+                        f"""ATTACH {_literal(self.path)} AS old (READ_ONLY);
+                            ATTACH {_literal(fresh)} AS fresh;
+                            COPY FROM DATABASE old TO fresh"""
+                    )
+                fresh.replace(self.path)
+            finally:
+                fresh.unlink(missing_ok=True)
+                self._database = self._connect()
+
+    def _connect(self) -> Cursor:
+        settings: dict[str, Any] = {
+            "memory_limit": self._memory,
+            "threads": min(4, os.cpu_count() or 1),
+            "enable_external_access": False,
+            "autoinstall_known_extensions": False,
+            "python_enable_replacements": False,
+        }
+        with _translated():
+            database = duckdb.connect(self.path, config=settings)
+            database.execute("SET GLOBAL TimeZone = 'UTC'")
+            return database
+
+    def _table(self, name: str) -> _Table:
+        if name not in self._tables:
+            columns = self.query("SELECT name, type, pk FROM pragma_table_info(?)", [name])
+            types = {column["name"]: column["type"] for column in columns}
+            self._tables[name] = _Table(types, any(column["pk"] for column in columns))
+        return self._tables[name]
+
+    @contextmanager
+    def _writer(self) -> Iterator[Cursor]:
+        with self._writing, self._cursor() as cursor:
+            yield cursor
+
+    @contextmanager
+    def _cursor(self) -> Iterator[Cursor]:
+        """This thread's transaction, or else a cursor for one statement."""
+        with _translated():
+            if self._transaction.cursor is not None:
+                yield self._transaction.cursor
+            else:
+                with self._borrow() as cursor:
+                    yield cursor
+
+    @contextmanager
+    def _borrow(self) -> Iterator[Cursor]:
+        with self._idle, _translated():
+            cursor = self._database.cursor()
+            self._cursors += 1
+        try:
+            yield cursor
+        finally:
+            cursor.close()
+            with self._idle:
+                self._cursors -= 1
+                self._idle.notify_all()
+
+
+def _rows(cursor: Cursor, values: list[tuple[Any, ...]]) -> list[Row]:
+    """Rows by column name. Decimals become floats, as they do from PostgreSQL."""
+    names = [column[0] for column in cursor.description]
+    rows = [dict(zip(names, row, strict=True)) for row in values]
+    for name, kind, *_ in cursor.description:
+        if str(kind).startswith("DECIMAL"):
+            for row in rows:
+                row[name] = None if row[name] is None else float(row[name])
+    return rows
+
+
+def _literal(path: Path) -> str:
+    return "'" + str(path).replace("'", "''") + "'"
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except _OUTAGES as error:
+        raise StoreUnavailable(f"the store can't be used: {_headline(error)}") from error
+    except (duckdb.Error, UnicodeError, OverflowError) as error:
+        raise StoreError(_headline(error)) from error
+
+
+def _headline(error: Exception) -> str:
+    """The message without the copy of the statement that DuckDB puts below it."""
+    return " ".join(str(error).partition("\n\nLINE ")[0].split())[:500]

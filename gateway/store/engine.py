@@ -1,0 +1,44 @@
+"""What a database offers beyond `Store`, to the commands that look after it."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+from gateway.errors import StoreError
+from gateway.store.protocol import Row, Store
+
+MAX_ROWS = 1_000_000
+MAX_SECONDS = 300
+DUMP_ROWS = 2048
+
+Batch = tuple[str, list[Row]]
+"""A table's name, and some of its rows."""
+
+
+class Engine(Store, Protocol):
+    def read_only(self, sql: str) -> list[Row]:
+        """Run an operator's query, which may neither write nor reach files."""
+
+    def dump(self) -> Iterator[Batch]:
+        """Every row of every table, as they all stood at one moment."""
+
+    def purge(self) -> None:
+        """Give up the space of deleted rows, and with it what they said."""
+
+    def close(self) -> None: ...
+
+
+def within_limit(rows: list[Row]) -> list[Row]:
+    if len(rows) > MAX_ROWS:
+        raise StoreError(f"the query returns more than {MAX_ROWS:,} rows: add a LIMIT")
+    return rows
+
+
+def is_query(sql: str) -> bool:
+    """Whether a statement only reads, and so needs no lock and is safe to repeat."""
+    return sql.lstrip("( \n")[:6].upper().startswith(("SELECT", "WITH"))
+
+
+def to_builtin(value: object) -> object:
+    """The encoder hook for values that msgspec doesn't know, such as NumPy's numbers."""
+    item = getattr(value, "item", None)
+    return item() if item else str(value)

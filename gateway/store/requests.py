@@ -1,0 +1,143 @@
+"""The log of requests: adding to it, and finding rows again."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from gateway.store import texts
+from gateway.store.protocol import Row, Store
+from gateway.store.records import Request
+
+RECENT_SECONDS = 120
+"""Most lookups are for a reply just sent. DuckDB skips older rows by their time, with no index."""
+
+
+class Found(Struct, frozen=True):
+    id: str
+    route: str
+    key_hash: str | None
+
+
+class Assigned(Struct, frozen=True):
+    """What an earlier turn of a conversation was given."""
+
+    route: str
+    model: str
+    conversation: str
+    baseline_version: str | None
+    arm: str | None
+    release: int | None
+    epoch: int | None
+    variant: str
+    propensity: float
+    chances: dict[str, float] | None
+    refused: bool
+
+
+def add(store: Store, requests: Sequence[Request]) -> None:
+    """Log requests and count them on their routes. The proxy's rows get here by the journal."""
+    prompts = {request.prompt for request in requests if request.prompt is not None}
+    with store.transaction("log"):
+        hashes = texts.save(store, prompts | {request.baseline for request in requests})
+        store.insert("request_log", [_row(request, hashes) for request in requests])
+        _count(store, requests)
+
+
+def load(store: Store, ids: Sequence[str]) -> list[Request]:
+    """The requests that exist, in the order of `ids`."""
+    rows = store.query(
+        """SELECT r.*, baseline.text AS baseline, prompt.text AS prompt
+           FROM request_log r
+           LEFT JOIN texts baseline ON baseline.hash = r.baseline_hash
+           LEFT JOIN texts prompt ON prompt.hash = r.prompt_hash AND prompt.hash <> r.baseline_hash
+           WHERE r.id = ANY(?)""",
+        [list(ids)],
+    )
+    found = {row["id"]: _request(row) for row in rows}
+    return [found[id] for id in ids if id in found]
+
+
+def find(store: Store, id: str) -> list[Found]:
+    """The request with this id, else up to two whose replies have it."""
+    select = "SELECT id, route, key_hash FROM request_log WHERE "
+    rows = (
+        store.query(select + "id = ? AND created_at > ?", [id, time.time() - RECENT_SECONDS])
+        or store.query(select + "reply_id = ? LIMIT 2", [id])
+        or store.query(select + "id = ?", [id])
+    )
+    return [Found(**row) for row in rows]
+
+
+def find_conversation(store: Store, conversation: str) -> list[Found]:
+    """The conversation's first request, in a list that is empty if there is none."""
+    rows = store.query(
+        """SELECT id, route, key_hash FROM request_log
+           WHERE conversation = ? ORDER BY created_at LIMIT 1""",
+        [conversation],
+    )
+    return [Found(**row) for row in rows]
+
+
+def assignment(
+    store: Store,
+    *,
+    conversation: str | None = None,
+    exchange: str | None = None,
+    reply_id: str | None = None,
+    route: str | None = None,
+) -> Assigned | None:
+    """The latest turn known by the first of these keys that is given, on `route` if that is."""
+    keys = {"conversation": conversation, "reply_id": reply_id, "exchange": exchange}
+    column = next((column for column, key in keys.items() if key is not None), None)
+    if column is None:
+        return None
+    sql = f"""SELECT {", ".join(Assigned.__struct_fields__)} FROM request_log
+              WHERE {column} = ? AND created_at > ? AND route = coalesce(?, route)
+              ORDER BY created_at DESC LIMIT 1"""
+    for since in (time.time() - RECENT_SECONDS, 0.0):
+        for row in store.query(sql, [keys[column], since, route]):
+            return Assigned(**row | {"chances": _chances(row)})
+    return None
+
+
+def _row(request: Request, hashes: dict[str, str]) -> Row:
+    row = msgspec.structs.asdict(request)
+    baseline, prompt = row.pop("baseline"), row.pop("prompt")
+    row["baseline_hash"] = hashes[baseline]
+    row["prompt_hash"] = hashes[baseline if prompt is None else prompt]
+    row["body"] = request.body or None
+    if request.chances is not None:
+        row["chances"] = msgspec.json.encode(request.chances).decode()
+    return row
+
+
+def _request(row: Row) -> Request:
+    fields: dict[str, Any] = {name: row[name] for name in Request.__struct_fields__}
+    fields.update(body=row["body"] or b"", baseline=row["baseline"] or "", chances=_chances(row))
+    return Request(**fields)
+
+
+def _chances(row: Row) -> dict[str, float] | None:
+    return msgspec.json.decode(row["chances"], type=dict[str, float]) if row["chances"] else None
+
+
+def _count(store: Store, requests: Sequence[Request]) -> None:
+    counts = Counter(request.route for request in requests)
+    tools = {request.route for request in requests if request.tools}
+    last = {request.route: request.created_at for request in requests}
+    first = {request.route: request.created_at for request in reversed(requests)}
+    rows = [(name, first[name], last[name], n, name in tools) for name, n in counts.items()]
+    if rows:
+        store.execute(
+            f"""INSERT INTO routes (name, created_at, last_seen, requests, tools)
+                VALUES {", ".join(["(?, ?, ?, ?, ?)"] * len(rows))}
+                ON CONFLICT (name) DO UPDATE SET
+                    last_seen = greatest(routes.last_seen, excluded.last_seen),
+                    requests = routes.requests + excluded.requests,
+                    tools = routes.tools OR excluded.tools""",
+            [value for row in rows for value in row],
+        )

@@ -1,0 +1,17 @@
+"""Baselines and prompts, each stored once however many rows refer to it."""
+
+import hashlib
+from collections.abc import Iterable
+
+from gateway.store.protocol import Store
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def save(store: Store, texts: Iterable[str]) -> dict[str, str]:
+    """Store whichever texts are new, and return the hash of each."""
+    hashes = {text: digest(text) for text in set(texts)}
+    store.insert("texts", [{"hash": key, "text": text} for text, key in sorted(hashes.items())])
+    return hashes
