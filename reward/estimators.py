@@ -1,0 +1,193 @@
+"""The second stage of DML: the estimators on offer, and the held-out choice among them."""
+
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from sklearn.linear_model import Ridge
+
+from reward import forest, identification
+from reward.arrays import Floats, Ints, Mask
+from reward.components import principal_axes
+from reward.design import Design
+from reward.log import Log
+from reward.pooled import Posterior, normalized, pooled
+from reward.report import Candidate
+from reward.residuals import FOLDS
+
+QUERY_SIZES = (8, 32, 128)
+PROMPT_SIZES = (5, 15, 40)
+_MAIN_CAUTION = 1.0  # standard deviations
+_SLOPE_CAUTION = 0.4  # less, as errors in slopes fall on both sides and average out over traffic
+
+
+@dataclass(frozen=True)
+class Spec:
+    """`constant` is `pooled` without x: one best prompt for every query."""
+
+    estimator: str
+    query_components: int
+    prompt_components: int
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`x` has a row for each query, `changes` and `earlier` for each prompt, the rest for each unit.
+
+    `earlier` is a prompt's effect in another experiment, or 0.
+    """
+
+    log: Log
+    design: Design
+    x: Floats
+    changes: Floats
+    earlier: Floats
+    bias: Floats
+    groups: Ints
+    folds: Ints
+    seed: int
+
+    @cached_property
+    def unit_x(self) -> Floats:
+        return self.x[self.log.query[self.log.first_row]]
+
+    @cached_property
+    def axes(self) -> Floats:
+        return principal_axes(self.changes, max(PROMPT_SIZES))
+
+    def z(self, size: int, changes: Floats | None = None) -> Floats:
+        changes = self.changes if changes is None else changes
+        return np.asarray((changes - self.changes.mean(axis=0)) @ self.axes[:, :size])
+
+    def solve(self, spec: Spec, units: Mask) -> Posterior:
+        """Prompts may be unrelated, alike as their embeddings are, or alike as they were before."""
+        z = self.z(spec.prompt_components)
+        own, near = np.eye(len(z)), normalized(z @ z.T)
+        kernels = [(1 - share) * own + share * near for share in (0.0, 0.5, 0.8)]
+        if self.earlier.any():
+            before = normalized(np.outer(self.earlier, self.earlier))
+            kernels += [(1 - share) * k + share * before for k in kernels for share in (0.5, 0.8)]
+        return pooled(self.design[units], self.unit_x[units, : spec.query_components], kernels)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Each unit's effects, chosen prompt and best single prompt, by a fit that never saw it.
+
+    `held` marks the units that had their turn.
+    """
+
+    spec: Spec
+    held: Mask
+    effects: Floats
+    chosen: Ints
+    single: Ints
+    loss: float
+
+
+@dataclass(frozen=True)
+class Estimate:
+    posterior: Posterior
+    trial: Trial
+    candidates: list[Candidate]
+    fidelity: float | None = None
+
+    def transfer(self, problem: Problem, changes: Floats) -> Floats:
+        """Each new prompt as a weighted mean of the tried ones, by regression on z.
+
+        A forest's effects are linear in z, so for it this is exact. Pooled effects also have a
+        part of each prompt's own, which the ridge leaves out.
+        """
+        spec = self.trial.spec
+        z, new = problem.z(spec.prompt_components), problem.z(spec.prompt_components, changes)
+        ridge = 1e-9 + (spec.estimator != "forest") * (z**2).sum() / len(z)
+        return np.asarray(
+            1 / len(z) + z @ np.linalg.solve(z.T @ z + ridge * np.eye(z.shape[1]), new.T)
+        )
+
+
+def estimate(problem: Problem, estimator: str) -> Estimate:
+    """Fit the named estimator, or under `auto` the one with the least held-out loss."""
+    everything = np.ones(len(problem.folds), bool)
+    if estimator == "forest":
+        spec = _spec(problem, "forest", forest.QUERY_COMPONENTS, forest.PROMPT_COMPONENTS)
+        identification.check_forest(problem.groups, spec.query_components, spec.prompt_components)
+        posterior, fidelity = _distill_forest(problem, spec, everything)
+        trial = _cross_validate(problem, spec)
+        return Estimate(posterior, trial, _candidates(problem, [trial]), fidelity)
+    trials = _search(problem, (0, *QUERY_SIZES) if estimator == "auto" else QUERY_SIZES)
+    best = min(trials, key=lambda trial: trial.loss)
+    return Estimate(problem.solve(best.spec, everything), best, _candidates(problem, trials))
+
+
+def spread(posterior: Posterior) -> Floats:
+    """The squared margin of pessimism, in the form that `Effects` takes."""
+    caution = np.full((len(posterior.variance), 1), _SLOPE_CAUTION)
+    caution[0] = _MAIN_CAUTION
+    return np.asarray(caution**2 * posterior.variance)
+
+
+def _spec(problem: Problem, estimator: str, x_size: int, z_size: int) -> Spec:
+    return Spec(estimator, min(x_size, problem.x.shape[1]), min(z_size, problem.axes.shape[1]))
+
+
+def _search(problem: Problem, x_sizes: tuple[int, ...]) -> list[Trial]:
+    """Try the sizes of x with the usual size of z, then the other sizes of z with the best x."""
+    specs = dict.fromkeys(
+        _spec(problem, "pooled" if size else "constant", size, forest.PROMPT_COMPONENTS)
+        for size in x_sizes
+    )
+    trials = [_cross_validate(problem, spec) for spec in specs]
+    best = min(trials, key=lambda trial: trial.loss).spec
+    others = dict.fromkeys(
+        _spec(problem, best.estimator, best.query_components, size) for size in PROMPT_SIZES
+    )
+    return trials + [_cross_validate(problem, spec) for spec in others if spec != best]
+
+
+def _cross_validate(problem: Problem, spec: Spec) -> Trial:
+    """A forest is slow, so it is held to one fold, as in the paper."""
+    folds = 1 if spec.estimator == "forest" else FOLDS
+    effects, credible = np.zeros((2, *problem.design.sums.shape))
+    single = np.zeros(len(effects), int)
+    for fold in range(folds):
+        held = problem.folds == fold
+        posterior = (
+            _distill_forest(problem, spec, ~held)[0]
+            if spec.estimator == "forest"
+            else problem.solve(spec, ~held)
+        )
+        x = np.column_stack([np.ones(held.sum()), problem.unit_x[held, : len(posterior.mean) - 1]])
+        effects[held] = x @ posterior.mean
+        credible[held] = effects[held] - problem.bias - np.sqrt(x**2 @ spread(posterior))
+        single[held] = (posterior.mean[0] - problem.bias).argmax()
+    held = problem.folds < folds
+    loss = float(problem.design.loss(effects)[held].sum())
+    return Trial(spec, held, effects, credible.argmax(axis=1), single, loss)
+
+
+def _candidates(problem: Problem, trials: list[Trial]) -> list[Candidate]:
+    total = float(problem.design.squares[trials[0].held].sum()) + 1e-12
+    return [Candidate(**asdict(trial.spec), explained=1 - trial.loss / total) for trial in trials]
+
+
+def _distill_forest(problem: Problem, spec: Spec, units: Mask) -> tuple[Posterior, float]:
+    """The causal forest as a linear function of all of x, and the share of it that this keeps.
+
+    The forest's own intervals ignore that rows share queries, so the variances are pooled's.
+    """
+    log, rows = problem.log, units[problem.log.unit]
+    x, z = problem.x[:, : spec.query_components], problem.z(spec.prompt_components)
+    theta = forest.causal_forest(
+        x[log.query[rows]],
+        z[log.prompt[rows]],
+        log.outcome[rows],
+        problem.groups[log.unit[rows]],
+        problem.seed,
+    )
+    seen = np.unique(log.query[rows])
+    effects = theta(x[seen]) @ (z - z[0]).T
+    copy = Ridge(0.01).fit(problem.x[seen], effects)
+    lost = ((effects - copy.predict(problem.x[seen])) ** 2).sum() / ((effects**2).sum() or 1)
+    variance = problem.solve(replace(spec, query_components=problem.x.shape[1]), units).variance
+    return Posterior(np.vstack([copy.intercept_, copy.coef_.T]), variance), float(1 - lost)
