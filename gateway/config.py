@@ -107,7 +107,10 @@ class Learning(Section):
     explore: Share = Field(0.10, description="Traffic that may see an unproven variant")
     test_share: Share = Field(0.50, description="Traffic that a challenger's share ramps up to")
     holdout: Share = Field(0.05, description="Traffic that always gets the baseline")
-    max_cost_increase: float = Field(0.5, ge=0, description="Allowed rise in token cost, 0.5 = 50%")
+    max_cost_increase: float | None = Field(
+        None, ge=0, description="Allowed rise in tokens, 0.2 = 20%. Unset: 50% or 200 tokens"
+    )
+    expire_after: Seconds = Field(259200, description="How long a release lasts with no outcome")
     upgrade_budget: int = Field(250, ge=46, description="BudgetAPO's subject calls")
     optimizer: Literal["racing", "paper"] = Field("racing", description="`paper` is Algorithm 1")
     pool: int = Field(14, ge=1, description="Variants in the first pool")

@@ -50,10 +50,9 @@ class Evidence:
     def metrics(self) -> set[str]:
         return {name for row in self.epochs.values() for tally in row.values() for name in tally}
 
-    @property
-    def scored(self) -> int:
+    def count(self, metric: str) -> int:
         tallies = (tally for row in self.epochs.values() for tally in row.values())
-        return sum(tally[OUTCOME].count for tally in tallies if OUTCOME in tally)
+        return sum(tally[metric].count for tally in tallies if metric in tally)
 
 
 def _rate(tally: Tally) -> Moments:

@@ -35,6 +35,7 @@ class Exploration(msgspec.Struct):
     live: dict[str, int] = {}  # id → weight, a power of two so that shares seldom change
     finished: dict[str, str] = {}  # id → why
     leader: str | None = None  # a live variant that has earned a test
+    nominated: str | None = None  # the last one that got its test
     since: int = 0  # the first epoch against the present incumbent
     losses: int = 0  # variants dropped as harmful since one last looked good
     room: int = 1
@@ -49,7 +50,8 @@ class Exploration(msgspec.Struct):
         pool = dict.fromkeys(variant_ids)
         self.live = {each: weight for each, weight in self.live.items() if each in pool}
         self.finished = {each: why for each, why in self.finished.items() if each in pool}
-        self.waiting = [e for e in pool if e not in self.live and e not in self.finished]
+        line = dict.fromkeys([*self.waiting, *pool])
+        self.waiting = [e for e in line if e in pool and e not in self.live | self.finished]
         if self.leader not in self.live:
             self.leader = None
 
@@ -60,8 +62,14 @@ class Exploration(msgspec.Struct):
         if self.leader == variant_id:
             self.leader = None
 
+    def favour(self, variant_id: str) -> None:
+        """Give a variant the next free place, if this route explores at all."""
+        if (self.live or self.waiting or self.finished) and variant_id not in self.live:
+            self.finished.pop(variant_id, None)
+            self.waiting = [variant_id, *(each for each in self.waiting if each != variant_id)]
+
     def review(
-        self, evidence: Evidence, incumbent: Group, max_cost_increase: float
+        self, evidence: Evidence, incumbent: Group, max_cost_increase: float | None
     ) -> dict[str, str]:
         """Reweigh the live variants, name a leader, and return the dropped ones with why."""
         evidence = evidence.since(self.since)

@@ -7,16 +7,18 @@ records the `events` that pile up in between.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import msgspec
 
-from policies.evidence import Evidence
+from policies.evidence import ERRORS, OUTCOME, Evidence
 from policies.exploration import Exploration, capacity
 from policies.split import Share
 from policies.trials import Result, Trial
 
 DAY = 86_400.0
 EPOCH_SIZE = 250  # scored conversations, after which an epoch ends even if no share changed
+LONGEST_EPOCH = 25_000  # conversations, scored or not; it bounds the work of one look
 WINDOW = 64  # epochs that the change detector looks back over
 RATE_WINDOW = 8  # epochs over which the feedback rate is measured
 LINGERING = 4  # past releases that running conversations may keep
@@ -27,11 +29,16 @@ class Limits:
     explore: float = 0.10
     test_share: float = 0.50
     holdout: float = 0.05
-    max_cost_increase: float = 1.0
+    max_cost_increase: float | None = None
     expire_after: float = 3 * DAY
 
+    @property
+    def ceiling(self) -> float:
+        """The most that unproven prompts get. Their control keeps some, whatever is set."""
+        return min(max(self.test_share, self.explore), 0.8 * (1 - self.holdout))
 
-class Event(msgspec.Struct, frozen=True):
+
+class Event(NamedTuple):
     kind: str
     message: str
     release: int | None = None
@@ -67,9 +74,18 @@ class Rollout(msgspec.Struct):
         return self.tested.release if self.tested else None
 
     @property
+    def at_risk(self) -> bool:
+        """Whether a release or an explored variant has any traffic."""
+        return any(share.arm not in ("holdout", "pinned") for share in self.shares)
+
+    @property
+    def window_start(self) -> int:
+        return self.epoch - WINDOW + 1
+
+    @property
     def oldest_epoch(self) -> int:
         """The first epoch whose evidence `review` needs."""
-        first = self.epoch - (WINDOW if self.served else RATE_WINDOW) + 1
+        first = self.window_start if self.served else self.epoch - RATE_WINDOW + 1
         if self.exploration.live:
             first = min(first, max(self.exploration.since, self.epoch - 4 * WINDOW))
         return min(first, self.tested.since) if self.tested else first
@@ -82,6 +98,12 @@ class Rollout(msgspec.Struct):
                 Event("offered", f"Release {release} is up for a live test: {reason}.", release)
             )
             self._start_next()
+
+    def offer_explored(self, variant_id: str, release: int) -> None:
+        """Offer the release that was made of the `nominee`."""
+        self.exploration.finish(variant_id, f"it led, and became release {release}")
+        self.exploration.nominated = variant_id
+        self.offer(release, f"variant {variant_id} led live exploration")
 
     def explore(self, variant_ids: Iterable[str]) -> None:
         """Set the variants to try live. Only as many run at once as feedback can resolve."""
@@ -97,12 +119,28 @@ class Rollout(msgspec.Struct):
         self.lingering, self.warning, self.burnt, self.stale = [], None, False, True
 
     def roll_back(self, *, to_baseline: bool = False) -> None:
-        """End the test, and put the previously served release back if there was one."""
-        if self.served:
+        """End any test, and undo the latest of a pin and a promotion."""
+        if self.served and (to_baseline or not self.pinned):
             self._serve(None if to_baseline else self.previous)
             self.previous = None
-        self.tested = self.queued = self.warning = None
-        self.lingering = []
+        self.tested = self.queued = self.warning = self.pinned = None
+        self.lingering, self.exploration.nominated = [], None
+
+    def discard(self, release: int, why: str) -> None:
+        """Take one release out, wherever it stands."""
+        if self.previous and self.previous.release == release:
+            self.previous = None
+        if self.queued == release:
+            self.queued = None
+        if self.tested and self.challenger == release:
+            self._record("withdrawn", self.tested, "was withdrawn from testing", why)
+            self.tested = self.warning = None
+        if self.served and self.serving == release:
+            self._withdraw(self.served, why)
+
+    def suspend(self) -> None:
+        """Take all traffic out of the test, to go on where it left off at the next `allocate`."""
+        self.shares = ()
 
     def review(self, evidence: Evidence, limits: Limits, now: float) -> None:
         """Decide whatever the evidence now allows. It is safe to call at any moment."""
@@ -110,7 +148,7 @@ class Rollout(msgspec.Struct):
         if self.pinned:
             return
         if self.served:
-            recent = evidence.since(self.epoch - WINDOW + 1)
+            recent = evidence.since(self.window_start)
             if why := self.served.watch(recent, limits.max_cost_increase):
                 self._withdraw(self.served, why)
         if self.tested:
@@ -128,10 +166,10 @@ class Rollout(msgspec.Struct):
 
     def allocate(self, limits: Limits, now: float) -> tuple[Share, ...]:
         """The shares for new conversations. Any change in them starts an epoch."""
-        if len(self.shares) <= 1 and not self.starved:
-            self.heard_at = now  # nothing was at risk until now
         self.exploration.fill(capacity(self.scored_per_day, limits.explore))
         shares = self._shares(limits)
+        if len(shares) > 1 and not self.at_risk:
+            self.heard_at = now  # the wait for outcomes starts here
         if self.stale or shares != self.shares:
             self.epoch += 1
             self.shares, self.stale = shares, False
@@ -154,10 +192,8 @@ class Rollout(msgspec.Struct):
 
     def _unproven(self, limits: Limits) -> list[Share]:
         """The challenger and the explored variants, which share one allowance."""
-        # The control must keep some traffic, whatever the settings say.
-        most = min(limits.test_share, 0.8 * (1 - limits.holdout))
-        explore = min(limits.explore, most)
-        allowance = explore
+        most = limits.ceiling
+        allowance = explore = min(limits.explore, most)
         if self.tested:
             ramp = (explore / 4, explore, min(most, 2.5 * explore), most)
             allowance = ramp[self.tested.step] or most / 10
@@ -171,20 +207,16 @@ class Rollout(msgspec.Struct):
 
     def _listen(self, evidence: Evidence, limits: Limits, now: float) -> None:
         """Note how fast outcomes come, and stop everything once they have dried up."""
-        self.stale |= evidence.since(self.epoch).scored >= EPOCH_SIZE
+        latest = evidence.since(self.epoch)
+        self.stale |= latest.count(OUTCOME) >= EPOCH_SIZE or latest.count(ERRORS) >= LONGEST_EPOCH
         if self.began:
             first = min(self.began)
             self.scored_per_day = (
-                evidence.since(first).scored * DAY / max(now - self.began[first], 1.0)
+                evidence.since(first).count(OUTCOME) * DAY / max(now - self.began[first], 1.0)
             )
         if evidence.heard_at > self.heard_at:
             self.heard_at, self.starved = evidence.heard_at, False
-        at_risk = self.served or self.tested or self.exploration.live
-        if (
-            at_risk
-            and not (self.pinned or self.starved)
-            and now > self.heard_at + limits.expire_after
-        ):
+        if self.at_risk and now > self.heard_at + limits.expire_after:
             message = (
                 "No outcome came in time, so every conversation gets the baseline until one does."
             )
@@ -201,6 +233,8 @@ class Rollout(msgspec.Struct):
         if verdict.result is Result.OPEN:
             return
         self.tested, self.burnt = None, verdict.result is Result.HARMFUL
+        if self.burnt:
+            self.exploration.nominated = None
         if verdict.result is Result.WON:
             self._record("promoted", trial, "is now served", verdict.reason)
             self._linger(self.served)
@@ -217,7 +251,7 @@ class Rollout(msgspec.Struct):
         # A challenger was measured against this release, so it starts again.
         self.queued = self.queued or self.challenger
         self.tested = self.previous = self.warning = None
-        self.lingering = []
+        self.lingering, self.exploration.nominated = [], None
         self._serve(None)
 
     def _serve(self, trial: Trial | None) -> None:

@@ -75,8 +75,8 @@ class Split(msgspec.Struct, frozen=True, kw_only=True):
             return None
         if variant_id in self.variants:
             return self.variants[variant_id]
-        trees = (releases[number].tree for number in self.releases if number in releases)
-        return next((tree[variant_id] for tree in trees if variant_id in tree), None)
+        loaded = (releases[number] for number in self.releases if number in releases)
+        return next(filter(None, (release.variant(variant_id) for release in loaded)), None)
 
     def _in_force(self) -> bool:
         return bool(self.shares) and (self.expires_at is None or time.time() < self.expires_at)

@@ -48,7 +48,7 @@ class Trial(msgspec.Struct):
         return attempt_alpha(ALPHA, self.attempt)
 
     def judge(
-        self, evidence: Evidence, control: Group, max_cost_increase: float, *, pressed: bool
+        self, evidence: Evidence, control: Group, max_cost_increase: float | None, *, pressed: bool
     ) -> Verdict:
         """Judge a challenger. It is `pressed` when a successor is waiting for its place."""
         evidence = evidence.since(self.since)
@@ -73,7 +73,7 @@ class Trial(msgspec.Struct):
             return Verdict(Result.USELESS if stuck else Result.OPEN, why)
         return Verdict(Result.WON, self._summary(outcomes))
 
-    def watch(self, evidence: Evidence, max_cost_increase: float) -> str | None:
+    def watch(self, evidence: Evidence, max_cost_increase: float | None) -> str | None:
         """Why a served release must be withdrawn, if it must."""
         evidence = evidence.since(self.since)
         worst = worst_stretch(evidence.strata(OUTCOME, self.release, None), at_least=FEWEST)

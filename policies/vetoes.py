@@ -13,6 +13,7 @@ from policies.sequential import Contrast, Stratum, compare, worst_stretch
 ALARM = 4.5  # standard errors by which a recent stretch must be worse to end a rewrite
 DOUBT = 1.5  # and by which the whole test must be worse to hold up a promotion
 FEWEST = 10  # conversations in each arm before any of this is believed
+FREE_TOKENS = 200  # unless a limit is set, so that a one-line baseline can gain a sentence
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Veto:
 
 
 def vetoes(
-    evidence: Evidence, treated: Group, control: Group, max_cost_increase: float
+    evidence: Evidence, treated: Group, control: Group, max_cost_increase: float | None
 ) -> list[Veto]:
     errors = [(b, a) for a, b in evidence.strata(ERRORS, treated, control)]
     found = [Veto(errors, lambda c: f"upstream errors rose by {points(-c.lift)}")]
@@ -41,7 +42,8 @@ def vetoes(
     # Cost is always set against the baseline, so that successive releases can't compound it.
     tokens = evidence.strata(TOKENS, treated, None)
     if usual := compare(tokens).control.mean:
-        found.append(_cost_veto(tokens, usual, max_cost_increase))
+        allowed = max(0.5, FREE_TOKENS / usual) if max_cost_increase is None else max_cost_increase
+        found.append(_cost_veto(tokens, usual, allowed))
     return found
 
 

@@ -11,20 +11,18 @@ from typing import Annotated
 
 import typer
 
+from gateway.cli import control
 from gateway.cli.terminal import one_line
 from gateway.errors import CausewayError
 
-app = typer.Typer(
-    add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown"
-)
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown")
+app.add_typer(control.commands)
 
 
 @app.callback(invoke_without_command=True)
 def causeway(
     context: typer.Context,
-    show_version: Annotated[
-        bool, typer.Option("--version", help="Print the version.")
-    ] = False,
+    show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
     """An OpenAI-compatible gateway that learns better system prompts.
 

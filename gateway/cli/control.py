@@ -1,0 +1,165 @@
+"""Commands that overrule the learner."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from gateway.cli.options import Json, Route, configured, emit_json
+from gateway.cli.terminal import show
+from gateway.config import Config
+from gateway.errors import CausewayError
+
+commands = typer.Typer()
+command = commands.command(rich_help_panel="Control")
+
+VariantId = Annotated[str, typer.Argument(metavar="VARIANT", help="The variant's id.")]
+Reason = Annotated[
+    str, typer.Option("--reason", metavar="TEXT", help="Kept in the route's record.")
+]
+LARGEST_FILE = 1_000_000
+
+
+@command
+@configured
+def approve(
+    config: Config, variant: VariantId, route: Route, reason: Reason = "", json: Json = False
+) -> None:
+    """Let a variant be tried. It must still win a live test to be served."""
+    from gateway import control
+
+    _act(control.approve, config, route, variant, reason, json=json)
+
+
+@command
+@configured
+def reject(
+    config: Config, variant: VariantId, route: Route, reason: Reason = "", json: Json = False
+) -> None:
+    """Never send a variant again, even to a running conversation."""
+    from gateway import control
+
+    _act(control.reject, config, route, variant, reason, json=json)
+
+
+@command
+@configured
+def pin(
+    config: Config, variant: VariantId, route: Route, reason: Reason = "", json: Json = False
+) -> None:
+    """Send one variant to all but the holdout, without a test."""
+    from gateway import control
+
+    _act(control.pin, config, route, variant, reason, json=json)
+
+
+@command
+@configured
+def unpin(config: Config, route: Route, reason: Reason = "", json: Json = False) -> None:
+    """Hand a pinned route back to the learner."""
+    from gateway import control
+
+    _act(control.unpin, config, route, reason, json=json)
+
+
+@command
+@configured
+def rollback(
+    config: Config,
+    route: Route,
+    to_baseline: Annotated[
+        bool, typer.Option("--to-baseline", help="Skip the previous release.")
+    ] = False,
+    reason: Reason = "",
+    json: Json = False,
+) -> None:
+    """Go back one release, and end any test or pin."""
+    from gateway import control
+
+    _act(control.rollback, config, route, reason, to_baseline=to_baseline, json=json)
+
+
+@command
+@configured
+def pause(config: Config, route: Route, reason: Reason = "", json: Json = False) -> None:
+    """Send the baseline to everyone until `causeway resume`."""
+    from gateway import control
+
+    _act(control.pause, config, route, reason, json=json)
+
+
+@command
+@configured
+def resume(config: Config, route: Route, reason: Reason = "", json: Json = False) -> None:
+    """Go on from where `causeway pause` stopped."""
+    from gateway import control
+
+    _act(control.resume, config, route, reason, json=json)
+
+
+@command
+@configured
+def mode(
+    config: Config,
+    mode: Annotated[
+        Literal["observe", "review", "auto", "configured"],
+        typer.Argument(help="`configured` drops the override."),
+    ],
+    route: Route,
+    reason: Reason = "",
+    json: Json = False,
+) -> None:
+    """Log only, ask for each variant's approval, or run by itself."""
+    from gateway import control
+
+    _act(control.set_mode, config, route, None if mode == "configured" else mode, reason, json=json)
+
+
+@command
+@configured
+def add_variant(
+    config: Config,
+    route: Route,
+    text: Annotated[str | None, typer.Argument(help="Text to append, or the new template.")] = None,
+    file: Annotated[Path | None, typer.Option(help="A UTF-8 file that holds the text.")] = None,
+    reason: Reason = "",
+    json: Json = False,
+) -> None:
+    """Add a variant of your own, to be tested like any other."""
+    from gateway import control
+    from gateway.store.connect import open_store
+
+    if (text is None) == (file is None):
+        raise CausewayError("give the variant as TEXT or with --file, and not both")
+    text = _read(file) if file else text or ""
+    with open_store(config) as store:
+        variant = control.add_variant(store, config, route, text, reason)
+    if json:
+        emit_json(variant)
+    else:
+        show(f"Added variant {variant.id}.")
+
+
+def _read(file: Path) -> str:
+    try:
+        with file.open(encoding="utf-8-sig") as source:
+            text = source.read(LARGEST_FILE + 1)
+    except (OSError, UnicodeDecodeError) as error:
+        raise CausewayError(f"can't read {file}: {error}") from None
+    if len(text) > LARGEST_FILE:
+        raise CausewayError(f"{file} has more than {LARGEST_FILE:,} characters")
+    return text
+
+
+def _act(
+    action: Callable[..., str], config: Config, route: str, *args: Any, json: bool, **options: Any
+) -> None:
+    from gateway.store.connect import open_store
+
+    with open_store(config) as store:
+        message = action(store, config, route, *args, **options)
+    if json:
+        emit_json({"route": route, "message": message})
+    else:
+        show(message)

@@ -1,0 +1,54 @@
+"""The learner's look at live results: count, decide, and publish."""
+
+import time
+
+from gateway.config import Config
+from gateway.learner import scoring
+from gateway.publishing import limits, publish, suspended
+from gateway.standing import Standing, standing
+from gateway.store import evidence, experiments
+from gateway.store.experiments import Experiment
+from gateway.store.protocol import Store
+from policies.release import Release
+from policies.rollout import Rollout
+
+__all__ = ["Standing", "publish", "standing", "watch"]
+
+QUIET_LOOK = 30.0  # seconds between looks when nothing is new, or nothing is at stake
+
+
+def watch(store: Store, config: Config, route: str, model: str) -> None:
+    """Act on whatever is new. Calling it at any rate leaves the error rates as they are."""
+    now = time.time()
+    rollout = experiments.load(store, route, model).rollout
+    last_look = evidence.counted_at(store, route, model)
+    overdue = now - last_look > QUIET_LOOK or _pressing(rollout, config, now)
+    if not (overdue or rollout.at_risk or rollout.starved):
+        return
+    changed = evidence.touched(store, route, model, rollout.oldest_epoch, last_look)
+    if not (overdue or changed):
+        return
+    scorer = scoring.scorer(config, route)
+    source = evidence.Source(route, model, scorer.version, people_decide=scorer.needs_reference)
+    evidence.refresh(store, source, range(max(0, rollout.oldest_epoch), rollout.epoch + 1), changed)
+    with experiments.edit(store, route, model) as experiment:
+        if not suspended(store, config, route):
+            experiment.rollout.review(evidence.load(store, route, model), limits(config), now)
+            _offer_nominee(store, experiment)
+        publish(store, config, experiment)
+
+
+def _pressing(rollout: Rollout, config: Config, now: float) -> bool:
+    expired = rollout.at_risk and now > rollout.heard_at + config.learning.expire_after
+    return expired or bool(rollout.events)
+
+
+def _offer_nominee(store: Store, experiment: Experiment) -> None:
+    """Make a release of the variant that leads live exploration, so that it faces the test."""
+    rollout = experiment.rollout
+    variant = experiment.tree.variants.get(rollout.nominee() or "")
+    if variant and variant.status == "active":
+        fixed = Release.fixed(experiment.route, experiment.model, variant)
+        rollout.offer_explored(
+            variant.id, experiments.save_release(store, experiment, fixed).number
+        )

@@ -1,0 +1,162 @@
+"""Live results as sums for each epoch and arm, with the conversation as the unit.
+
+The sums are cached in `tallies`. Only an epoch with a new request or outcome is counted
+again, and from the log, so late and repeated feedback need no bookkeeping and a look
+costs the same however long the route has run.
+"""
+
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from gateway.store.protocol import Row, Store
+from policies.evidence import ERRORS, FEEDBACK, OUTCOME, TOKENS, Evidence, Group
+from policies.sequential import Moments
+
+# How long a row may take from its timestamp to the store. A slower one, such as a dead
+# replica's, is found by the sweep: each recount also takes in the stalest epoch.
+SLACK = 15.0
+
+# `turns` names each request's conversation by its assignment, which later turns inherit.
+_SUMS = f"""
+    WITH turns AS (
+        SELECT id, conversation, epoch, arm, coalesce(release, 0) AS release,
+               CASE WHEN arm IN ('explore', 'pinned') AND variant <> 'baseline'
+                    THEN variant END AS variant,
+               CASE WHEN refused OR ended IN ('upstream_error', 'upstream_cut')
+                    THEN 1 ELSE 0 END AS failed,
+               input_tokens + output_tokens AS tokens
+        FROM request_log
+        WHERE route = ? AND model = ? AND arm IS NOT NULL AND epoch >= ? AND epoch = ANY(?)
+    ), conversations AS (
+        SELECT conversation, epoch, arm, release, max(variant) AS variant,
+               max(failed) AS failed, sum(tokens) AS tokens
+        FROM turns GROUP BY conversation, epoch, arm, release
+    ), scores AS (
+        SELECT conversation, epoch, arm, release, id, scorer, whole, outcome, created_at
+        FROM turns JOIN outcomes ON request_id = id
+        WHERE route = ? AND outcome IS NOT NULL
+    ), words AS (
+        SELECT conversation, epoch, arm, release, whole, max(created_at) AS created_at,
+               coalesce(max(CASE WHEN scorer = 'feedback' THEN outcome END), max(outcome)) AS outcome
+        FROM scores WHERE scorer = ANY(?) GROUP BY conversation, epoch, arm, release, id, whole
+    ), named AS (
+        SELECT conversation, epoch, arm, release, whole, created_at, outcome, CAST(? AS TEXT) AS metric
+        FROM words
+        UNION ALL
+        SELECT conversation, epoch, arm, release, whole, created_at, outcome,
+               CASE WHEN scorer = ? THEN '{OUTCOME}' ELSE scorer END
+        FROM scores WHERE scorer = ? OR scorer LIKE ?
+    ), rated AS (
+        SELECT conversation, epoch, arm, release, metric, max(created_at) AS heard_at,
+               coalesce(avg(CASE WHEN whole THEN outcome END), avg(outcome)) AS amount
+        FROM named GROUP BY conversation, epoch, arm, release, metric
+    ), amounts AS (
+        SELECT epoch, arm, release, variant, metric, amount, heard_at
+        FROM rated JOIN conversations USING (conversation, epoch, arm, release)
+        UNION ALL
+        SELECT epoch, arm, release, variant, '{ERRORS}', failed, 0 FROM conversations
+        UNION ALL
+        SELECT epoch, arm, release, variant, '{TOKENS}', CAST(tokens AS DOUBLE PRECISION), 0
+        FROM conversations WHERE tokens IS NOT NULL
+    )
+    SELECT epoch, arm, release, variant, metric, count(*) AS size, sum(amount) AS total,
+           sum(amount * amount) AS squares, max(heard_at) AS heard_at
+    FROM amounts WHERE variant IS NOT NULL OR arm NOT IN ('explore', 'pinned')
+    GROUP BY epoch, arm, release, variant, metric"""
+
+
+class Source(NamedTuple):
+    """Whose evidence: an experiment, and the version of its route's scorer."""
+
+    route: str
+    model: str
+    scorer: str
+    people_decide: bool
+
+
+class _Sum(msgspec.Struct, array_like=True):
+    group: Group
+    metric: str
+    count: int
+    total: float
+    squares: float
+    heard_at: float
+
+
+def counted_at(store: Store, route: str, model: str) -> float:
+    """When the experiment's evidence was last refreshed; 0 if never."""
+    sql = "SELECT max(counted_at) AS latest FROM tallies WHERE route = ? AND model = ?"
+    return store.query(sql, [route, model])[0]["latest"] or 0.0
+
+
+def touched(store: Store, route: str, model: str, first: int, since: float) -> set[int]:
+    """The epochs from `first` on that have gained a request or an outcome since then."""
+    since -= SLACK
+    ours = "route = ? AND model = ? AND arm IS NOT NULL AND epoch >= ?"
+    sql = f"SELECT DISTINCT epoch FROM request_log WHERE {ours} AND created_at > ?"
+    params = [route, model, first, since]
+    rows = store.query(sql, params)
+    fresh = "SELECT request_id FROM outcomes WHERE route = ? AND created_at > ?"
+    if store.query(f"{fresh} LIMIT 1", [route, since]):
+        sql = f"SELECT DISTINCT epoch FROM request_log WHERE {ours} AND id IN ({fresh})"
+        rows += store.query(sql, [route, model, first, route, since])
+    return {row["epoch"] for row in rows}
+
+
+def refresh(store: Store, source: Source, epochs: range, changed: set[int]) -> None:
+    """Count again the changed epochs, any never counted under this scorer, and the stalest."""
+    now = time.time()
+    key = [source.route, source.model]
+    sql = """
+        SELECT epoch FROM tallies WHERE route = ? AND model = ? AND scorer = ? AND epoch >= ?
+        ORDER BY counted_at, epoch"""
+    known = [row["epoch"] for row in store.query(sql, [*key, source.scorer, epochs.start])]
+    due = sorted(changed | set(known[:1]) | set(epochs).difference(known))
+    if not due:
+        return
+    sums = _count(store, source, due)
+    sql = """
+        INSERT INTO tallies (route, model, epoch, scorer, counted_at, document)
+        VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (route, model, epoch) DO UPDATE
+        SET scorer = excluded.scorer, counted_at = excluded.counted_at, document = excluded.document"""
+    with store.transaction(f"route:{source.route}"):
+        for epoch in due:
+            document = msgspec.json.encode(sums[epoch]).decode()
+            store.execute(sql, [*key, epoch, source.scorer, now, document])
+        sql = "DELETE FROM tallies WHERE route = ? AND model = ? AND epoch < ?"
+        store.execute(sql, [*key, epochs.start])
+
+
+def load(store: Store, route: str, model: str) -> Evidence:
+    """The evidence as it was last counted."""
+    sql = "SELECT epoch, document FROM tallies WHERE route = ? AND model = ?"
+    epochs: dict[int, dict[Group, dict[str, Moments]]] = {}
+    heard_at = 0.0
+    for row in store.query(sql, [route, model]):
+        groups = epochs[row["epoch"]] = {}
+        for each in msgspec.json.decode(row["document"], type=list[_Sum]):
+            tally = groups.setdefault(each.group, {})
+            tally[each.metric] = Moments(each.count, each.total, each.squares)
+            if each.metric == OUTCOME:
+                heard_at = max(heard_at, each.heard_at)
+    return Evidence(epochs, heard_at)
+
+
+def _count(store: Store, source: Source, epochs: Sequence[int]) -> dict[int, list[_Sum]]:
+    if source.people_decide:
+        people, their_metric, machine = ["feedback", source.scorer], OUTCOME, ""
+    else:
+        people, their_metric, machine = ["feedback"], FEEDBACK, source.scorer
+    whose = [source.route, source.model, epochs[0], list(epochs), source.route]
+    sums: dict[int, list[_Sum]] = {epoch: [] for epoch in epochs}
+    for row in store.query(_SUMS, [*whose, people, their_metric, machine, machine, "check:%"]):
+        sums[row["epoch"]].append(_sum(row))
+    return sums
+
+
+def _sum(row: Row) -> _Sum:
+    figures = (float(row[name]) for name in ("total", "squares", "heard_at"))
+    return _Sum(row["release"] or row["variant"], row["metric"], row["size"], *figures)
