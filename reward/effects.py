@@ -22,11 +22,11 @@ class Effects:
         effect   = [1, x] @ weights
         credible = effect - bias - sqrt([1, x**2] @ spread)
 
-    `prompts` holds the baseline, then the rest of the `tried` ones, then the untried ones.
+    `prompts` holds the baseline, then the other tried ones, then the rest; `tried` marks which.
     """
 
     prompts: tuple[str, ...]
-    tried: tuple[str, ...]
+    tried: tuple[bool, ...]
     features: Features
     weights: Floats
     spread: Floats
@@ -34,16 +34,9 @@ class Effects:
 
     def __post_init__(self) -> None:
         shape = (len(self.features.center) + 1, len(self.prompts))
-        if (
-            not self.weights.shape == self.spread.shape == shape
-            or self.bias.shape != shape[1:]
-        ):
-            raise ValueError(
-                "the arrays of the effects do not fit their prompts and features"
-            )
-        if not all(
-            np.isfinite(a).all() for a in (self.weights, self.spread, self.bias)
-        ):
+        if not self.weights.shape == self.spread.shape == shape or self.bias.shape != shape[1:]:
+            raise ValueError("the arrays of the effects do not fit their prompts and features")
+        if not all(np.isfinite(a).all() for a in (self.weights, self.spread, self.bias)):
             raise ValueError("the effects are not finite")
 
     @property
@@ -55,9 +48,7 @@ class Effects:
         """The expected effect of each prompt, and the pessimistic one whose argmax is served."""
         x = self.features(query)
         effect = self.weights[0] + x @ self.weights[1:]
-        return effect, effect - self.bias - np.sqrt(
-            self.spread[0] + (x * x) @ self.spread[1:]
-        )
+        return effect, effect - self.bias - np.sqrt(self.spread[0] + (x * x) @ self.spread[1:])
 
     def choose(self, query: str) -> tuple[str, float]:
         """The prompt to serve and its effect: the baseline, unless another is credibly better."""
@@ -68,7 +59,7 @@ class Effects:
     def to_bytes(self) -> bytes:
         """A line of JSON and then arrays in NumPy's own format, compressed and checksummed."""
         features = self.features
-        header = {"format": FORMAT, "prompts": self.prompts, "tried": len(self.tried)}
+        header = {"format": FORMAT, "prompts": self.prompts, "tried": self.tried}
         arrays = [self.weights, self.spread, self.bias, features.table, features.center]
         if isinstance(features, SentenceFeatures):
             header["embedder"] = features.embedder.name
@@ -91,16 +82,13 @@ class Effects:
     def _read(cls, stream: io.BytesIO) -> Self:
         header = json.loads(stream.readline())
         if header["format"] != FORMAT:
-            raise ValueError(
-                f"its format is {header['format']}, and this version reads {FORMAT}"
-            )
+            raise ValueError(f"its format is {header['format']}, and this version reads {FORMAT}")
         weights, spread, bias, table, center = (np.load(stream) for _ in range(5))
         features: Features = (
-            SentenceFeatures(
-                SentenceEmbedder(header["embedder"], cache_size=1000), table, center
-            )
+            SentenceFeatures(SentenceEmbedder(header["embedder"], cache_size=1000), table, center)
             if "embedder" in header
             else WordFeatures(np.load(stream), table, center)
         )
-        prompts = tuple(header["prompts"])
-        return cls(prompts, prompts[: header["tried"]], features, weights, spread, bias)
+        return cls(
+            tuple(header["prompts"]), tuple(header["tried"]), features, weights, spread, bias
+        )

@@ -91,10 +91,12 @@ class Fit:
         spread = np.pad(estimators.spread(posterior), ((0, 0), (0, len(new))))
         features = self._features.leading(len(weights) - 1)
         arrays = (np.ascontiguousarray(array, np.float32) for array in (weights, spread, bias))
-        return Effects((*tried, *new), tuple(tried), features, *arrays)
+        marks = (True,) * len(tried) + (False,) * len(new)
+        return Effects((*tried, *new), marks, features, *arrays)
 
     @cached_property
     def report(self) -> Report:
+        """Computed on first use."""
         problem, estimate, effects = self._problem, self._estimate, self.effects()
         log, trial, main = problem.log, estimate.trial, estimate.posterior.mean[0]
         tau, tau_non_causal = validation.ranking(problem, trial)
