@@ -44,6 +44,14 @@ def _url(value: str) -> str:
     return value.rstrip("/")
 
 
+def _secret_url(value: SecretStr) -> SecretStr:
+    try:
+        _url(value.get_secret_value())
+    except ValueError:
+        raise ValueError("it is not an http or https URL") from None
+    return value
+
+
 def _pattern(value: str) -> str:
     try:
         re.compile(value)
@@ -139,6 +147,13 @@ class Storage(Section):
     memory_mb: int = Field(1024, ge=128, description="DuckDB's memory limit")
 
 
+class Notify(Section):
+    webhook: Annotated[SecretStr, AfterValidator(_secret_url)] | None = Field(
+        None, description="A Slack-compatible webhook URL"
+    )
+    console_url: Url | None = Field(None, description="The console's address, for links")
+
+
 class Route(Section):
     task: str = Field("", description="What a good reply is, in a sentence, for the writer")
     match: Pattern | None = Field(None, description="System prompts that belong to this route")
@@ -177,6 +192,7 @@ class Config(Section):
     judge: Llm = Llm()
     learning: Learning = Learning()
     storage: Storage = Storage()
+    notify: Notify = Notify()
     routes: dict[str, Route] = {}
 
     def route(self, name: str) -> Route:
