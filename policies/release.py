@@ -1,6 +1,5 @@
 """A release: a tree and a reward model, frozen, that pick a prompt for each query."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import msgspec
@@ -71,18 +70,6 @@ class Release:
         ranked = [0, *self._tried, *filter(self._eligible.__getitem__, survivors)]
         best = max(ranked, key=credible.__getitem__)
         return (self.variants[best - 1], effect[best]) if best else (None, 0.0)
-
-    def reached(self, query: str) -> Sequence[str]:
-        """The ids of the nodes that this query's walk asks to have refined."""
-        visited: list[int] = []
-
-        def children(node: int) -> list[int]:
-            visited.append(node)
-            return self._children[node]
-
-        if self.effects is not None:
-            cpo.search(0, children, self.effects.score(query)[0].tolist().__getitem__)
-        return [self.variants[node - 1].id if node else BASELINE for node in visited]
 
     def variant(self, variant_id: str) -> Variant | None:
         return next((variant for variant in self.variants if variant.id == variant_id), None)

@@ -74,3 +74,13 @@ class Tree(Struct):
 
     def children(self, parent: str) -> list[Variant]:
         return [variant for variant in self if variant.parent == parent]
+
+    def revive(self) -> None:
+        """Make every retired variant untried again, as it is under a new model."""
+        for variant in self.having("retired"):
+            self.mark(variant.id, "active")
+
+    def rebase(self) -> None:
+        """Drop the variants that spell out a baseline which has since been edited."""
+        self.variants = {v.id: v for v in self if v.kind == "append"}
+        self.expanded = set()

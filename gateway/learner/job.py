@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from gateway.config import Config
+from gateway.errors import CausewayError
 from gateway.store import runs
 from gateway.store.protocol import Store
 from gateway.store.runs import Run
@@ -17,9 +18,12 @@ class Job:
     config: Config
     run: Run
     embedder: Embedder
+    holder: str | None = None
 
     def progress(self, doing: str) -> None:
-        """Tell whoever is waiting what the job is doing now."""
+        """Tell whoever is waiting what the job is doing now, unless it has been taken over."""
+        if self.holder and not runs.holds(self.store, self.holder, self.run.id):
+            raise CausewayError("this run's lease lapsed, and another learner has resumed it")
         runs.report_progress(self.store, self.run.id, doing)
 
     def checkpoint(self, state: object) -> None:

@@ -13,7 +13,7 @@ from gateway.store.protocol import Store
 from policies.release import Release
 from policies.rollout import Rollout
 from policies.templates import Template
-from policies.tree import Tree
+from policies.tree import BASELINE, Tree
 from policies.upgrades import Detector
 from reward.report import Report
 
@@ -34,11 +34,22 @@ class Experiment(Struct):
     """The release made from the latest fit, whether or not it was admitted."""
     waiting_for: str = ""
     """What the last learning cycle lacked."""
+    admission: tuple[float, int] = (0.0, 0)
+    """When a fit was last put to the test on replays, and how much data it had."""
+    searched_at: float = 0.0
+    """When CPO last refined a node."""
+
+    def prompts(self) -> dict[str, str]:
+        """The whole prompt, placeholders unfilled, of the baseline and each variant, by id."""
+        baseline = self.template.text
+        return {BASELINE: baseline} | {v.id: v.render(baseline) for v in self.tree}
 
     def start_over(self, reason: str) -> None:
         """Return to the baseline. Every variant is untried again, and must earn its place."""
         self.rollout.reset(reason)
+        self.tree.revive()
         self.since, self.latest_fit, self.waiting_for = time.time(), None, ""
+        self.admission = (0.0, 0)
 
 
 def find(store: Store, route: str | None = None) -> list[Experiment]:
@@ -135,6 +146,15 @@ def latest_release(store: Store, route: str) -> Release | None:
     """The release made from the latest fit of the route's current experiment."""
     number = current(store, route).latest_fit
     return None if number is None else load_release(store, route, number)
+
+
+def discard_release(store: Store, route: str, number: int) -> None:
+    """Delete a superseded release, unless it was ever offered to live traffic."""
+    sql = """
+        DELETE FROM releases WHERE route = ? AND number = ?
+        AND NOT EXISTS (SELECT 1 FROM events WHERE route = ? AND release = ?)"""
+    with store.transaction(f"route:{route}"):
+        store.execute(sql, [route, number] * 2)
 
 
 def _encode(document: Experiment | Report) -> str:

@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -87,11 +87,10 @@ def claim(store: Store, holder: str, route: str | None = None) -> Run | None:
         return load(store, run_id)
 
 
-def renew(store: Store, holder: str) -> None:
-    """Extend the leases of a holder's jobs."""
+def renew(store: Store, holder: str, run_id: str) -> None:
     with store.transaction(LOCK):
-        sql = "UPDATE jobs SET leased_until = ? WHERE holder = ? AND status = 'running'"
-        store.execute(sql, [time.time() + LEASE_SECONDS, holder])
+        sql = "UPDATE jobs SET leased_until = ? WHERE holder = ? AND id = ?"
+        store.execute(sql, [time.time() + LEASE_SECONDS, holder, run_id])
 
 
 def holds(store: Store, holder: str, run_id: str) -> bool:
@@ -139,15 +138,15 @@ def unfinished(store: Store) -> list[Run]:
     return [_run(row) for row in store.query(sql)]
 
 
-def announce(store: Store, learner: str) -> None:
+def announce(store: Store, learner: str, lacks: Sequence[str] = ()) -> None:
     """Say that a learner is alive, and forget those that have fallen silent."""
     now = time.time()
     with store.transaction(LOCK):
         store.execute("DELETE FROM learners WHERE seen_at < ?", [now - LEASE_SECONDS])
         store.execute(
-            """INSERT INTO learners VALUES (?, ?)
+            """INSERT INTO learners VALUES (?, ?, ?)
                ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at""",
-            [learner, now],
+            [learner, now, _json(lacks)],
         )
 
 
@@ -162,8 +161,14 @@ def resign(store: Store, learner: str) -> None:
 
 
 def learner_alive(store: Store) -> bool:
-    sql = "SELECT 1 AS alive FROM learners WHERE seen_at > ?"
-    return bool(store.query(sql, [time.time() - LEASE_SECONDS]))
+    return learner_lacks(store) is not None
+
+
+def learner_lacks(store: Store) -> list[str] | None:
+    """What the newest live learner says it lacks, or `None` if none is alive."""
+    sql = "SELECT lacks FROM learners WHERE seen_at > ? ORDER BY seen_at DESC LIMIT 1"
+    rows = store.query(sql, [time.time() - LEASE_SECONDS])
+    return msgspec.json.decode(rows[0]["lacks"], type=list[str]) if rows else None
 
 
 def _set(store: Store, run_id: str, **columns: object) -> None:

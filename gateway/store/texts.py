@@ -15,3 +15,10 @@ def save(store: Store, texts: Iterable[str]) -> dict[str, str]:
     hashes = {text: digest(text) for text in set(texts)}
     store.insert("texts", [{"hash": key, "text": text} for text, key in sorted(hashes.items())])
     return hashes
+
+
+def load(store: Store, hashes: Iterable[str]) -> dict[str, str]:
+    """The text for each hash that is still stored."""
+    wanted = list(hashes)
+    rows = wanted and store.query("SELECT hash, text FROM texts WHERE hash = ANY(?)", [wanted])
+    return {row["hash"]: row["text"] for row in rows or ()}

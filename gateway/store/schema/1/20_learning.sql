@@ -43,7 +43,12 @@ CREATE TABLE jobs (
     judge_calls INTEGER NOT NULL DEFAULT 0
 );
 
-CREATE TABLE learners (id TEXT PRIMARY KEY, seen_at DOUBLE PRECISION NOT NULL);
+-- `lacks` lists what a learner's configuration leaves it without.
+CREATE TABLE learners (
+    id TEXT PRIMARY KEY,
+    seen_at DOUBLE PRECISION NOT NULL,
+    lacks TEXT NOT NULL
+);
 
 CREATE TABLE events (
     id TEXT PRIMARY KEY,

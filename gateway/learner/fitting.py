@@ -1,0 +1,62 @@
+"""From an experiment's triplets to a reward model, and from that to a release."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gateway.learner import scoring
+from gateway.learner.job import Job
+from gateway.store import triplets
+from gateway.store.experiments import Experiment
+from policies.release import Release
+from reward.effects import Effects
+from reward.triplets import Triplet, is_test_query
+
+if TYPE_CHECKING:
+    from reward.model import Fit
+
+
+def gather(job: Job, experiment: Experiment, *, hold_out: bool) -> list[Triplet]:
+    """The triplets of one scorer: the route's or people's, whichever has more, and the imports.
+
+    With `hold_out`, the test queries are left for the replays that will admit the release.
+    """
+    store, scorer = job.store, scoring.scorer(job.config, experiment.route).version
+    rows = max(
+        triplets.replayed(store, experiment, scorer) + triplets.live(store, experiment, scorer),
+        triplets.live(store, experiment, "feedback"),
+        key=len,
+    ) + triplets.imported(store, experiment)
+    return [row for row in rows if not (hold_out and is_test_query(row.query))]
+
+
+def fit(job: Job, experiment: Experiment, rows: list[Triplet]) -> "Fit":
+    """Raises `CannotLearn`. Replays of an earlier model version count only as a prior."""
+    from reward import model
+
+    job.progress(f"fitting the reward model on {len(rows):,} triplets")
+    scorer = scoring.scorer(job.config, experiment.route).version
+    return model.fit(
+        rows,
+        baseline=experiment.template.text,
+        embedder=job.embedder,
+        estimator=job.config.route(experiment.route).estimator,
+        features=job.config.learning.features,
+        prior=triplets.replayed(job.store, experiment, scorer, earlier=True),
+    )
+
+
+def freeze(experiment: Experiment, fitted: "Fit") -> Release:
+    """The tree as it stands, with an effect for each living variant and each tried one."""
+    baseline = experiment.template.text
+    variants = {variant.render(baseline): variant for variant in experiment.tree}
+    living = [variant.render(baseline) for variant in experiment.tree.having("active", "pending")]
+    effects = fitted.effects(untried=living)
+    ordered = tuple(variants[prompt] for prompt in effects.prompts[1:])
+    return Release(experiment.route, experiment.model, ordered, effects)
+
+
+def mean_effects(effects: Effects, queries: list[str]) -> dict[str, float]:
+    """Each prompt's effect, averaged over queries."""
+    means = np.mean([effects.score(query)[0] for query in queries], axis=0)
+    return dict(zip(effects.prompts, means.tolist(), strict=True))

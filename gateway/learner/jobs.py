@@ -1,0 +1,131 @@
+"""Running leased jobs, in a learner or in a command that finds none alive."""
+
+import logging
+import os
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
+
+from gateway.config import Config
+from gateway.errors import CausewayError, StoreUnavailable
+from gateway.learner import schedule
+from gateway.learner.job import Job
+from gateway.store import connect, experiments, runs
+from gateway.store.protocol import Store
+from gateway.store.runs import Run
+from reward.embeddings import SentenceEmbedder
+
+log = logging.getLogger(__name__)
+
+JOBS = {
+    "fit": ("gateway.learner.cycle", "run"),
+    "search": ("gateway.learner.search", "run"),
+    "budgetapo": ("gateway.learner.upgrade", "run"),
+}
+"""Each kind's function, imported on first use so that an idle learner stays small."""
+
+POLL_SECONDS = 0.2
+
+OnProgress = Callable[[Run], None]
+
+
+class Worker:
+    """Claims jobs and runs them. Several threads may share one."""
+
+    def __init__(self, store: Store, config: Config) -> None:
+        self.id = f"{socket.gethostname()}:{os.getpid()}:{uuid.uuid4().hex[:6]}"
+        self._store, self._config = store, config
+        self._embedder = SentenceEmbedder(config.learning.embedder)
+
+    def work(self, route: str | None = None) -> bool:
+        """Run the next job, if there is one. Its failure is recorded, and not raised."""
+        if (run := runs.claim(self._store, self.id, route)) is None:
+            return False
+        result = error = None
+        with self._holding(run):
+            try:
+                module, function = JOBS[run.kind]
+                job = Job(self._store, self._config, run, self._embedder, self.id)
+                result = getattr(import_module(module), function)(job)
+            except StoreUnavailable:
+                raise  # The lease lapses, and the job is resumed.
+            except Exception as failure:
+                expected = isinstance(failure, CausewayError)
+                log.warning("%s %s failed: %s", run.kind, run.id, failure, exc_info=not expected)
+                error = str(failure).partition("\n")[0] or type(failure).__name__
+        if runs.holds(self._store, self.id, run.id):
+            runs.finish(self._store, run.id, result=result, error=error)
+        return True
+
+    @contextmanager
+    def _holding(self, run: Run) -> Iterator[None]:
+        done = threading.Event()
+
+        def renew() -> None:
+            while not done.wait(runs.LEASE_SECONDS / 5):
+                try:
+                    runs.renew(self._store, self.id, run.id)
+                except StoreUnavailable as error:
+                    log.warning("can't renew the lease of %s: %s", run.id, error)
+
+        threading.Thread(target=renew, daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
+
+
+def perform(
+    store: Store,
+    config: Config,
+    route: str,
+    kind: str,
+    model: str,
+    params: Mapping[str, Any] | None = None,
+    on_progress: OnProgress | None = None,
+) -> Run:
+    """Queue a job and wait until it is done or has failed."""
+    known = {e.model: e.model_version for e in experiments.find(store, route)}
+    run = runs.enqueue(store, route, model, kind, model_version=known.get(model), params=params)
+    return wait(store, config, run, on_progress)
+
+
+def wait(store: Store, config: Config, run: Run, on_progress: OnProgress | None = None) -> Run:
+    """A learner has the gateway's flags and keys, so the job runs here only if there is none."""
+    worker, thread = Worker(store, config), None
+    try:
+        while (run := runs.load(store, run.id)).finished_at is None:
+            if on_progress:
+                on_progress(run)
+            if not (thread and thread.is_alive()) and not _learner_expected(store, config):
+                thread = threading.Thread(target=worker.work, args=[run.route], daemon=True)
+                thread.start()
+            time.sleep(POLL_SECONDS)
+    finally:
+        runs.resign(store, worker.id)
+    return run
+
+
+def learn(
+    store: Store, config: Config, route: str, on_progress: OnProgress | None = None
+) -> list[Run]:
+    """One learning cycle now: its fit, and the search that follows where a writer is named."""
+    experiment = experiments.current(store, route)
+    params = schedule.marks(store, config, experiment) | {"asked": True, "search": True}
+    done = [perform(store, config, route, "fit", experiment.model, params, on_progress)]
+    for search in runs.recent(store, route, "search", limit=1):
+        if search.created_at > done[0].created_at:
+            done.append(wait(store, config, search, on_progress))
+    for run in done:
+        if run.error:
+            raise CausewayError(f"the {run.kind} run failed: {run.error}")
+    return done
+
+
+def _learner_expected(store: Store, config: Config) -> bool:
+    return connect.is_served(config) or runs.learner_alive(store)

@@ -1,0 +1,94 @@
+"""The learner: quick looks at every route once a second, and long jobs on other threads."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from gateway import lacks, notify
+from gateway.config import Config
+from gateway.errors import CausewayError
+from gateway.learner import detection, schedule, scoring, watch
+from gateway.learner.jobs import Worker
+from gateway.learner.survey import Survey
+from gateway.store import experiments, runs, traffic
+from gateway.store.connect import open_store
+from gateway.store.protocol import Store
+from gateway.store.traffic import RouteTraffic
+
+log = logging.getLogger(__name__)
+
+JOB_THREADS = 2
+TICK_SECONDS = 0.5
+BUSY_FOR_SECONDS = 600.0
+QUIET_TICK_SECONDS = 10.0
+
+
+def main(config: Config, beat: Callable[[], None] = lambda: None) -> None:
+    """Learn until told to stop. `beat` tells a supervisor that the main loop is turning."""
+    with open_store(config) as store:
+        worker, patrol, setup = Worker(store, config), Patrol(store, config), lacks.of_setup(config)
+        _repeat("scoring", lambda: scoring.score_live(store, config))
+        _repeat("notifying", lambda: notify.deliver(store, config))
+        for _ in range(JOB_THREADS):
+            _repeat("running jobs", worker.work)
+        try:
+            while True:
+                beat()
+                started = time.monotonic()
+                with _surviving("patrolling"):
+                    runs.announce(store, worker.id, setup)
+                    patrol.go_round()
+                time.sleep(max(TICK_SECONDS, min(time.monotonic() - started, 5)))
+        finally:
+            with _surviving("resigning"):
+                runs.resign(store, worker.id)
+
+
+class Patrol:
+    """The quick work for each route. One that has been quiet is visited less often."""
+
+    def __init__(self, store: Store, config: Config) -> None:
+        self._store, self._config = store, config
+        self._survey = Survey(store, config)
+        self._visited: dict[str, float] = {}
+
+    def go_round(self) -> None:
+        now = time.time()
+        for route in traffic.routes(self._store):
+            busy = now - route.last_seen < BUSY_FOR_SECONDS
+            if busy or now - self._visited.get(route.name, 0) > QUIET_TICK_SECONDS:
+                self._visited[route.name] = now
+                self._visit(route)
+
+    def _visit(self, route: RouteTraffic) -> None:
+        store, config = self._store, self._config
+        with _surviving(f"surveying {route.name}"):
+            self._survey.look(route)
+        for experiment in experiments.find(store, route.name):
+            with _surviving(f"watching {route.name}"):
+                watch.watch(store, config, route.name, experiment.model)
+            with _surviving(f"looking for a model change on {route.name}"):
+                detection.detect(store, config, route.name, experiment.model)
+            with _surviving(f"scheduling {route.name}"):
+                schedule.queue_if_due(store, config, route, experiment)
+
+
+def _repeat(doing: str, step: Callable[[], object]) -> None:
+    def loop() -> None:
+        while True:
+            with _surviving(doing):
+                step()
+            time.sleep(TICK_SECONDS)
+
+    threading.Thread(target=loop, name=doing, daemon=True).start()
+
+
+@contextmanager
+def _surviving(doing: str) -> Iterator[None]:
+    """The learner's fail-open boundary: one step's failure stops no other step or route."""
+    try:
+        yield
+    except Exception as error:
+        log.warning("%s failed: %s", doing, error, exc_info=not isinstance(error, CausewayError))

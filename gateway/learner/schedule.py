@@ -1,0 +1,57 @@
+"""When a learning cycle is due: every `refit_every`, unless nothing is new."""
+
+import time
+from itertools import takewhile
+
+from gateway import publishing
+from gateway.config import Config
+from gateway.store import runs, triplets
+from gateway.store.experiments import Experiment
+from gateway.store.ledger import day_of
+from gateway.store.protocol import Store
+from gateway.store.traffic import RouteTraffic
+
+MAX_BACKOFF = 3600.0
+
+
+def queue_if_due(store: Store, config: Config, route: RouteTraffic, experiment: Experiment) -> None:
+    """Each `fit` run is queued with a mark of what there was to learn from."""
+    recent = [run for run in runs.recent(store, route.name) if run.model == experiment.model]
+    if any(run.kind != "watch" and run.finished_at is None for run in recent):
+        return
+    fits = [run for run in recent if run.kind == "fit"]
+    failures = sum(1 for _ in takewhile(lambda run: run.status == "failed", fits))
+    every = config.learning.refit_every
+    pause = max(every, min(every * 2**failures, MAX_BACKOFF))
+    if time.time() < pause + ((fits[0].finished_at or 0) if fits else route.created_at):
+        return
+    if publishing.suspended(store, config, route.name):
+        return
+    last = fits[0].params if fits and not failures else {}
+    now = marks(store, config, experiment)
+    if now["data"] and now != {key: last.get(key) for key in now}:
+        params = now | {"search": now["data"] != last.get("data")}
+        runs.enqueue(
+            store,
+            route.name,
+            experiment.model,
+            "fit",
+            model_version=experiment.model_version,
+            params=params,
+        )
+
+
+def marks(store: Store, config: Config, experiment: Experiment) -> dict[str, object]:
+    """The data, and everything else that would make a cycle come out differently.
+
+    Only new data leads on to a search, or a quiet route would grow its tree for ever.
+    """
+    tally = triplets.tally(store, experiment.route)
+    awaited_day = day_of(time.time()) if "budget" in experiment.waiting_for else None
+    written = sum(
+        variant.origin not in ("pool", "examples", "import") for variant in experiment.tree
+    )
+    return {
+        "data": list(tally) if tally.outcomes or tally.imports else None,
+        "setup": [written, experiment.since, awaited_day, config.writer.model, config.judge.model],
+    }

@@ -1,0 +1,69 @@
+"""Keeping an experiment for each route and requested model, with a template that fits its prompts."""
+
+import time
+from collections import deque
+from dataclasses import dataclass, field
+
+from gateway import publishing
+from gateway.config import Config
+from gateway.store import events, experiments, texts, traffic
+from gateway.store.experiments import Experiment
+from gateway.store.protocol import Store
+from gateway.store.traffic import RouteTraffic, Sent
+from policies import templates
+from policies.discovery import UNSORTED
+
+WINDOW = 200
+MAX_MODELS = 16
+REST = 10
+"""Inferring a template from long prompts is slow, so a route rests this many times as long."""
+
+
+@dataclass
+class _Recent:
+    sent: deque[Sent] = field(default_factory=lambda: deque(maxlen=WINDOW))
+    requests: int = 0
+    rested_at: float = 0.0
+
+
+class Survey:
+    def __init__(self, store: Store, config: Config) -> None:
+        self._store, self._config = store, config
+        self._routes: dict[str, _Recent] = {}
+
+    def look(self, route: RouteTraffic) -> None:
+        """Take in whatever a route has logged since the last look."""
+        recent = self._routes.setdefault(route.name, _Recent())
+        started = time.monotonic()
+        if (
+            route.name == UNSORTED
+            or route.requests == recent.requests
+            or started < recent.rested_at
+        ):
+            return
+        after = recent.sent[-1].created_at if recent.sent else 0.0
+        new = traffic.latest(self._store, route.name, after, WINDOW)
+        recent.sent += new
+        for model in dict.fromkeys(sent.model for sent in new if sent.model):
+            hashes = [sent.baseline_hash for sent in recent.sent if sent.model == model]
+            found = texts.load(self._store, set(hashes))
+            self._revise(route.name, model, [found[key] for key in hashes if key in found])
+        recent.requests = route.requests
+        recent.rested_at = started + REST * (time.monotonic() - started)
+
+    def _revise(self, route: str, model: str, prompts: list[str]) -> None:
+        store, known = self._store, {e.model: e for e in experiments.find(self._store, route)}
+        current = known[model].template if model in known else None
+        if current is None and len(known) >= MAX_MODELS:
+            return
+        if (template := templates.revise(current, prompts)) == current:
+            return
+        experiments.create(store, Experiment(route, model, template))
+        with experiments.edit(store, route, model) as experiment:
+            if experiment.template != template:
+                reason = "the application's system prompt changed"
+                experiment.template = template
+                experiment.tree.rebase()
+                experiment.start_over(reason)
+                events.record(store, route, model, "baseline_changed", f"{reason.capitalize()}.")
+            publishing.publish(store, self._config, experiment)

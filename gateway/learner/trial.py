@@ -1,0 +1,91 @@
+"""Trying variants by replay, in rounds, so that each round's calls go where they matter."""
+
+import random
+from collections.abc import Sequence
+
+from gateway.learner import fitting, scoring
+from gateway.learner.job import Job
+from gateway.learner.replay import Case, Replayer
+from gateway.llm.ledger import Ledger
+from gateway.store import experiments, triplets
+from gateway.store.experiments import Experiment
+from policies import allocation
+from policies.admission import MAX_PAIRS
+from policies.tree import Variant
+from reward.triplets import Triplet, is_test_query
+
+ROUND = 60
+
+
+def allowance(job: Job) -> int:
+    """The replays that this cycle may spend on its fit.
+
+    Calls are left for admitting the result, and for the BudgetAPO run that a model change would
+    start, though each takes at most a quarter of what there is.
+    """
+    learning, route = job.config.learning, job.run.route
+    for_upgrade = min(learning.upgrade_budget + 2 * MAX_PAIRS, learning.daily_calls // 4)
+    calls = max(0, Ledger(job.store, job.config).available(route) - for_upgrade)
+    replays = calls // (1 + scoring.scorer(job.config, route).calls_per_score)
+    return min(learning.cycle_replays, replays - min(2 * MAX_PAIRS, replays // 4))
+
+
+def try_variants(job: Job, experiment: Experiment, cases: Sequence[Case], replays: int) -> None:
+    """Replay training queries under the baseline and the living variants."""
+    baseline = experiment.template.text
+    by_query = {c.query[: triplets.MAX_QUERY_CHARS]: c for c in cases if not is_test_query(c.query)}
+    replayer, rng = Replayer(job, experiment), random.Random(job.run.id)
+    played = played_so_far(job, experiment)
+    contenders = _contenders(job, experiment, played, replays)
+    spent = 0
+    while plan := allocation.plan_replays(
+        played,
+        baseline=baseline,
+        prompts=list(contenders),
+        queries=list(by_query),
+        calls=min(ROUND, replays - spent),
+        rng=rng,
+    ):
+        job.progress(f"replaying logged requests ({spent} of at most {replays})")
+        pairs = [(by_query[query], contenders.get(prompt)) for query, prompt in plan]
+        scored = [
+            Triplet(query, prompt, replay.outcome)
+            for (query, prompt), replay in zip(
+                plan, replayer.run(pairs, purpose="fit"), strict=True
+            )
+            if replay.outcome is not None
+        ]
+        if not scored:
+            return
+        played += scored
+        spent += len(plan)
+
+
+def played_so_far(job: Job, experiment: Experiment) -> list[Triplet]:
+    scorer = scoring.scorer(job.config, experiment.route).version
+    rows = triplets.replayed(job.store, experiment, scorer) + triplets.imported(
+        job.store, experiment
+    )
+    return [row for row in rows if not is_test_query(row.query)]
+
+
+def _contenders(
+    job: Job, experiment: Experiment, played: list[Triplet], replays: int
+) -> dict[str, Variant]:
+    """The tried variants, and as many untried ones as half of the replays give a first look.
+
+    The untried go in the order of the effect that the last fit predicted for them.
+    """
+    baseline, tried = experiment.template.text, {row.prompt for row in played}
+    living = {v.render(baseline): v for v in experiment.tree.having("active", "pending")}
+    promise = _predicted(job, experiment, list({row.query for row in played})[:100])
+    untried = sorted((p for p in living if p not in tried), key=lambda p: -promise.get(p, 0.0))
+    postponed = untried[max(1, replays // (2 * allocation.FIRST_LOOK)) :]
+    return {prompt: variant for prompt, variant in living.items() if prompt not in postponed}
+
+
+def _predicted(job: Job, experiment: Experiment, queries: list[str]) -> dict[str, float]:
+    if experiment.latest_fit is None:
+        return {}
+    effects = experiments.load_release(job.store, experiment.route, experiment.latest_fit).effects
+    return fitting.mean_effects(effects, queries) if effects and queries else {}

@@ -1,0 +1,58 @@
+import pytest
+
+from gateway import config
+from gateway.errors import ConfigError
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text, **flags):
+        (tmp_path / "causeway.toml").write_text(text)
+        return config.load(tmp_path / "causeway.toml", **flags)
+
+    return load
+
+
+def test_flags_beat_variables_which_beat_the_file(load, monkeypatch):
+    monkeypatch.setenv("CAUSEWAY_SERVER__PORT", "2")
+    monkeypatch.setenv("CAUSEWAY_WRITER__MODEL", "variable")
+    text = '[server]\nport = 1\nworkers = 3\n[writer]\nmodel = "file"'
+    loaded = load(text, server={"port": None}, writer={"model": "flag"})
+    assert (loaded.server.workers, loaded.server.port, loaded.writer.model) == (3, 2, "flag")
+
+
+def test_a_route_is_laid_over_the_default(load):
+    loaded = load('[routes.default]\nscore = "f1"\ntask = "a"\n[routes.support]\ntask = "b"')
+    assert (loaded.route("support").score, loaded.route("support").task) == ("f1", "b")
+    assert loaded.route("other").task == "a"
+
+
+@pytest.mark.parametrize(("text", "seconds"), [("2s", 2), ("15m", 900), ("1.5 H", 5400)])
+def test_durations(load, text, seconds):
+    assert load(f'[learning]\nrefit_every = "{text}"').learning.refit_every == seconds
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[learning]\ndaily_cals = 1", "nearest known one is learning.daily_calls"),
+        ("[lerning]\nmode = 'auto'", "nearest known one is learning"),
+        ("[routes.a]\nscoer = 'f1'", "nearest known one is routes.a.score"),
+        ("[routes.a]\nscore = 'exat'", "'exat' is not a scorer"),
+        ("[routes.a]\nmatch = '('", "not a regular expression"),
+        ("[learning]\nrefit_every = 'soon'", "learning.refit_every: 'soon' is not a duration"),
+        ("[learning]\nholdout = 0.9", "more than 1"),
+        ("[upstream]\nurl = 'localhost:8000'", "upstream.url: 'localhost:8000' is not a URL"),
+        ("[learning", "causeway.toml"),
+    ],
+)
+def test_a_mistake_is_one_line_that_names_its_cause(load, text, message):
+    with pytest.raises(ConfigError) as caught:
+        load(text)
+    assert message in str(caught.value)
+    assert "\n" not in str(caught.value)
+
+
+def test_a_named_file_must_exist(tmp_path):
+    with pytest.raises(ConfigError, match=r"missing\.toml"):
+        config.load(tmp_path / "missing.toml")

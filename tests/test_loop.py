@@ -1,0 +1,84 @@
+"""The whole loop, driven by the real SDK against a simulated upstream."""
+
+from itertools import islice
+
+from tests.harness import Gateway, eventually
+from tests.harness.shop import Shop, questions
+
+LEARNING = """
+[learning]
+refit_every = "1s"
+daily_calls = 6000
+calls_per_minute = 100000
+pool = 6
+cycle_replays = 200
+upgrade_budget = 100
+"""
+
+
+def play(gateway, asked, count):
+    """Send traffic with references. Returns the share of right answers."""
+    right = 0
+    for query, reference in islice(asked, count):
+        reply = gateway.ask(query, route="shop").parse()
+        gateway.feedback(id=reply.id, reference=reference)
+        right += reply.choices[0].message.content == reference
+    return right / count
+
+
+def test_traffic_goes_in_and_better_prompts_come_out_across_a_model_change(tmp_path, upstream):
+    shop, asked = Shop(upstream), questions(seed=1)
+    with Gateway(tmp_path, upstream.url, LEARNING, ["--writer", "writer"]) as gateway:
+
+        def serving(version):
+            play(gateway, asked, 40)
+            status = gateway.status("shop")
+            return (status["state"], status["model_version"]) == ("serving", version)
+
+        assert play(gateway, asked, 20) == 0
+        eventually(lambda: serving("shop-2025"), patience=400)
+        # No one prompt suits both kinds of query, so anything above a half is a choice by query.
+        eventually(lambda: play(gateway, asked, 60) > 0.8, patience=400)
+        assert not gateway.sql("SELECT id FROM runs WHERE kind = 'budgetapo'")
+
+        shop.switch_to("shop-2026")
+        eventually(lambda: serving("shop-2026"), patience=400)
+        assert play(gateway, asked, 100) > 0.7
+
+        [upgrade] = gateway.sql("SELECT * FROM runs WHERE kind = 'budgetapo'")
+        assert (upgrade["status"], upgrade["model_version"]) == ("done", "shop-2026")
+        assert 0 < upgrade["subject_calls"] <= 100
+        sources = gateway.sql("SELECT DISTINCT source FROM triplets ORDER BY source")
+        assert sources == [{"source": "live"}, {"source": "replay"}]
+        assert gateway.sql(
+            "SELECT id FROM requests WHERE variant = 'baseline' AND propensity < 0.2"
+        )
+
+
+def test_without_a_writer_nothing_is_spent_and_status_says_why(tmp_path, upstream):
+    Shop(upstream)
+    with Gateway(tmp_path, upstream.url, LEARNING) as gateway:
+        gateway.ask("What is 1 and 1?", route="shop")
+        waiting_for = eventually(lambda: gateway.status("shop"))["waiting_for"]
+        assert "a writer" in waiting_for
+        assert "outcomes" in waiting_for
+
+        play(gateway, questions(seed=2), 30)
+        assert gateway.run("learn", "--route", "shop").returncode == 0
+        status = gateway.status("shop")
+        assert (status["state"], status["spend"]["calls"]) == ("observing", 0)
+        assert "outcomes" not in status["waiting_for"]
+        assert len(upstream.received) == 31
+
+
+def test_the_daily_cap_holds_across_a_restart(tmp_path, upstream):
+    Shop(upstream)
+    config = '[learning]\nrefit_every = "6h"\ndaily_calls = 40\ncalls_per_minute = 100000'
+    gateway = Gateway(tmp_path, upstream.url, config, ["--writer", "writer"])
+    with gateway:
+        play(gateway, questions(seed=3), 40)
+        for _ in range(2):
+            assert gateway.run("learn", "--route", "shop").returncode == 0
+            gateway.stop()
+            gateway.start()
+        assert 0 < len(upstream.received) - 40 == gateway.status("shop")["spend"]["calls"] <= 40
