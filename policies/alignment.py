@@ -7,7 +7,6 @@ noncharacters, which are reserved for such internal use.
 import re
 from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
-from os.path import commonprefix
 
 DATE = "\ufdd0"
 VALUE = "\ufdd1"  # stays within one sentence
@@ -32,7 +31,7 @@ SENTENCE_END = re.compile(r"\n|[.!?] |[。！？]")
 _SENTENCE_START = re.compile(r"(?<=[\n。！？])|(?<=[.!?] )")
 _TOKEN = re.compile(r"\w+|.", re.DOTALL)
 _LABEL = re.compile(r"[^\W\d]{2}[\"']?[:=>：]")
-_SHORTEST_ANCHOR = 12
+_SHORTEST_ANCHOR = 7
 _MOST_COMPARISONS = 4_000_000
 
 
@@ -61,8 +60,8 @@ def _marker_for(*texts: str) -> str:
 
 def _align(a: list[str], b: list[str], differ: Callable[[str, str], str]) -> Iterator[str]:
     """Yield the pieces that both lists hold, and `differ` of each stretch where they part."""
-    head = len(commonprefix([a, b]))
-    tail = len(commonprefix([a[head:][::-1], b[head:][::-1]]))
+    head = _shared_start(a, b)
+    tail = _shared_start(a[head:][::-1], b[head:][::-1])
     left, right = a[head : len(a) - tail], b[head : len(b) - tail]
     yield from a[:head]
     if len(left) * len(right) > _MOST_COMPARISONS:
@@ -74,12 +73,17 @@ def _align(a: list[str], b: list[str], differ: Callable[[str, str], str]) -> Ite
     yield from a[len(a) - tail :]
 
 
+def _shared_start(a: list[str], b: list[str]) -> int:
+    differences = (i for i, (ours, theirs) in enumerate(zip(a, b, strict=False)) if ours != theirs)
+    return next(differences, min(len(a), len(b)))
+
+
 def _tidy(shape: str) -> str:
     """Join markers that only a scrap separates: unrelated texts share "the" and ". " by chance."""
     pieces = MARKER.split(shape)
     kept = pieces[:2]
     for between, marker in zip(pieces[2::2], pieces[3::2], strict=False):
-        if _is_anchor(between) or (between and kept[-1] == marker == DATE):
+        if _is_anchor(between) or (between and kept[-1] == DATE and marker != TEXT):
             kept += [between, marker]
         else:
             kept[-1] = _marker_for(kept[-1] + between + marker)
@@ -87,4 +91,4 @@ def _tidy(shape: str) -> str:
 
 
 def _is_anchor(text: str) -> bool:
-    return len(text.strip()) >= _SHORTEST_ANCHOR or _LABEL.search(text) is not None
+    return sum(map(str.isalnum, text)) >= _SHORTEST_ANCHOR or _LABEL.search(text) is not None

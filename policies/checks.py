@@ -134,6 +134,7 @@ class _NewWording:
 
 def _copies_query(new: _NewWording, query: str, labels: set[tuple[str, ...]]) -> bool:
     words = _words(query)
+    private: list[tuple[str, ...]]
     private = [(word,) for word in words if len(word) > 4 and _IDENTIFIER.fullmatch(word)]
     private += [_words(name) for name in _INTRODUCTION.findall(query)]
     if any(item not in labels and new.shares(item) for item in private):

@@ -23,6 +23,8 @@ class Parsed(Struct, gc=False):
     """The first assistant turn's text and tool call ids; `None` on a first turn."""
     previous_id: str | None = None
     """Responses' `previous_response_id`."""
+    follow_up: str = ""
+    """The first user message after the first assistant turn."""
 
 
 class Request(Struct, tag="request", gc=False, omit_defaults=True):

@@ -1,0 +1,84 @@
+"""Find a request's route: by its header, else by the config's patterns, else by its prompt."""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from urllib.parse import quote
+
+from gateway.config import Config
+from gateway.proxy.recent import Recent
+from policies.discovery import Catalog, sketch
+from policies.templates import Template
+
+MAX_NAME_CHARS = 128
+
+_CACHE_BYTES = 4 << 20
+_ENTRY_BYTES = 160  # the prompt itself is not kept, only its hash
+_EDGE = 16
+_TELLING_CHARS = 200  # a template with less fixed text might match another application's prompt
+
+
+class Router:
+    """Tries the cheap ways first: a prompt seen before, then a known template, then a sketch."""
+
+    def __init__(self, config: Config) -> None:
+        self._patterns = [
+            (name, re.compile(route.match)) for name, route in config.routes.items() if route.match
+        ]
+        self._seen: Recent[str] = Recent(_CACHE_BYTES)
+        self._catalog = Catalog()
+        self._published: set[str] = set()
+        self._by_edge: dict[str, list[tuple[str, Template]]] = {}
+
+    def find(self, prompt: str, named: str | None = None) -> str:
+        if named:
+            return printable(named)
+        key = hash(prompt)
+        if route := self._seen.get(key):
+            return route
+        if route := self._by_pattern(prompt) or self._by_template(prompt):
+            final = True
+        else:
+            route, final = self._catalog.place(sketch(prompt))
+        if final:
+            self._seen.put(key, route, _ENTRY_BYTES)
+        return route
+
+    def adopt(self, catalog: Catalog) -> None:
+        """Take the store's routes as the truth, keeping ours that haven't reached it yet."""
+        published = {route for route, _ in catalog.entries}
+        for route, example in self._catalog.entries:
+            if route not in self._published and catalog.find(example) is None:
+                catalog.add(route, example)
+        self._catalog, self._published, self._seen = catalog, published, Recent(_CACHE_BYTES)
+
+    def expect(self, templates: Iterable[tuple[str, Template]]) -> None:
+        """Index the discovered routes' templates by how they begin, or failing that, end."""
+        by_edge = defaultdict(list)
+        for route, template in templates:
+            if route in self._published and sum(map(len, template.parts)) >= _TELLING_CHARS:
+                first, last = template.parts[0], template.parts[-1]
+                edge = first[:_EDGE] if len(first) >= _EDGE else last[-_EDGE:]
+                by_edge[edge if len(edge) == _EDGE else ""].append((route, template))
+        self._by_edge = dict(by_edge)
+
+    def _by_pattern(self, prompt: str) -> str | None:
+        return next((name for name, pattern in self._patterns if pattern.search(prompt)), None)
+
+    def _by_template(self, prompt: str) -> str | None:
+        for edge in (prompt[:_EDGE], prompt[-_EDGE:], ""):
+            for route, template in self._by_edge.get(edge, ()):
+                if template.match(prompt) is not None:
+                    return route
+        return None
+
+
+def printable(name: str) -> str:
+    """A client's name for a route or conversation, as bounded ASCII that a header can carry."""
+    if not (name.isascii() and name.isprintable()):
+        name = quote(name, errors="backslashreplace")
+    if len(name) > MAX_NAME_CHARS:
+        digest = hashlib.blake2b(name.encode(), digest_size=8).hexdigest()
+        return f"{name[: MAX_NAME_CHARS - len(digest) - 1]}~{digest}"
+    return name

@@ -1,0 +1,117 @@
+"""A copy on local disk of what the proxy serves from, so that it never waits on the store.
+
+Files are named by their content and never change. `index.json` lists them, and replacing it is
+the one step that publishes.
+"""
+
+import hashlib
+import os
+from pathlib import Path
+
+import msgspec
+
+from gateway.store import routes, splits
+from gateway.store.protocol import Store
+from policies.discovery import Catalog, Sketch, sketch
+from policies.split import Split
+from policies.templates import Template, fill
+
+INDEX = "index.json"
+
+
+class Entry(msgspec.Struct, frozen=True):
+    """The files of one route and requested model."""
+
+    route: str
+    model: str
+    split: str
+    releases: dict[int, str]
+
+
+class Index(msgspec.Struct, frozen=True):
+    catalog: str | None = None
+    """A file of (route, sketch) pairs, oldest route first."""
+    entries: tuple[Entry, ...] = ()
+
+
+class Mirror:
+    """Keeps `folder` level with the store. The first `sync` also repairs damaged files."""
+
+    def __init__(self, store: Store, folder: Path) -> None:
+        self._store, self._folder = store, folder
+        self._cursor: splits.Cursor | None = None
+        self._entries: dict[tuple[str, str], Entry] = {}
+        self._templates: dict[tuple[str, str], Template] = {}
+        self._sketches: dict[str, Sketch] = {}
+        self._catalog: str | None = None
+        self._catalog_of: object = None
+        self._published: Index | None = None
+
+    def sync(self) -> None:
+        """Publish whatever changed. When nothing did, this is two small queries."""
+        changed, cursor = splits.changed_since(self._store, self._cursor)
+        for key, split in changed.items():
+            self._entries[key] = self._write_split(*key, split)
+            if split.template:
+                self._templates[key] = split.template
+        self._cursor = cursor
+        self._entries = {key: entry for key, entry in self._entries.items() if key in cursor}
+        self._write_catalog()
+        index = Index(self._catalog, tuple(self._entries.values()))
+        if index != self._published:
+            self._replace(INDEX, msgspec.json.encode(index))
+            self._sweep(index)
+            self._published = index
+
+    def _write_split(self, route: str, model: str, split: Split) -> Entry:
+        before = self._entries.get((route, model))
+        written = before.releases if before else {}
+        releases = {
+            number: written.get(number)
+            or self._write("release", routes.release_bytes(self._store, route, number))
+            for number in split.releases
+        }
+        return Entry(route, model, self._write("split", msgspec.json.encode(split)), releases)
+
+    def _write_catalog(self) -> None:
+        names = routes.discovered(self._store)
+        if new := [name for name in names if name not in self._sketches]:
+            self._sketches |= routes.sketches(self._store, new)
+        self._sketches = {name: self._sketches[name] for name in names if name in self._sketches}
+        sources = (list(self._sketches), dict(self._templates))
+        if sources != self._catalog_of:
+            self._catalog = self._write("catalog", msgspec.json.encode(self._known_routes()))
+            self._catalog_of = sources
+
+    def _known_routes(self) -> list[tuple[str, Sketch]]:
+        """Founding prompts, less those of later duplicates; then the prompts as they are today."""
+        catalog = Catalog()
+        for route, founding in self._sketches.items():
+            if catalog.find(founding) is None:
+                catalog.add(route, founding)
+        distinct = {route for route, _ in catalog.entries}
+        for (route, _), template in self._templates.items():
+            if route in distinct:
+                today = sketch(fill(template.text, dict.fromkeys(template.placeholders, "0")))
+                if today.name != route:
+                    catalog.add(route, today)
+        return catalog.entries
+
+    def _write(self, kind: str, data: bytes) -> str:
+        name = f"{kind}-{hashlib.blake2b(data, digest_size=10).hexdigest()}.json"
+        self._replace(name, data)
+        return name
+
+    def _replace(self, name: str, data: bytes) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        partial = self._folder / f"{os.getpid()}.partial"
+        partial.write_bytes(data)
+        partial.replace(self._folder / name)
+
+    def _sweep(self, index: Index) -> None:
+        listed = {INDEX, index.catalog}
+        for entry in index.entries:
+            listed |= {entry.split, *entry.releases.values()}
+        for path in self._folder.glob("*.json"):
+            if path.name not in listed:
+                path.unlink(missing_ok=True)
