@@ -1,4 +1,4 @@
-"""Keeping an experiment for each route and requested model, with a template that fits its prompts."""
+"""An experiment for each route and requested model, with a template that fits its prompts."""
 
 import time
 from collections import deque
