@@ -2,7 +2,7 @@
 
 Routes have equal shares. Within a share, watching live traffic has first call on a half, if it
 needs a judge, and ordinary learning gets the rest. A run with a reservation may go beyond its
-route's share, and room for one is kept back, so that a day of learning can't block an upgrade.
+route's share: with many routes, a share alone would be too small for an upgrade.
 """
 
 from collections.abc import Collection, Sequence
@@ -12,8 +12,6 @@ from gateway.config import Config
 from gateway.store.ledger import Reservation, Usage
 
 WATCHING = 0.5  # of a judged route's share
-MOST_KEPT_FOR_UPGRADES = 0.25  # of the cap: a smaller cap than this implies keeps nothing back
-CALLS_PER_UPGRADE = 1.5  # for each call of `upgrade_budget`, with the writer's and the fresh test
 
 
 def is_judged(config: Config, route: str) -> bool:
@@ -30,9 +28,7 @@ class Budget:
     reservations: Sequence[Reservation]
 
     def for_learning(self, route: str) -> int:
-        kept = self._kept_for_upgrades()
-        share = (self.config.learning.daily_calls - kept) // len(self.routes)
-        own = share - self._taken(route) - self.kept_for_watching(route)
+        own = self._share() - self._taken(route) - self.kept_for_watching(route)
         return max(0, min(own, self.for_reserving()))
 
     def for_watching(self, route: str) -> int:
@@ -71,11 +67,6 @@ class Budget:
 
     def _share(self) -> int:
         return self.config.learning.daily_calls // len(self.routes)
-
-    def _kept_for_upgrades(self) -> int:
-        learning = self.config.learning
-        wanted = int(CALLS_PER_UPGRADE * learning.upgrade_budget)
-        return wanted if wanted <= MOST_KEPT_FOR_UPGRADES * learning.daily_calls else 0
 
     def _unclaimed(self) -> int:
         return self.config.learning.daily_calls - self._taken(None)

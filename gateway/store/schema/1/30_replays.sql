@@ -15,6 +15,8 @@ CREATE TABLE replays (
     reply TEXT,
     scorer TEXT NOT NULL,
     outcome DOUBLE PRECISION,
+    criteria TEXT,
+    error TEXT,
     input_tokens BIGINT,
     output_tokens BIGINT
 );

@@ -1,0 +1,139 @@
+"""Every call to the subject, the writer or the judge, counted before it is sent."""
+
+import json
+import random
+import threading
+import time
+from collections import Counter
+from typing import Literal
+
+from gateway import wire as wires
+from gateway.config import Config
+from gateway.errors import CausewayError, ConfigError
+from gateway.llm import endpoints, transport
+from gateway.llm.endpoints import Endpoint
+from gateway.llm.ledger import BudgetSpent, Ledger, Role
+from gateway.llm.prices import price
+from gateway.store.ledger import live_traffic_throttled
+from gateway.store.protocol import Store
+from gateway.store.records import Wire
+from gateway.store.runs import Run
+from gateway.wire import Reply
+
+__all__ = ["BudgetSpent", "CallFailed", "Calls", "Unreachable", "missing_key"]
+
+ATTEMPTS = 4
+FIRST_BACKOFF, LONGEST_BACKOFF = 0.5, 120.0
+FAILURES_IN_A_ROW = 5
+QUIET_AFTER_LIVE_429 = 20.0
+LONGEST_YIELD = 300.0
+BYTES_PER_TOKEN = 3  # an overestimate of tokens, which the reply's usage corrects
+LARGEST_INPUT, USUAL_OUTPUT = 200_000, 1000  # tokens
+
+
+class CallFailed(CausewayError):
+    """A call got no usable reply."""
+
+
+class Unreachable(CallFailed):
+    """Further calls would fail too: the key or model is wrong, or the server keeps failing."""
+
+
+def missing_key(config: Config, model: str | None = None) -> str | None:
+    """What the writer, the judge and replays to `model` lack before they can be called."""
+    try:
+        needed = [endpoints.subject(config, model)] if model else []
+        needed += [
+            endpoints.named(config, r) for r in ("writer", "judge") if getattr(config, r).model
+        ]
+    except ConfigError as error:
+        return str(error)
+    return next((_key_wanted(endpoint) for endpoint in needed if endpoint.lacks_key), None)
+
+
+class Calls:
+    """One run's calls. Threads may share it, and then back off together."""
+
+    def __init__(self, store: Store, config: Config, run: Run) -> None:
+        self._store, self.config, self.run = store, config, run
+        self._ledger = Ledger(store, config)
+        self._failures: Counter[Role] = Counter()
+        self._resume_at = 0.0
+        self._looked_at = 0.0
+        self._looking = threading.Lock()
+
+    def subject(self, model: str, wire: Wire, body: bytes) -> Reply:
+        return self._call("subject", endpoints.subject(self.config, model), wire, body)
+
+    def ask(self, role: Literal["writer", "judge"], prompt: str) -> Reply:
+        """One user message, at the provider's own temperature: reasoning models allow no other."""
+        endpoint = endpoints.named(self.config, role)
+        request = {"model": endpoint.model, "messages": [{"role": "user", "content": prompt}]}
+        cap = getattr(self.config, role).max_tokens
+        body = json.dumps(request | ({"max_completion_tokens": cap} if cap else {})).encode()
+        return self._call(role, endpoint, "chat", body)
+
+    def _call(self, role: Role, endpoint: Endpoint, wire: Wire, body: bytes) -> Reply:
+        if endpoint.lacks_key:
+            raise Unreachable(f"waiting for {_key_wanted(endpoint)}")
+        name = f"{endpoint.provider}/{endpoint.model}" if endpoint.provider else endpoint.model
+        estimate = price(name, min(len(body) / BYTES_PER_TOKEN, LARGEST_INPUT), USUAL_OUTPUT)
+        for attempt in range(ATTEMPTS):
+            self._yield_to_live_traffic()
+            call = self._ledger.charge(self.run, role, name, estimate, retry=attempt > 0)
+            time.sleep(max(0, max(call.sent_at, self._resume_at) - time.time()))
+            response = transport.send(endpoint, wire, body)
+            if response.status == 200:
+                reply = self._read(role, wire, response)
+                if estimate and reply.input_tokens is not None and reply.output_tokens is not None:
+                    self._ledger.settle(
+                        call, price(name, reply.input_tokens, reply.output_tokens) or 0
+                    )
+                return reply
+            if estimate and response.status != transport.NO_REPLY:
+                self._ledger.settle(call, 0)
+            if not _may_pass(response.status):
+                break
+            self._back_off(attempt, response.retry_after)
+        raise self._failure(role, endpoint, response)
+
+    def _read(self, role: Role, wire: Wire, response: transport.Response) -> Reply:
+        self._failures[role] = 0
+        return wires.read_reply(wire, response.body)
+
+    def _back_off(self, attempt: int, retry_after: float | None) -> None:
+        delay = retry_after or FIRST_BACKOFF * 2**attempt * random.uniform(0.5, 1.5)
+        self._resume_at = max(self._resume_at, time.time() + min(delay, LONGEST_BACKOFF))
+
+    def _yield_to_live_traffic(self) -> None:
+        """While the application's own requests are being rate limited, add nothing to the load."""
+        with self._looking:
+            if (start := time.time()) - self._looked_at < 1:
+                return
+            while live_traffic_throttled(self._store, time.time() - QUIET_AFTER_LIVE_429):
+                if time.time() - start > LONGEST_YIELD:
+                    raise Unreachable("the upstream keeps answering live traffic with 429")
+                time.sleep(1)
+            self._looked_at = time.time()
+
+    def _failure(self, role: Role, endpoint: Endpoint, response: transport.Response) -> CallFailed:
+        who = f"the {role} {endpoint.model!r}"
+        if response.status in (401, 403):  # its message may quote the key
+            fix = f"check {endpoint.key_env}" if endpoint.key_env else "set api_key_env"
+            return Unreachable(f"{who} refused the key for background calls: {fix}")
+        how = (
+            "gave no reply"
+            if response.status == transport.NO_REPLY
+            else f"answered {response.status}"
+        )
+        self._failures[role] += _may_pass(response.status)
+        hopeless = response.status == 404 or self._failures[role] >= FAILURES_IN_A_ROW
+        return (Unreachable if hopeless else CallFailed)(f"{who} {how}: {response.complaint}")
+
+
+def _may_pass(status: int) -> bool:
+    return status in (transport.NO_REPLY, 408, 409, 429) or status >= 500
+
+
+def _key_wanted(endpoint: Endpoint) -> str:
+    return f"a key for background calls to {endpoint.model}: set {endpoint.key_env}"

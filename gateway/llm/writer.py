@@ -1,0 +1,116 @@
+"""The LLM that writes variants. What it returns is only a candidate: the checks come after."""
+
+import re
+from collections.abc import Collection, Sequence
+
+from gateway.config import Route
+from gateway.llm import prompts
+from gateway.llm.client import BudgetSpent, CallFailed, Calls
+from policies.budgetapo import Failure
+from policies.templates import PLACEHOLDER, Template
+from reward.checks import CUT_SHORT
+
+ASKS = 4  # once, and again three times at most
+QUERIES_SHOWN, FAILURES_SHOWN, TRIED_SHOWN = 4, 3, 6
+
+_CANDIDATE = re.compile(r"<prompt>((?:(?!<prompt>).)*?)</prompt>", re.DOTALL | re.IGNORECASE)
+_TAG = re.compile(r"</?prompt>", re.IGNORECASE)
+_ECHO = "<prompt> and </prompt>"
+
+
+def candidates(reply: str, *, cut_short: bool = False) -> list[str]:
+    """The texts between tags. A reply with no pair of them is one candidate, if it is whole."""
+    reply = prompts.without_reasoning(reply).replace(_ECHO, "")
+    found = _CANDIDATE.findall(reply) or ([] if cut_short else [_TAG.sub("", reply)])
+    return [text.strip() for text in found if text.strip()]
+
+
+class Writer:
+    """Each method takes a variant's text ("" for the baseline), and returns up to `n` new ones.
+
+    Under append those are texts to append, each in place of `text`. None is among `known`.
+    """
+
+    def __init__(self, calls: Calls, route: Route, template: Template) -> None:
+        self._calls, self._route, self._template = calls, route, template
+
+    def vary(
+        self, text: str, n: int, *, known: Collection[str] = (), queries: Sequence[str] = ()
+    ) -> list[str]:
+        """The same intent in another style, structure or tone: CPO's pool (§4.1.2).
+
+        The pool is meant for any query, so the writer sees some only where no `task` is set.
+        """
+        shown = () if self._route.task else queries[:QUERIES_SHOWN]
+        return self._write("vary", text, n, known, queries=shown)
+
+    def refine(
+        self, text: str, n: int, *, known: Collection[str] = (), queries: Sequence[str] = ()
+    ) -> list[str]:
+        """Better versions of a prompt: one expansion in CPO's search (§3.4)."""
+        return self._write("refine", text, n, known, queries=queries[:QUERIES_SHOWN])
+
+    def reflect(
+        self,
+        text: str,
+        score: float,
+        failures: Sequence[Failure],
+        n: int,
+        *,
+        known: Collection[str] = (),
+    ) -> list[str]:
+        """Rewrites of strategy and format in the light of failures: BudgetAPO's operator G."""
+        shown = failures[:FAILURES_SHOWN]
+        return self._write("reflect", text, n, known, score=score, failures=shown)
+
+    def _write(
+        self, operator: str, text: str, n: int, known: Collection[str], **evidence: object
+    ) -> list[str]:
+        seen = {_plain(each) for each in (*known, text, self._template.text, "")}
+        new: list[str] = []
+        tried: list[str] = []  # shown on a second ask, so that a greedy writer has to move on
+        for _ in range(ASKS):
+            if len(new) >= n:
+                break
+            try:
+                offered = self._ask(operator, text, n - len(new), tried[-TRIED_SHOWN:], evidence)
+            except (BudgetSpent, CallFailed):
+                if not new:
+                    raise
+                break
+            for candidate in offered:
+                if _plain(candidate) not in seen:
+                    seen.add(_plain(candidate))
+                    new.append(candidate)
+            tried += filter(None, offered)
+        return new[:n]
+
+    def _ask(
+        self, operator: str, text: str, n: int, tried: list[str], evidence: dict[str, object]
+    ) -> list[str]:
+        route, baseline = self._route, self._template.text
+        placeholders = dict.fromkeys(found[0] for found in PLACEHOLDER.finditer(baseline))
+        request = prompts.render(
+            operator,
+            route=route,
+            baseline=baseline,
+            replace=route.rewrite == "replace",
+            keep=[*placeholders, *(f'"{phrase}"' for phrase in route.protect)],
+            scoring=prompts.render(
+                "criterion", scorer=self._calls.config.score(self._calls.run.route)
+            ),
+            text=text,
+            n=n,
+            tried=tried,
+            **evidence,
+        )
+        reply = self._calls.ask("writer", request)
+        found = candidates(reply.text, cut_short=reply.finish_reason in CUT_SHORT)
+        if route.rewrite == "replace" or not baseline:
+            return found
+        # Asked for an addition, a writer often returns the whole prompt.
+        return [re.sub(rf"\A{re.escape(baseline.strip())}(?:\s+|\Z)", "", each) for each in found]
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.split())

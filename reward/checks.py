@@ -1,0 +1,62 @@
+"""Free checks on the form of a reply. Each returns what is wrong with it, or "" if nothing is.
+
+They are easy to game, since an empty object is valid JSON: good for a veto, poor as a goal.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+Schema = Mapping[str, Any]
+
+CUT_SHORT = frozenset({"length", "max_tokens", "max_output_tokens", "incomplete", "content_filter"})
+
+
+class BadSchema(ValueError):
+    """The schema itself is at fault, so the reply can't be checked."""
+
+
+def complete(finish_reason: str | None) -> str:
+    return "the reply was cut off before its end" if finish_reason in CUT_SHORT else ""
+
+
+def matches(reply: str, pattern: str) -> str:
+    return "" if re.search(pattern, reply) else f"the reply does not match the pattern {pattern}"
+
+
+def valid_json(reply: str, schema: Schema | None = None) -> str:
+    """Strict JSON, as the application's parser would read it: no code fence, and no NaN."""
+    try:
+        value = msgspec.json.decode(reply)
+    except (ValueError, RecursionError):
+        return "the reply is not valid JSON"
+    return "" if schema is None else _violation(value, schema)
+
+
+def valid_tool_calls(calls: Sequence[tuple[str, str]], tools: Mapping[str, Schema | None]) -> str:
+    """Each (name, arguments) names one of `tools` and fits its schema, where it has one."""
+    for name, arguments in calls:
+        if name not in tools:
+            return f"the reply calls {name}, which is not one of its tools"
+        if (schema := tools[name]) is not None and (fault := valid_json(arguments or "{}", schema)):
+            return f"in the arguments of {name}, {fault}"
+    return ""
+
+
+def _violation(value: object, schema: Schema) -> str:
+    from jsonschema import Draft202012Validator, SchemaError, validators
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+
+    try:
+        dialect = validators.validator_for(schema, default=Draft202012Validator)
+        dialect.check_schema(dict(schema))
+        # Schemas come from clients, and the default registry would fetch any URL in a `$ref`.
+        error = next(dialect(schema, registry=Registry()).iter_errors(value), None)
+    except (SchemaError, Unresolvable, RecursionError, re.error) as fault:
+        raise BadSchema(f"the JSON schema can't be used: {fault}".splitlines()[0]) from None
+    if error is None:
+        return ""
+    return f"the JSON breaks the schema's {error.validator!r} rule at {error.json_path}"
