@@ -80,9 +80,7 @@ def race(
                 [e.text for e in track.entrants],
             )
             texts = writer.reflect(leader.text, score, shown, PER_STEP, known=known)
-            entered = [
-                track.enter(text, parent=leader.text) for text in texts[:PER_STEP]
-            ]
+            entered = [track.enter(text, parent=leader.text) for text in texts[:PER_STEP]]
             barren = 0 if any(entered) else barren + 1
         elif leader.played() < MAX_SLICE:
             track.play(leader)
@@ -96,9 +94,7 @@ def race(
     while True:
         leader, contender = track.top_two(chance=LONG_SHOT, max_rows=len(track.rows))
         if not contender or track.calls == budget:
-            return Search(
-                leader.text, [e.summary() for e in track.entrants], track.calls
-            )
+            return Search(leader.text, [e.summary() for e in track.entrants], track.calls)
         track.play(min(contender, leader, key=_Entrant.played))
 
 
@@ -114,9 +110,7 @@ class _Entrant:
         return len(self.trials)
 
     def summary(self) -> Candidate:
-        return Candidate(
-            self.text, self.parent, mean(self.trials.values()), self.played()
-        )
+        return Candidate(self.text, self.parent, mean(self.trials.values()), self.played())
 
 
 class _Track(Generic[Row]):
@@ -132,9 +126,7 @@ class _Track(Generic[Row]):
 
     def enter(self, text: str, *, parent: str | None, rows: int = LAP) -> bool:
         """Play a new prompt's first rows. A duplicate, spacing aside, is refused for free."""
-        duplicate = any(
-            text.split() == entrant.text.split() for entrant in self.entrants
-        )
+        duplicate = any(text.split() == entrant.text.split() for entrant in self.entrants)
         if duplicate or self.calls == self._budget:
             return False
         self.entrants.append(_Entrant(text, parent))
@@ -154,9 +146,7 @@ class _Track(Generic[Row]):
         drawn = [self.rows.index(row) for row in rows]
         self._order = list(dict.fromkeys([*drawn, *self._order]))
 
-    def top_two(
-        self, *, chance: float, max_rows: int
-    ) -> tuple[_Entrant, _Entrant | None]:
+    def top_two(self, *, chance: float, max_rows: int) -> tuple[_Entrant, _Entrant | None]:
         """The leader, and whoever is likeliest to beat it of those with rows left to play."""
         standings = self._standings()
         leader = self.entrants[standings.leader]
@@ -168,9 +158,7 @@ class _Track(Generic[Row]):
         return leader, max(open_, key=lambda pair: pair[0])[1] if open_ else None
 
     def _standings(self) -> Standings:
-        played = sorted(
-            {number for entrant in self.entrants for number in entrant.trials}
-        )
+        played = sorted({number for entrant in self.entrants for number in entrant.trials})
         column = {number: position for position, number in enumerate(played)}
         table = np.full((len(self.entrants), len(played)), np.nan)
         for line, entrant in zip(table, self.entrants, strict=True):

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
-from numpy.typing import NDArray
+
+from reward.arrays import Floats
 
 CANDIDATE_SPREAD = 0.15
 """Prior standard deviation of a candidate's level around its fellows'."""
@@ -22,7 +23,8 @@ DIFFICULTY_SHARE = 0.4
 CAUTION = 0.5
 """Standard deviations taken off a level in picking the leader, to favour the well measured."""
 
-Array = NDArray[np.float64]
+HEAD_START = 0.05
+"""Added to the seed's level: the best of many noisy candidates usually looks better than it is."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,25 +35,22 @@ class Standings:
     chances: list[float]
 
 
-def rank(table: Array) -> Standings:
+def rank(table: Floats) -> Standings:
     """Rank the prompts of a prompts × rows table, the seed first, with NaN where unplayed."""
     level, covariance = posterior(table)
+    level[0] += HEAD_START
     # Doubt about the level that all prompts share says nothing about their order.
     centred = covariance.diagonal() - 2 * covariance.mean(axis=0) + covariance.mean()
     leader = int(np.argmax(level - CAUTION * np.sqrt(centred.clip(0))))
 
-    gap_variance = (
-        covariance.diagonal() - 2 * covariance[leader] + covariance[leader, leader]
-    )
+    gap_variance = covariance.diagonal() - 2 * covariance[leader] + covariance[leader, leader]
     gap_variance[leader] = 1.0
-    chances = list(
-        map(NormalDist().cdf, (level - level[leader]) / np.sqrt(gap_variance))
-    )
+    chances = list(map(NormalDist().cdf, (level - level[leader]) / np.sqrt(gap_variance)))
     chances[leader] = 0.0
     return Standings(leader, chances)
 
 
-def posterior(table: Array) -> tuple[Array, Array]:
+def posterior(table: Floats) -> tuple[Floats, Floats]:
     """Mean and covariance of the prompts' levels, with the rows' difficulties integrated out.
 
     With M the mask of played cells, Y the outcomes, and w = 1 / (a row's plays + noise/difficulty),
@@ -64,14 +63,12 @@ def posterior(table: Array) -> tuple[Array, Array]:
     evidence = (outcomes.sum(axis=1) - weighted @ outcomes.sum(axis=0)) / noise
 
     spread = np.array([SEED_SPREAD] + [CANDIDATE_SPREAD] * (len(table) - 1))
-    prior = np.linalg.inv(
-        np.diag(spread**2) + 0.5**2
-    )  # around a shared level of 0.5 ± 0.5
+    prior = np.linalg.inv(np.diag(spread**2) + 0.5**2)  # around a shared level of 0.5 ± 0.5
     covariance = np.linalg.inv(precision + prior).astype(np.float64)
     return covariance @ (evidence + 0.5 * prior.sum(axis=1)), covariance
 
 
-def row_variance(table: Array) -> float:
+def row_variance(table: Floats) -> float:
     """A prompt's variance across rows, pooled, and shrunk to a fair coin's by 8 imagined rows."""
     counts, outcomes = np.isfinite(table).sum(axis=1), np.nan_to_num(table)
     squares = (outcomes**2).sum() - (outcomes.sum(axis=1) ** 2 / counts.clip(1)).sum()
