@@ -146,7 +146,7 @@ def _discard_emptied_releases(store: Store, experiment: Experiment) -> None:
     """A release with nothing left to choose is the baseline under another name."""
     rollout = experiment.rollout
     rejected = {variant.id for variant in experiment.tree.having("rejected")}
-    previous = rollout.previous and rollout.previous.release
+    previous = rollout.previous.release if rollout.previous else None
     for number in filter(None, (previous, rollout.queued, rollout.challenger, rollout.serving)):
         variants = experiments.load_release(store, experiment.route, number).variants
         if all(variant.id in rejected or variant.status != "active" for variant in variants):

@@ -11,7 +11,7 @@ import msgspec
 
 from policies import vetoes
 from policies.evidence import OUTCOME, Evidence, Group
-from policies.sequential import Contrast
+from policies.sequential import Contrast, compare
 
 MOST_LIVE = 8
 DAYS_TO_RESOLVE = 7
@@ -37,7 +37,7 @@ class Exploration(msgspec.Struct):
     leader: str | None = None  # a live variant that has earned a test
     nominated: str | None = None  # the last one that got its test
     since: int = 0  # the first epoch against the present incumbent
-    losses: int = 0  # variants dropped as harmful since one last looked good
+    losses: int = 0  # signs of harm since a variant last looked good
     room: int = 1
 
     @property
@@ -81,6 +81,9 @@ class Exploration(msgspec.Struct):
                 dropped[each] = why
                 self.losses += result.z() < -1
                 self.finish(each, why)
+        # While scores are few, the variants taken together show harm before any one does.
+        strata = (pair for each in self.live for pair in evidence.strata(OUTCOME, each, incumbent))
+        self.losses = max(self.losses, 2 * int(-compare(strata).z() - 0.5))
         self._reweigh({each: results[each] for each in self.live})
         return dropped
 
@@ -90,7 +93,7 @@ class Exploration(msgspec.Struct):
             self.live[self.waiting.pop(0)] = 2
 
     def fractions(self, allowance: float) -> dict[str, float]:
-        """Divide the allowance, halved for every two variants in a row that did harm."""
+        """Divide the allowance, halved for every two losses."""
         total = allowance / 2 ** min(self.losses // 2, MOST_HALVINGS)
         weights = max(sum(self.live.values()), 2 * len(self.live))
         return {each: total * weight / weights for each, weight in self.live.items()}

@@ -54,7 +54,7 @@ class Rollout(msgspec.Struct):
     exploration: Exploration = msgspec.field(default_factory=Exploration)
     lingering: list[int] = []
     attempts: int = 0  # only a promotion resets it
-    burnt: bool = False  # the last challenger did harm, so the next starts smaller
+    losses: int = 0  # challengers in a row that did harm; the next starts smaller
     warning: str | None = None  # what is holding up a promotion
     heard_at: float = 0.0
     starved: bool = False  # outcomes stopped, so nothing is tried until they return
@@ -116,7 +116,7 @@ class Rollout(msgspec.Struct):
             self.events.append(Event("reset", message, self.serving, self.pinned))
         self.served = self.tested = self.queued = self.previous = self.pinned = None
         self.exploration = Exploration(since=self.epoch + 1)
-        self.lingering, self.warning, self.burnt, self.stale = [], None, False, True
+        self.lingering, self.warning, self.losses, self.stale = [], None, 0, True
 
     def roll_back(self, *, to_baseline: bool = False) -> None:
         """End any test, and undo the latest of a pin and a promotion."""
@@ -195,7 +195,8 @@ class Rollout(msgspec.Struct):
         most = limits.ceiling
         allowance = explore = min(limits.explore, most)
         if self.tested:
-            ramp = (explore / 4, explore, min(most, 2.5 * explore), most)
+            least = explore / (8 if self.losses > 1 else 4)
+            ramp = (least, explore, min(most, 2.5 * explore), most)
             allowance = ramp[self.tested.step] or most / 10
             explore = min(explore, allowance / 4)
         explored = self.exploration.fractions(explore)
@@ -232,15 +233,15 @@ class Rollout(msgspec.Struct):
         self.warning = (verdict.reason or None) if verdict.result is Result.OPEN else None
         if verdict.result is Result.OPEN:
             return
-        self.tested, self.burnt = None, verdict.result is Result.HARMFUL
-        if self.burnt:
-            self.exploration.nominated = None
+        self.tested = None
+        self.losses = self.losses + 1 if verdict.result is Result.HARMFUL else 0
         if verdict.result is Result.WON:
             self._record("promoted", trial, "is now served", verdict.reason)
             self._linger(self.served)
             self.previous, self.attempts = self.served, 0
             self._serve(trial)
         elif verdict.result is Result.HARMFUL:
+            self.exploration.nominated = None
             self._record("withdrawn", trial, "was withdrawn from testing", verdict.reason)
         else:
             self._record("ended", trial, "ended its test without a win", verdict.reason)
@@ -262,7 +263,7 @@ class Rollout(msgspec.Struct):
         if self.queued is None or self.tested or self.starved or self.pinned:
             return
         self.attempts += 1
-        self.tested = Trial(self.queued, self.epoch + 1, self.attempts, step=int(not self.burnt))
+        self.tested = Trial(self.queued, self.epoch + 1, self.attempts, step=int(not self.losses))
         self.queued, self.stale = None, True
         rival = f"release {self.serving}" if self.served else "the baseline"
         self.events.append(

@@ -179,8 +179,10 @@ def selection_bias(outcomes: Contrast, rates: Contrast) -> float:
 
     The arm that is rated more often has a share q of raters that the other lacks.
     At worst they all gave the treated arm a 1, or all gave the control arm a 0.
+    The gap in rates is itself an estimate, so it is taken one standard error wider.
     """
-    extra = abs(rates.lift) / max(rates.treated.mean, rates.control.mean, 1e-9)
+    gap = abs(rates.lift) + rates.error
+    extra = min(1.0, gap / max(rates.treated.mean, rates.control.mean, 1e-9))
     kept = max(1 - extra, 1e-9)
     if rates.lift > 0:
         mean = outcomes.treated.mean

@@ -19,7 +19,7 @@ TOLERABLE = -0.05  # the ramp climbs as a loss this large is ruled out
 NEGLIGIBLE = 0.01
 HOPED_FOR = 0.04
 SUSPECT, CLEARED = 2.5, 1.5  # standard errors that widen the holdout, and narrow it again
-UNEQUAL_RATES = 1.5
+UNEQUAL_RATES = 1.0  # standard errors between the arms' feedback rates before they matter
 PATIENCE = 500  # scored in each arm, after which an objection is not expected to pass
 
 

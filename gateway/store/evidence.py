@@ -19,7 +19,9 @@ from policies.sequential import Moments
 # replica's, is found by the sweep: each recount also takes in the stalest epoch.
 SLACK = 15.0
 
-# `turns` names each request's conversation by its assignment, which later turns inherit.
+# Later turns inherit their conversation's assignment. `words` is people's word on each reply:
+# their score, else their reference's. `rated` prefers a score for the whole conversation to the
+# mean over its replies.
 _SUMS = f"""
     WITH turns AS (
         SELECT id, conversation, epoch, arm, coalesce(release, 0) AS release,
@@ -40,10 +42,12 @@ _SUMS = f"""
         WHERE route = ? AND outcome IS NOT NULL
     ), words AS (
         SELECT conversation, epoch, arm, release, whole, max(created_at) AS created_at,
-               coalesce(max(CASE WHEN scorer = 'feedback' THEN outcome END), max(outcome)) AS outcome
+               coalesce(max(CASE WHEN scorer = 'feedback' THEN outcome END), max(outcome))
+                   AS outcome
         FROM scores WHERE scorer = ANY(?) GROUP BY conversation, epoch, arm, release, id, whole
     ), named AS (
-        SELECT conversation, epoch, arm, release, whole, created_at, outcome, CAST(? AS TEXT) AS metric
+        SELECT conversation, epoch, arm, release, whole, created_at, outcome,
+               CAST(? AS TEXT) AS metric
         FROM words
         UNION ALL
         SELECT conversation, epoch, arm, release, whole, created_at, outcome,
@@ -121,7 +125,8 @@ def refresh(store: Store, source: Source, epochs: range, changed: set[int]) -> N
     sql = """
         INSERT INTO tallies (route, model, epoch, scorer, counted_at, document)
         VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (route, model, epoch) DO UPDATE
-        SET scorer = excluded.scorer, counted_at = excluded.counted_at, document = excluded.document"""
+        SET scorer = excluded.scorer, counted_at = excluded.counted_at,
+            document = excluded.document"""
     with store.transaction(f"route:{source.route}"):
         for epoch in due:
             document = msgspec.json.encode(sums[epoch]).decode()
