@@ -1,6 +1,6 @@
 """New variants: written by the writer, screened, and only then added to the tree."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 from gateway import publishing
@@ -30,8 +30,9 @@ def ensure_current(now: Experiment, then: Experiment) -> None:
 class Screen:
     """The checks that stand between the writer and the tree."""
 
-    def __init__(self, job: Job, experiment: Experiment) -> None:
-        self._job, self._experiment = job, experiment
+    def __init__(self, job: Job, experiment: Experiment, shown: Sequence[str] = ()) -> None:
+        """`shown` are the queries that the writer is given, however old they are."""
+        self._job, self._experiment, self._shown = job, experiment, shown
 
     def problems(self, text: str) -> list[str]:
         """Why `text` may not become a variant. The judge is asked last, since it costs a call."""
@@ -44,7 +45,7 @@ class Screen:
             template=template,
             protect=route.protect,
             max_chars=route.max_variant_chars,
-            queries=queries,
+            queries=[*self._shown, *queries],
             references=references,
         )
         if not found and job.config.judge.model and template.text:
@@ -78,7 +79,7 @@ class Grower:
         self._route = job.config.route(experiment.route)
         calls = Calls(job.store, job.config, job.run)
         self._writer = Writer(calls, self._route, experiment.template)
-        self._screen = Screen(job, experiment)
+        self._screen = Screen(job, experiment, queries)
 
     def vary(self, parent: Variant | None, n: int) -> Iterator[Variant]:
         return self._write(self._writer.vary, parent, n, "pool")
