@@ -11,12 +11,13 @@ from typing import Annotated
 
 import typer
 
-from gateway.cli import control
+from gateway.cli import control, files
 from gateway.cli.terminal import one_line
 from gateway.errors import CausewayError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown")
 app.add_typer(control.commands)
+app.add_typer(files.commands)
 
 
 @app.callback(invoke_without_command=True)

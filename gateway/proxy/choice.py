@@ -175,10 +175,13 @@ def _rewrite(
     variant: Variant | None,
     values: Mapping[str, str] | None,
 ) -> None:
-    """`protect` is checked again here: it may span a variable part, or be newer than a variant."""
+    """A whole prompt would drop the variable parts, so it is sent only where there are none.
+
+    `protect` is checked again here: it may span a variable part, or be newer than a variant.
+    """
     if variant is None:
         return
-    if values is not None:
+    if values is not None and not (values and variant.kind == "whole"):
         baseline, prompt = request.baseline, variant.render(request.baseline, values)
         protected = () if variant.kind == "append" else plan.settings.protect
         if all(text in prompt or text not in baseline for text in protected):

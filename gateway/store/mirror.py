@@ -42,7 +42,7 @@ class Mirror:
         self._cursor: splits.Cursor | None = None
         self._entries: dict[tuple[str, str], Entry] = {}
         self._templates: dict[tuple[str, str], Template] = {}
-        self._sketches: dict[str, Sketch] = {}
+        self._sketches: dict[str, Sketch | None] = {}
         self._catalog: str | None = None
         self._catalog_of: object = None
         self._published: Index | None = None
@@ -76,8 +76,8 @@ class Mirror:
     def _write_catalog(self) -> None:
         names = routes.discovered(self._store)
         if new := [name for name in names if name not in self._sketches]:
-            self._sketches |= routes.sketches(self._store, new)
-        self._sketches = {name: self._sketches[name] for name in names if name in self._sketches}
+            self._sketches |= dict.fromkeys(new) | routes.sketches(self._store, new)
+        self._sketches = {name: self._sketches[name] for name in names}
         sources = (list(self._sketches), dict(self._templates))
         if sources != self._catalog_of:
             self._catalog = self._write("catalog", msgspec.json.encode(self._known_routes()))
@@ -87,7 +87,7 @@ class Mirror:
         """Founding prompts, less those of later duplicates; then the prompts as they are today."""
         catalog = Catalog()
         for route, founding in self._sketches.items():
-            if catalog.find(founding) is None:
+            if founding and catalog.find(founding) is None:
                 catalog.add(route, founding)
         distinct = {route for route, _ in catalog.entries}
         for (route, _), template in self._templates.items():

@@ -35,7 +35,8 @@ def discovered(store: Store) -> list[str]:
     sql = """
         SELECT name FROM (
             SELECT name, created_at FROM routes
-            WHERE name SIMILAR TO ? AND last_seen > ? ORDER BY last_seen DESC LIMIT ?
+            WHERE name SIMILAR TO ? AND requests > 0 AND last_seen > ?
+            ORDER BY last_seen DESC LIMIT ?
         ) AS recent ORDER BY created_at, name"""
     params = [discovery.FOUNDED_NAME, time.time() - DORMANT_AFTER, discovery.MAX_ROUTES // 2]
     return [row["name"] for row in store.query(sql, params)]

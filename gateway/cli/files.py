@@ -1,0 +1,158 @@
+"""Commands that read and write files: import, suggest and export."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+
+from gateway.cli.options import Json, Route, configured, emit_json
+from gateway.cli.terminal import show, table
+from gateway.config import Config
+from gateway.errors import CausewayError
+
+commands = typer.Typer()
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help="CSV, JSONL or Parquet.")]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option("--column", metavar="FIELD=NAME", help="Where a field is, as in query=question."),
+]
+Encoding = Annotated[str, typer.Option(metavar="NAME", help="Such as utf-16 or cp1252.")]
+Model = Annotated[
+    str | None, typer.Option("--model", metavar="NAME", help="Where the route has several.")
+]
+
+
+@commands.command("import", rich_help_panel="Files")
+@configured
+def import_(
+    config: Config,
+    file: File,
+    route: Route,
+    *,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The prompt that is in use today.")
+    ] = None,
+    columns: Columns = None,
+    scale: Annotated[
+        str, typer.Option(metavar="LOW..HIGH", help="The range of numeric outcomes.")
+    ] = "0..1",
+    encoding: Encoding = "utf-8",
+    skip_bad: Annotated[
+        bool, typer.Option("--skip-bad", help="Import the good rows and list the rest.")
+    ] = False,
+    json: Json = False,
+) -> None:
+    """Add existing triplets to a route. Their prompts become its variants.
+
+    The columns are `query`, `prompt` and `outcome`, and optionally `model` and `reference`.
+    OpenAI-style `messages` can stand for the first two.
+    """
+    from gateway import offline
+    from gateway.files import reading, values
+    from gateway.proxy.routes import MAX_NAME_CHARS, printable
+    from gateway.store.connect import open_store
+
+    if not route.strip() or printable(route.strip()) != route:
+        raise CausewayError(f"a route's name is 1 to {MAX_NAME_CHARS} printable ASCII characters")
+    if baseline is not None and baseline != baseline.encode(errors="replace").decode():
+        raise CausewayError("--baseline is not UTF-8 text")
+    source = reading.Source(file, columns or (), encoding)
+    found = reading.read_triplets(source, values.Scale.parse(scale))
+    if not (skip_bad and found.rows):
+        found.complete("Nothing was imported; --skip-bad imports the rest." if found.rows else "")
+    with open_store(config) as store:
+        summary = offline.import_triplets(store, route, found.rows, baseline)
+    skipped = [f"{place}: {reason}" for place, reason in found.faults]
+    if json:
+        emit_json(msgspec.structs.asdict(summary) | {"skipped": skipped})
+        return
+    show(*(f"Skipped {fault}" for fault in skipped), stderr=True)
+    show(
+        f"Added {summary.added:,} of {summary.rows:,} triplets to {route}, "
+        f"under {summary.prompts:,} prompts.",
+        f"Baseline: {_short(summary.baseline)}",
+        *(f"Note: {warning}." for warning in summary.warnings),
+        f"Next: causeway learn --route {route}",
+    )
+
+
+@commands.command(rich_help_panel="Files")
+@configured
+def suggest(
+    config: Config,
+    file: File,
+    route: Route,
+    *,
+    model: Model = None,
+    columns: Columns = None,
+    encoding: Encoding = "utf-8",
+    json: Json = False,
+) -> None:
+    """Show the system prompt that the latest fit picks for each `query` in a file.
+
+    The table shortens long text; `--json` has it whole.
+    """
+    from gateway import offline
+    from gateway.files import reading
+    from gateway.store.connect import open_store
+
+    queries = reading.read_queries(reading.Source(file, columns or (), encoding))
+    with open_store(config) as store:
+        suggestions = offline.suggest(store, route, queries, model)
+    if json:
+        emit_json(suggestions)
+    else:
+        rows = ((_short(s.query), _short(s.prompt), f"{s.effect:+.3f}") for s in suggestions)
+        show(table(["query", "prompt", "effect"], rows))
+
+
+@commands.command(rich_help_panel="Files")
+@configured
+def export(
+    config: Config,
+    route: Route,
+    file: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="Ends in .csv, .jsonl or .parquet.")
+    ] = None,
+    *,
+    best_prompt: Annotated[
+        bool, typer.Option("--best-prompt", help="The best single prompt, as text, instead.")
+    ] = False,
+    model: Model = None,
+    json: Json = False,
+) -> None:
+    """Write a route's triplets to a file, or its best single prompt to a file or stdout."""
+    from gateway import offline
+    from gateway.files import writing
+    from gateway.store import imports
+    from gateway.store.connect import open_store
+
+    if not best_prompt:
+        if file is None:
+            raise CausewayError("name a file for the triplets, or ask for --best-prompt")
+        with open_store(config) as store:
+            rows = writing.write_triplets(file, imports.triplet_pages(store, route))
+        if json:
+            emit_json({"file": str(file), "rows": rows})
+        else:
+            show(f"Wrote {rows:,} triplets to {file}.")
+        return
+    with open_store(config) as store:
+        prompt = offline.best_prompt(store, route, model)
+    if file:
+        writing.write_text(file, prompt)
+    if json:
+        emit_json({"prompt": prompt})
+    elif file is None and sys.stdout.isatty():
+        show(prompt)
+    elif file is None:
+        sys.stdout.write(prompt)
+
+
+def _short(text: str, width: int = 120) -> str:
+    """Both ends, since the variants of one prompt differ at the end."""
+    line = " ".join(text.split()) or "(empty)"
+    return line if len(line) <= width else f"{line[: width // 2]} … {line[-width // 2 :]}"

@@ -1,0 +1,146 @@
+"""Read the rows of a CSV, JSON Lines or Parquet file, whatever they mean."""
+
+import csv
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+from gateway.errors import CausewayError
+from gateway.files import spreadsheets
+
+MAX_LINE_CHARS = 64_000_000
+JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+PARQUET_SUFFIXES = (".parquet", ".pq")
+
+_PACKED_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers", ".zip", ".gz", ".zst")
+_DELIMITERS = ",;\t|"
+_NO_DELIMITER = "\x1f"
+_TITLE_LINES = 20
+
+IsHeader = Callable[[Sequence[str]], bool]
+
+
+class Row(NamedTuple):
+    """`place` is where a person would look for it. A row with a `fault` has no values."""
+
+    place: str
+    names: tuple[str, ...] = ()
+    values: Sequence[object] = ()
+    fault: str = ""
+
+
+def read(path: Path, is_header: IsHeader, encoding: str = "utf-8") -> Iterator[Row]:
+    """The rows that aren't blank. `is_header` picks a CSV file's header from its first lines."""
+    suffix = path.suffix.lower()
+    if suffix in _PACKED_SUFFIXES:
+        raise CausewayError(f"can't read a {suffix} file: save {path} as CSV, JSONL or Parquet")
+    try:
+        if suffix in PARQUET_SUFFIXES:
+            yield from _parquet(path)
+            return
+        with path.open(encoding=encoding, newline="") as file:
+            lines = _lines(file)
+            yield from _json(lines) if suffix in JSON_SUFFIXES else _csv(lines, is_header)
+    except UnicodeError:
+        advice = "save it as UTF-8, or name its encoding with --encoding"
+        raise CausewayError(f"{path} is not {encoding} text: {advice}") from None
+    except OSError as error:
+        raise CausewayError(f"can't read {path}: {error.strerror or error}") from None
+    except (LookupError, ValueError, RecursionError) as error:
+        raise CausewayError(f"can't read {path}: {error}") from None
+
+
+def _lines(file: TextIO) -> Iterator[str]:
+    """A byte-order mark is dropped from each line, since files get concatenated."""
+    while line := file.readline(MAX_LINE_CHARS):
+        if len(line) == MAX_LINE_CHARS:
+            raise ValueError(f"a line is longer than {MAX_LINE_CHARS:,} characters")
+        yield line.removeprefix("\ufeff")
+
+
+def _csv(lines: Iterator[str], is_header: IsHeader) -> Iterator[Row]:
+    top = list(islice(lines, _TITLE_LINES))
+    csv.field_size_limit(MAX_LINE_CHARS)
+    skipped, delimiter, header = _find_header(top, is_header)
+    padded = len(header) > 1 and all(name.startswith(" ") for name in header[1:])
+    names = tuple(name.strip().strip('"') for name in header)
+    ours = set(spreadsheets.COLUMNS) <= set(names)
+    reader = csv.reader(
+        chain(top[skipped + 1 :], lines), delimiter=delimiter, skipinitialspace=padded, strict=True
+    )
+    start = skipped + 2
+    try:
+        for cells in reader:
+            place, start = f"line {start}", skipped + 2 + reader.line_num
+            if not "".join(cells).strip() or tuple(map(str.strip, cells)) == names:
+                continue
+            if "".join(cells[len(names) :]).strip():
+                fault = f"it has {len(cells)} cells and the header {len(names)}"
+                yield Row(place, fault=f"{fault}; put quotes round text that holds {delimiter!r}")
+            else:
+                yield Row(place, names, [*map(spreadsheets.unescape, cells)] if ours else cells)
+    except csv.Error as error:
+        raise ValueError(f"line {start} has a quote that doesn't close a cell ({error})") from None
+
+
+def _find_header(top: list[str], is_header: IsHeader) -> tuple[int, str, list[str]]:
+    """The header's index, its delimiter and its cells. A title may stand above it."""
+    splits = [
+        (index, *max(((d, _cells(line, d)) for d in _DELIMITERS), key=lambda s: len(s[1])))
+        for index, line in enumerate(top)
+        if line.strip()
+    ]
+    if not splits:
+        raise ValueError("it is empty")
+    index, delimiter, header = next((s for s in splits if is_header(s[2])), splits[0])
+    return index, delimiter if len(header) > 1 else _NO_DELIMITER, header
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line], delimiter=delimiter))
+
+
+def _json(lines: Iterator[str]) -> Iterator[Row]:
+    """One object a line, or one array of objects."""
+    numbered = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
+    for number, line in numbered:
+        if re.match(r"\s*\[\s*(\{|\]|$)", line) and number <= _TITLE_LINES:
+            items = json.loads("\n" * (number - 1) + line + "".join(lines))
+            yield from (_object(f"item {n}", item) for n, item in enumerate(items, 1))
+            return
+        try:
+            yield _object(f"line {number}", json.loads(line))
+        except (ValueError, RecursionError) as error:
+            reason = getattr(error, "msg", error)
+            yield Row(f"line {number}", fault=f"it is not one whole JSON object ({reason})")
+
+
+def _parquet(path: Path) -> Iterator[Row]:
+    import pyarrow
+    from pyarrow import parquet
+
+    try:
+        with parquet.ParquetFile(path) as file:
+            items = chain.from_iterable(batch.to_pylist() for batch in file.iter_batches(1024))
+            yield from (_object(f"row {number}", item) for number, item in enumerate(items, 1))
+    except pyarrow.ArrowException as error:
+        raise ValueError(str(error)) from None
+
+
+def _object(place: str, item: object) -> Row:
+    if not isinstance(item, dict):
+        return Row(place, fault="it is not a JSON object")
+    fields = dict(_flatten(item))
+    return Row(place, tuple(fields), list(fields.values()))
+
+
+def _flatten(item: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
+    """A nested field is a column with a dotted name, such as `metadata.score`."""
+    for key, value in item.items():
+        if isinstance(value, dict) and value:
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
