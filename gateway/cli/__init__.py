@@ -11,11 +11,15 @@ from typing import Annotated
 
 import typer
 
-from gateway.cli import control, files
+from gateway.cli import control, files, requests, serve, setup, status
 from gateway.cli.terminal import one_line
 from gateway.errors import CausewayError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown")
+app.add_typer(setup.commands)
+app.add_typer(serve.commands)
+app.add_typer(status.commands)
+app.add_typer(requests.commands)
 app.add_typer(control.commands)
 app.add_typer(files.commands)
 

@@ -12,18 +12,12 @@ import typer
 
 from gateway.config import Config, load
 
-Json = Annotated[
-    bool, typer.Option("--json", help="Print one JSON value and nothing else.")
-]
-Route = Annotated[
-    str, typer.Option("--route", metavar="NAME", help="The route's name.")
-]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
+Route = Annotated[str, typer.Option("--route", metavar="NAME", help="The route's name.")]
 Loader = Callable[..., Config]
 
 
-def _shared(
-    name: str, kind: Any, flag: str, metavar: str, text: str
-) -> inspect.Parameter:
+def _shared(name: str, kind: Any, flag: str, metavar: str, text: str) -> inspect.Parameter:
     option = typer.Option(flag, metavar=metavar, help=text, rich_help_panel="Where")
     annotation = Annotated[kind | None, option]
     return inspect.Parameter(
@@ -32,9 +26,7 @@ def _shared(
 
 
 _SHARED = (
-    _shared(
-        "_data", Path, "--data", "DIR", "The data folder. Default: ./causeway-data"
-    ),
+    _shared("_data", Path, "--data", "DIR", "The data folder. Default: ./causeway-data"),
     _shared("_file", Path, "--config", "FILE", "Default: ./causeway.toml, if present."),
     _shared(
         "_store",
@@ -55,13 +47,9 @@ def configured(command: Callable[..., None]) -> Callable[..., None]:
     signature = inspect.signature(command, eval_str=True)
 
     @functools.wraps(command)
-    def wrapper(
-        *, _data: Path | None, _file: Path | None, _store: str | None, **own: Any
-    ) -> None:
+    def wrapper(*, _data: Path | None, _file: Path | None, _store: str | None, **own: Any) -> None:
         flags = {"data": _data, "store": _store}
-        given: dict[str, Any] = {
-            name: value for name, value in flags.items() if value is not None
-        }
+        given: dict[str, Any] = {name: value for name, value in flags.items() if value is not None}
         loader = functools.partial(load, _file, **given)
         if "load" in signature.parameters:
             command(load=loader, **own)

@@ -16,17 +16,15 @@ from rich.progress import (
 from rich.table import Table
 from rich.text import Text
 
+PIPE_WIDTH = 200
+
 # C0 and C1 controls but for tab and newline, the bidirectional overrides, and lone surrogates.
-_UNPRINTABLE = re.compile(
-    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
-)
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
     """The text, with each character that a terminal would obey spelled out as an escape."""
-    return _UNPRINTABLE.sub(
-        lambda match: match[0].encode("unicode_escape").decode(), text
-    )
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def one_line(text: str) -> str:
@@ -43,6 +41,8 @@ def plain(value: object, style: str = "") -> Text:
 def show(*parts: RenderableType, stderr: bool = False) -> None:
     """Print each part on its own line. Strings are literal, and are never wrapped."""
     console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = PIPE_WIDTH
     for part in parts:
         if isinstance(part, str | Text):
             console.print(plain(part), soft_wrap=True)
@@ -50,10 +50,17 @@ def show(*parts: RenderableType, stderr: bool = False) -> None:
             console.print(part)
 
 
-def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
+def heading(title: str) -> Text:
+    return plain(f"\n{title}", "bold")
+
+
+def table(
+    columns: Sequence[str], rows: Iterable[Sequence[object]], whole: Sequence[str] = ()
+) -> Table:
+    """The `whole` columns are never folded, so that an id in one can be copied."""
     result = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for column in columns:
-        result.add_column(plain(column), overflow="fold")
+        result.add_column(plain(column), overflow="fold", no_wrap=column in whole)
     for row in rows:
         result.add_row(*map(plain, row))
     return result

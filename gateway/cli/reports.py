@@ -1,0 +1,277 @@
+"""The console's pages, laid out for a terminal."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.text import Text
+
+from gateway.cli.terminal import facts, heading, one_line, plain, table
+from gateway.config import Config
+from gateway.llm.ledger import Spend
+from gateway.standing import Standing
+from gateway.status import RouteStatus
+from gateway.store.journal import Gap
+from gateway.store.pages import Listed
+from gateway.views import diffs
+from gateway.views.figures import (
+    UNKNOWN,
+    ago,
+    count,
+    counted,
+    dollars,
+    excerpt,
+    gist,
+    moment,
+    percent,
+    points,
+    score,
+    signed,
+)
+from gateway.views.request import RequestView
+from gateway.views.route import RouteView
+from gateway.views.timeline import Average
+from gateway.views.upgrades import UpgradeView
+from gateway.views.variants import Node
+from policies.outlook import Lift
+from policies.split import Share
+from reward.report import Interval
+
+Lines = Iterator[RenderableType]
+
+
+def status(
+    routes: Sequence[RouteStatus], spend: Spend, gaps: Sequence[Gap], config: Config
+) -> Lines:
+    if not routes:
+        yield "No request has come through yet. Start `causeway serve --upstream URL`, and set"
+        yield f"your application's base_url to http://127.0.0.1:{config.server.port}/v1"
+        return
+    yield table(
+        ("Route", "State", "Lift, in points", "Requests", "Outcomes", "Calls today"),
+        [
+            (
+                r.name,
+                _state(r),
+                _lift(r.rollout),
+                *map(count, (r.requests, r.outcomes, r.spend.calls)),
+            )
+            for r in routes
+        ],
+    )
+    yield ""
+    for each in routes:
+        yield from (f"{one_line(each.name)}: {note}" for note in _notes(each))
+    for gap in gaps:
+        lost = counted(gap.records, "record")
+        yield plain(f"The log lacks {lost} from {moment(gap.started_at)}: {gap.cause}", "yellow")
+    yield (
+        f"Today: {spend.calls:,} of {spend.daily_calls:,} background calls, and "
+        f"{dollars(spend.usd)} of {dollars(spend.daily_usd)}"
+        + (f" ({spend.unpriced_calls:,} with no known price)." if spend.unpriced_calls else ".")
+    )
+
+
+def _state(route: RouteStatus) -> Text:
+    if route.rollout and route.rollout.paused:
+        return plain(f"{route.state}, paused", "yellow")
+    colours = {"serving": "green", "testing": "blue", "learning": "yellow", "observing": ""}
+    return plain(route.state, colours[route.state])
+
+
+def _lift(rollout: Standing | None) -> str:
+    if rollout and rollout.lift:
+        return _estimate(rollout.lift)
+    return f"{_estimate(rollout.test)} so far" if rollout and rollout.test else UNKNOWN
+
+
+def _estimate(value: Lift | Interval | None) -> str:
+    if value is None:
+        return UNKNOWN
+    return f"{points(value.estimate)} ({points(value.low)} to {points(value.high)})"
+
+
+def _notes(route: RouteStatus) -> Iterator[str]:
+    yield from route.rollout.warnings if route.rollout else ()
+    if route.doing:
+        yield f"now {route.doing}"
+    if route.waiting_for:
+        yield f"waiting for {route.waiting_for}"
+
+
+def route(view: RouteView) -> Lines:
+    rollout, status = view.rollout, view.status
+    busiest = view.model == status.model
+    yield plain(status.name, "bold")
+    yield facts(
+        [
+            ("State", _state(status) if busiest else None),
+            ("Mode", view.mode),
+            ("Model", status.model_version or view.model if busiest else view.model),
+            ("Other models", ", ".join(model for model in view.models if model != view.model)),
+            ("Lift", _estimate(rollout.lift) if rollout and rollout.lift else None),
+            ("Test so far", _estimate(rollout.test) if rollout and rollout.test else None),
+            (
+                "Traffic",
+                (rollout and not rollout.expired and ", ".join(map(_share, rollout.shares)))
+                or None,
+            ),
+            ("Judge", view.agreement),
+            *(("Note", note) for note in _notes(status) if busiest),
+        ]
+    )
+    if view.timeline.groups:
+        yield heading(f"Outcomes by {view.timeline.scorer}, since {moment(view.timeline.start)}")
+        rows = [(name, *_trend(averages)) for name, averages in view.timeline.groups.items()]
+        yield table(("Traffic", "Outcomes", "Mean", "Over time"), rows)
+    yield heading("Baseline")
+    yield view.baseline or "(none)"
+    if view.variants:
+        yield heading("Variants")
+    for node in view.variants:
+        yield from _variant(node, view)
+    yield from _fit(view)
+    yield from _history(view)
+
+
+def _share(share: Share) -> str:
+    who = f"release {share.release}" if share.release else share.variant or "the baseline"
+    return f"{percent(share.fraction)} {who} ({share.arm})"
+
+
+def _trend(averages: Sequence[Average]) -> tuple[str, str, str]:
+    size = sum(average.outcomes for average in averages)
+    mean = sum(average.mean * average.outcomes for average in averages) / size
+    return count(size), score(mean), "".join("▁▂▃▄▅▆▇█"[round(7 * a.mean)] for a in averages)
+
+
+def _variant(node: Node, view: RouteView) -> Lines:
+    variant, indent = node.variant, 2 * min(node.depth, 8)
+    effect = "untried" if node.effect is None else f"effect {points(node.effect)}"
+    tokens = f"{'' if node.tokens_measured else 'about '}{signed(node.extra_tokens)} tokens"
+    status = "pinned" if view.rollout and view.rollout.pinned == variant.id else variant.status
+    about = f"  {status}, {effect}, share {percent(node.share or 0)}, {tokens}"
+    yield Text.assemble(" " * indent, plain(variant.id, "bold"), plain(about, "dim"))
+    change = plain(variant.text, "green") if variant.kind == "append" else None
+    yield Padding.indent(change or _diff(view.baseline, node.prompt), indent + 2)
+
+
+def _diff(before: str, after: str) -> Text:
+    """Marked as `git diff --word-diff` does it, so that it reads without colour."""
+    looks = {
+        "same": ("{}", ""),
+        "added": ("{{+{}+}}", "green"),
+        "removed": ("[-{}-]", "red"),
+        "skipped": (" ({}) ", "dim"),
+    }
+    spans = diffs.changes(before, after)
+    return Text.assemble(*(plain(looks[k][0].format(text), looks[k][1]) for k, text in spans))
+
+
+def _fit(view: RouteView) -> Lines:
+    if view.choosing and view.choosing.report.segments:
+        ids = view.variant_ids()
+        yield heading(f"Which queries get which variant, in release {view.choosing.release}")
+        yield table(
+            ("Variant", "Queries", "Effect", "Telling words"),
+            [
+                (
+                    ids.get(s.prompt, "removed"),
+                    percent(s.share),
+                    points(s.effect),
+                    ", ".join(s.words),
+                )
+                for s in view.choosing.report.segments
+            ],
+        )
+    if view.latest_fit:
+        report = view.latest_fit.report
+        yield heading(f"The latest fit, release {view.latest_fit.release}")
+        yield facts(
+            [
+                ("Estimator", f"{report.estimator}, on {counted(report.rows, 'triplet')}"),
+                ("Over the baseline", _estimate(report.lift)),
+                ("Over the best prompt", _estimate(report.lift_over_best)),
+                (
+                    "Kendall's tau-b",
+                    f"{score(report.tau)}; non-causal {score(report.tau_non_causal)}",
+                ),
+                *(("Warning", warning) for warning in report.warnings),
+            ]
+        )
+
+
+def _history(view: RouteView) -> Lines:
+    if view.events:
+        yield heading("Decisions")
+        yield facts((ago(event.created_at), event.reason) for event in view.events)
+    if view.runs:
+        yield heading("Runs")
+        yield facts((ago(r.created_at), f"{r.kind}, {r.status}. {gist(r)}") for r in view.runs)
+
+
+def requests(found: Sequence[Listed]) -> RenderableType:
+    return table(
+        ("Id", "Route", "Variant", "Outcome", "Query"),
+        [(r.id, r.route, r.variant, score(r.outcome), excerpt(r.query, 60)) for r in found],
+        whole=("Id", "Variant"),
+    )
+
+
+def request(view: RequestView) -> Lines:
+    sent = view.request
+    yield facts(
+        [
+            ("Id", sent.id),
+            ("Time", moment(sent.created_at)),
+            ("Route", sent.route),
+            ("Model", sent.model_version or sent.model),
+            ("Ended", f"{sent.ended}, status {sent.status}"),
+            ("Tokens", f"{count(sent.input_tokens)} in, {count(sent.output_tokens)} out"),
+            ("Conversation", sent.conversation),
+            ("Variant", sent.variant),
+            ("Why", view.why),
+            *(("Outcome", f"{score(each.outcome)} by {each.scorer}") for each in view.outcomes),
+            *(("Correct answer", each.reference) for each in view.feedback),
+            *(("Comment", each.comment) for each in view.feedback),
+        ]
+    )
+    prompt = sent.baseline if sent.prompt is None else _diff(sent.baseline, sent.prompt)
+    texts = {"System prompt": prompt, "Query": sent.query, "Reply": sent.reply}
+    for title, text in (texts | {"Tool calls": sent.tool_calls}).items():
+        if text:
+            yield from (heading(title), text)
+
+
+def upgrades(views: Sequence[UpgradeView]) -> RenderableType:
+    rows = [
+        (
+            v.run.id,
+            ago(v.run.created_at),
+            v.run.route,
+            v.run.model_version or v.run.model,
+            _verdict(v),
+        )
+        for v in views
+    ]
+    return table(("Run", "When", "Route", "Model", "Result"), rows, whole=("Run",))
+
+
+def _verdict(view: UpgradeView) -> str:
+    return view.report.conclusion if view.report else gist(view.run) or view.run.status
+
+
+def upgrade(view: UpgradeView) -> Lines:
+    calls = ", ".join(f"{view.calls(role):,} {role}" for role in ("subject", "writer", "judge"))
+    yield facts([("Route", view.run.route), ("Result", _verdict(view)), ("Calls", calls)])
+    if (report := view.report) is None:
+        return
+    if report.after is not None:
+        fresh = f"{report.test_queries:,} unseen queries"
+        yield f"From {score(report.before)} to {score(report.after)} on {fresh}."
+    rows = [
+        (c.variant, score(c.score), c.rows, c.spent, "kept" if c.kept else "", c.text)
+        for c in report.candidates
+    ]
+    yield from ("", table(("Variant", "Score", "Rows", "Calls spent", "", "Text"), rows))
+    yield from (f"Stopped by the checks: {reason}" for reason in report.refused)

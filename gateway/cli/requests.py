@@ -1,0 +1,86 @@
+"""Commands about logged requests: finding them, reading one, and rating it."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from gateway.cli.options import Json, configured, emit_json
+from gateway.cli.terminal import show
+from gateway.config import Config
+from gateway.store.records import Ended
+
+commands = typer.Typer()
+command = commands.command(rich_help_panel="Look")
+
+Id = Annotated[
+    str, typer.Argument(metavar="ID", help="`x-causeway-request-id`, or the reply's id.")
+]
+
+
+@command
+@configured
+def requests(
+    config: Config,
+    text: Annotated[str, typer.Argument(help="Text in the query or the reply, in any case.")] = "",
+    route: Annotated[str, typer.Option(metavar="NAME", help="Only this route's.")] = "",
+    variant: Annotated[str, typer.Option(metavar="ID", help="Only those sent with it.")] = "",
+    conversation: Annotated[str, typer.Option(metavar="ID", help="Only its turns.")] = "",
+    outcome: Annotated[
+        Literal["good", "bad", "none"] | None, typer.Option(help="Good is 0.5 or more.")
+    ] = None,
+    ended: Annotated[
+        Ended | None, typer.Option(metavar="HOW", help="Such as upstream_error.")
+    ] = None,
+    limit: Annotated[int, typer.Option(min=1, max=10_000, help="How many to list.")] = 20,
+    json: Json = False,
+) -> None:
+    """Search the log, newest first."""
+    from gateway.cli import reports
+    from gateway.store import pages
+    from gateway.store.connect import open_store
+
+    wanted = pages.Search(text, route, variant, conversation, ended, outcome)
+    with open_store(config) as store:
+        found = pages.search(store, wanted, limit).requests
+    if json:
+        emit_json(found)
+    else:
+        show(reports.requests(found) if found else "No request matches.")
+
+
+@command
+@configured
+def request(config: Config, id: Id, json: Json = False) -> None:
+    """One request: what was sent, what was changed and why, and its outcomes."""
+    from gateway.cli import reports
+    from gateway.store.connect import open_store
+    from gateway.views.request import request_view
+
+    with open_store(config) as store:
+        view = request_view(store, id)
+    if json:
+        emit_json(view)
+    else:
+        show(*reports.request(view))
+
+
+@commands.command(rich_help_panel="Learn")
+@configured
+def rate(
+    config: Config,
+    id: Id,
+    score: Annotated[float | None, typer.Option(help="From 0 to 1.")] = None,
+    reference: Annotated[str, typer.Option(metavar="TEXT", help="The correct answer.")] = "",
+    comment: Annotated[str, typer.Option(metavar="TEXT", help="Kept beside the reply.")] = "",
+    json: Json = False,
+) -> None:
+    """Score a reply, or give its correct answer."""
+    from gateway import ratings
+    from gateway.store.connect import open_store
+
+    with open_store(config) as store:
+        given = ratings.rate(store, config, id, score=score, reference=reference, comment=comment)
+    if json:
+        emit_json(given)
+    else:
+        show(f"Recorded feedback on {given.request_id}.")

@@ -1,0 +1,57 @@
+"""The console's addresses, and the page that a failure gets."""
+
+from http import HTTPStatus
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp
+
+from gateway.config import Config
+from gateway.console.actions import Actions
+from gateway.console.guard import BrowserGuard
+from gateway.console.pages import Pages
+from gateway.console.rendering import Renderer
+from gateway.errors import CausewayError, NotFound, StoreError
+from gateway.store.journal import Journal
+from gateway.store.protocol import Store
+
+
+def create_console(store: Store, config: Config, journal: Journal) -> ASGIApp:
+    """Whoever mounts this checks the admin token and the `Host` header first."""
+    render = Renderer()
+    pages, actions = Pages(store, config, journal, render), Actions(store, config, render)
+
+    def explain(request: Request, error: Exception) -> Response:
+        status = _status(error)
+        message = error.detail if isinstance(error, HTTPException) else str(error)
+        return render("error.html", status, status=status, message=message)
+
+    routes = [
+        Route("/", pages.overview),
+        Route("/route", pages.route),
+        Route("/requests", pages.requests),
+        Route("/request", pages.request),
+        Route("/upgrades", pages.upgrades),
+        Route("/upgrade", pages.upgrade),
+        Route("/confirm", actions.confirm),
+        Route("/control", actions.control, methods=["POST"]),
+        Route("/rate", actions.rate, methods=["POST"]),
+        Mount("/static", StaticFiles(packages=[("gateway.console", "static")])),
+    ]
+    handlers = {CausewayError: explain, HTTPException: explain}
+    return BrowserGuard(Starlette(routes=routes, exception_handlers=handlers))
+
+
+def _status(error: Exception) -> HTTPStatus:
+    match error:
+        case HTTPException():
+            return HTTPStatus(error.status_code)
+        case NotFound():
+            return HTTPStatus.NOT_FOUND
+        case StoreError():
+            return HTTPStatus.SERVICE_UNAVAILABLE
+    return HTTPStatus.BAD_REQUEST

@@ -1,0 +1,105 @@
+"""The pages. Each is a plain function, which Starlette runs in a thread, off the proxy's loop."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+
+from gateway.config import Config
+from gateway.console import plots
+from gateway.console.rendering import Renderer, link, read
+from gateway.store import pages, requests, traffic
+from gateway.store.journal import Journal
+from gateway.store.pages import Search
+from gateway.store.protocol import Store
+from gateway.views.overview import overview
+from gateway.views.request import request_view
+from gateway.views.route import SPANS, Span, route_view
+from gateway.views.upgrades import recent_upgrades, upgrade_view
+
+REQUESTS_A_PAGE = 50
+SEARCH_SECONDS = 0.5
+ROUTES_OFFERED = 200
+
+
+class _OverviewQuery(Struct):
+    page: Annotated[int, Meta(ge=1, le=1_000_000)] = 1
+
+
+class _RouteQuery(Struct):
+    name: str
+    model: str | None = None
+    span: Span = "7d"
+    scorer: str | None = None
+    done: str = ""
+    """The kind of event that the operator just caused. The page shows that event's own words."""
+
+
+class _ById(Struct):
+    id: str
+    done: bool = False
+
+
+@dataclass(frozen=True)
+class Pages:
+    store: Store
+    config: Config
+    journal: Journal
+    render: Renderer
+
+    def overview(self, request: Request) -> Response:
+        page = read(request.query_params, _OverviewQuery).page
+        view = overview(self.store, self.config, page)
+        if not view.route_count:
+            return self.render("welcome.html", url=f"{request.base_url}v1", config=self.config)
+        return self.render("overview.html", view=view, page=page, dropped=self.journal.dropped)
+
+    def route(self, request: Request) -> Response:
+        query = read(request.query_params, _RouteQuery)
+        model = request.query_params.get("model")  # blank is the model of an import
+        view = route_view(
+            self.store, self.config, query.name, model=model, span=query.span, scorer=query.scorer
+        )
+        return self.render(
+            "route.html",
+            view=view,
+            name=query.name,
+            here={"name": query.name, "model": model, "span": query.span, "scorer": query.scorer},
+            spans=SPANS,
+            chart=plots.outcomes(view.timeline),
+            rewrite=self.config.route(query.name).rewrite,
+            done=next((event for event in view.events if event.kind == query.done), None),
+        )
+
+    def requests(self, request: Request) -> Response:
+        search = read(request.query_params, Search)
+        if _may_be_an_id(search) and len(found := requests.find(self.store, search.text)) == 1:
+            return RedirectResponse(link("/request", id=found[0].id), 303)
+        page = pages.search(self.store, search, REQUESTS_A_PAGE, SEARCH_SECONDS)
+        busiest = [route.name for route in traffic.routes(self.store)[:ROUTES_OFFERED]]
+        return self.render(
+            "requests.html",
+            search=search,
+            filtered=search != Search(),
+            page=page,
+            older=page.older and link("/requests", **msgspec.to_builtins(page.older)),
+            routes={name: name for name in sorted({*busiest, search.route} - {""})},
+        )
+
+    def request(self, request: Request) -> Response:
+        query = read(request.query_params, _ById)
+        return self.render("request.html", view=request_view(self.store, query.id), done=query.done)
+
+    def upgrades(self, request: Request) -> Response:
+        return self.render("upgrades.html", upgrades=recent_upgrades(self.store))
+
+    def upgrade(self, request: Request) -> Response:
+        view = upgrade_view(self.store, read(request.query_params, _ById).id)
+        return self.render("upgrade.html", view=view, chart=plots.search(view.report))
+
+
+def _may_be_an_id(search: Search) -> bool:
+    return search.before is None and len(search.text) >= 12 and " " not in search.text

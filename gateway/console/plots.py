@@ -1,0 +1,79 @@
+"""The console's two charts: a route's outcomes, and an upgrade's search."""
+
+from types import MappingProxyType
+
+from gateway.console.charts import (
+    Chart,
+    Mark,
+    MarkKind,
+    Point,
+    Series,
+    Tone,
+    number_axis,
+    outcome_axis,
+    time_axis,
+)
+from gateway.upgrade_report import UpgradeReport
+from gateway.views import figures
+from gateway.views.timeline import Average, Timeline
+
+_GROUPS: MappingProxyType[str, tuple[str, Tone]] = MappingProxyType(
+    {
+        "served": ("Served", "accent"),
+        "tested": ("Under test", "trial"),
+        "holdout": ("Holdout", "neutral"),
+        "unassigned": ("Baseline, in no test", "faint"),
+    }
+)
+_MARKS: MappingProxyType[str, MarkKind] = MappingProxyType(
+    {"promoted": "release", "pin": "release", "upgrade": "model"}
+)
+
+
+def outcomes(timeline: Timeline) -> Chart | None:
+    series = [
+        Series(name, tone, "line", [_point(name, average) for average in timeline.groups[group]])
+        for group, (name, tone) in _GROUPS.items()
+        if group in timeline.groups
+    ]
+    if not series:
+        return None
+    latest = "; ".join(f"{each.name}, lately {figures.score(each.points[-1].y)}" for each in series)
+    return Chart(
+        f"Mean outcome over time. {latest}.",
+        time_axis(timeline.start, timeline.end),
+        outcome_axis([point.y for each in series for point in each.points]),
+        series,
+        [
+            Mark(event.created_at, event.reason, _MARKS.get(event.kind, "withdrawal"))
+            for event in timeline.milestones
+        ],
+    )
+
+
+def _point(name: str, average: Average) -> Point:
+    over = figures.counted(average.outcomes, "outcome")
+    label = f"{name}: {average.mean:.2f} over {over}, around {figures.moment(average.at)}"
+    return Point(average.at, average.mean, label, average.margin)
+
+
+def search(report: UpgradeReport | None) -> Chart | None:
+    if report is None or not report.candidates:
+        return None
+    scored = sorted(report.candidates, key=lambda candidate: candidate.spent)
+    dots = [
+        Point(c.spent, c.score, f"{c.variant}: {c.score:.2f} on {figures.counted(c.rows, 'row')}")
+        for c in scored
+    ]
+    # The best is whichever the search kept: a higher score on a few rows may have lost its race.
+    best = [Point(c.spent, c.score) for c in scored if c.kept or c.role == "baseline"] or dots[:1]
+    best.append(Point(scored[-1].spent, best[-1].y))
+    return Chart(
+        f"Each candidate's score. The best went from {best[0].y:.2f} to {best[-1].y:.2f}.",
+        number_axis(0, max(report.budget, scored[-1].spent), figures.count, least=1),
+        outcome_axis([dot.y for dot in dots]),
+        [
+            Series("Running best", "accent", "steps", best),
+            Series("Candidate", "neutral", "dots", dots),
+        ],
+    )

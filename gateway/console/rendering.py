@@ -1,0 +1,76 @@
+"""Templates into responses, and query strings and forms into records."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+from urllib.parse import parse_qsl, quote, urlencode
+
+import jinja2
+import msgspec
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse
+
+from gateway.errors import CausewayError
+from gateway.views import diffs, figures
+
+T = TypeVar("T")
+
+LARGEST_FORM = 512 * 1024
+MOST_FIELDS = 20
+LONGEST_SHOWN = 50_000
+
+
+class Renderer:
+    def __init__(self) -> None:
+        self._templates = jinja2.Environment(
+            loader=jinja2.PackageLoader(__package__),
+            autoescape=True,
+            auto_reload=False,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        self._templates.filters |= {name: getattr(figures, name) for name in figures.__all__}
+        self._templates.filters["clipped"] = _clipped
+        self._templates.globals |= {"link": link, "changes": diffs.changes}
+
+    def __call__(self, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
+        page = self._templates.get_template(template).render(values)
+        return HTMLResponse(page.encode(errors="replace"), status)
+
+
+def link(path: str, **params: object) -> str:
+    """Names travel in the query, where no character in them can alter the path."""
+    query = urlencode({k: v for k, v in params.items() if v is not None}, quote_via=quote)
+    return f"{path}?{query}" if query else path
+
+
+def read(fields: Mapping[str, str], kind: type[T]) -> T:
+    """A record from a query string or a form, in which a blank field is one not given."""
+    given = {name: value for name, value in fields.items() if value}
+    if any("\0" in value for value in given.values()):
+        raise CausewayError("a field holds a NUL character")
+    try:
+        return msgspec.convert(given, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise CausewayError(f"a field is wrong: {error}") from None
+
+
+async def form(request: Request) -> dict[str, str]:
+    """A posted form's fields, with the line breaks that browsers rewrite put back."""
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > LARGEST_FORM:
+            raise HTTPException(413, f"a form has at most {LARGEST_FORM // 1024} KiB")
+    try:
+        fields = parse_qsl(body.decode(), max_num_fields=MOST_FIELDS, errors="strict")
+    except ValueError as error:
+        raise CausewayError(f"the form can't be read: {error}") from None
+    return {name: value.replace("\r\n", "\n") for name, value in fields}
+
+
+def _clipped(text: str, length: int = LONGEST_SHOWN) -> str:
+    if len(text) <= length:
+        return text
+    return f"{text[:length]}\n… and {len(text) - length:,} more characters"

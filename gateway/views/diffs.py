@@ -1,0 +1,62 @@
+"""What a variant changes in a prompt, word by word."""
+
+import re
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+from os.path import commonprefix
+from typing import Literal, NamedTuple
+
+CONTEXT = 60
+"""Characters of unchanged text kept on each side of a change."""
+
+# Matching takes quadratic time or worse, so longer passages are compared in coarser pieces.
+_MAX_PIECES = 400
+_WORDS = re.compile(r"\S+[^\S\n]*|\s")
+
+
+class Span(NamedTuple):
+    kind: Literal["same", "added", "removed", "skipped"]
+    text: str
+
+
+def diff(before: str, after: str) -> list[Span]:
+    """Spans that spell `before` without the added ones, and `after` without the removed ones."""
+    if after.startswith(before):
+        spans = [Span("same", before), Span("added", after[len(before) :])]
+    else:
+        spans = list(_compare(_WORDS.findall(before), _WORDS.findall(after)))
+    return [span for span in spans if span.text]
+
+
+def changes(before: str, after: str) -> Iterator[Span]:
+    """The diff, with the middle of each long unchanged passage replaced by its length."""
+    spans = diff(before, after)
+    for index, span in enumerate(spans):
+        head = CONTEXT if index > 0 else 0
+        tail = CONTEXT if index < len(spans) - 1 else 0
+        hidden = len(span.text) - head - tail
+        if span.kind != "same" or hidden < CONTEXT:
+            yield span
+            continue
+        yield Span("same", span.text[:head])
+        yield Span("skipped", f"{hidden:,} unchanged characters")
+        yield Span("same", span.text[head + hidden :])
+
+
+def _compare(old: list[str], new: list[str]) -> Iterator[Span]:
+    head = len(commonprefix([old, new]))
+    tail = len(commonprefix([old[head:][::-1], new[head:][::-1]]))
+    yield Span("same", "".join(old[:head]))
+    yield from _match(old[head : len(old) - tail], new[head : len(new) - tail])
+    yield Span("same", "".join(old[len(old) - tail :]))
+
+
+def _match(old: list[str], new: list[str]) -> Iterator[Span]:
+    if max(len(old), len(new)) > _MAX_PIECES:
+        old, new = ("".join(words).splitlines(keepends=True) for words in (old, new))
+    if max(len(old), len(new)) > _MAX_PIECES:
+        old, new = ["".join(old)], ["".join(new)]
+    for tag, old_from, old_to, new_from, new_to in SequenceMatcher(None, old, new).get_opcodes():
+        yield Span("same" if tag == "equal" else "removed", "".join(old[old_from:old_to]))
+        if tag != "equal":
+            yield Span("added", "".join(new[new_from:new_to]))

@@ -1,0 +1,45 @@
+"""The gateway at a glance: a page of its routes, and today's spend."""
+
+import time
+
+from msgspec import Struct
+
+from gateway import status
+from gateway.config import Config
+from gateway.llm.ledger import Ledger, Spend
+from gateway.status import RouteStatus
+from gateway.store import gaps, pages, traffic
+from gateway.store.journal import Gap
+from gateway.store.protocol import Store
+
+DAY = 86_400
+ROUTES_A_PAGE = 10
+
+
+class Overview(Struct, frozen=True):
+    routes: list[RouteStatus]
+    last_day: dict[str, int]
+    """The requests of the last 24 hours, for each route that had any."""
+    route_count: int
+    requests: int
+    spend: Spend
+    gaps: list[Gap]
+    more: bool
+
+
+def overview(store: Store, config: Config, page: int = 1) -> Overview:
+    known = traffic.routes(store)
+    shown = known[(page - 1) * ROUTES_A_PAGE : page * ROUTES_A_PAGE]
+    return Overview(
+        routes=[each for route in shown for each in status.routes(store, config, route.name)],
+        last_day=pages.traffic(store, time.time() - DAY),
+        route_count=len(known),
+        requests=sum(route.requests for route in known),
+        spend=Ledger(store, config).spend(),
+        gaps=recent_gaps(store),
+        more=page * ROUTES_A_PAGE < len(known),
+    )
+
+
+def recent_gaps(store: Store) -> list[Gap]:
+    return [gap for gap in gaps.recent(store, 3) if gap.ended_at > time.time() - 7 * DAY]

@@ -1,0 +1,101 @@
+"""One logged request: what was sent, what was changed and why, and how it was scored."""
+
+from contextlib import suppress
+
+import msgspec
+from msgspec import Struct
+
+from gateway.errors import CausewayError, NotFound
+from gateway.store import experiments, pages, requests
+from gateway.store.pages import Outcome
+from gateway.store.protocol import Store
+from gateway.store.records import Feedback, Request
+from gateway.views.figures import percent, points
+from policies.tree import BASELINE
+
+
+class RequestView(Struct, frozen=True):
+    request: Request
+    """Without its body, which is in `body` as text."""
+    body: str
+    why: str
+    outcomes: list[Outcome]
+    feedback: list[Feedback]
+
+
+def find(store: Store, id: str) -> Request:
+    """By Causeway's id or the reply's own."""
+    found = requests.load(store, [id]) or requests.load(
+        store, [each.id for each in requests.find(store, id)]
+    )
+    if not found:
+        raise NotFound(f"no request has the id {id!r}")
+    if len(found) > 1:
+        raise CausewayError(f"several replies have the id {id!r}: use x-causeway-request-id")
+    return found[0]
+
+
+def request_view(store: Store, id: str) -> RequestView:
+    request = find(store, id)
+    return RequestView(
+        msgspec.structs.replace(request, body=b""),
+        _indented(request.body),
+        why(request, _expected_effect(store, request)),
+        pages.outcomes(store, request.id),
+        pages.feedback(store, request.id),
+    )
+
+
+def why(request: Request, effect: float | None = None) -> str:
+    """The request's assignment, in sentences."""
+    sentences = [_assignment(request)]
+    if effect is not None:
+        sentences.append(f"It expects {points(effect)} points over the baseline here.")
+    if request.arm and not request.first_turn:
+        sentences.append("The draw was made on the conversation's first turn, and holds for all.")
+    elif request.arm and request.propensity < 1:
+        sentences.append(f"The chance of this prompt was {percent(request.propensity)}.")
+    if request.refused:
+        sentences.append("The upstream refused the variant, so the baseline was sent in its place.")
+    return " ".join(sentences)
+
+
+def _assignment(request: Request) -> str:
+    match request.arm:
+        case "holdout":
+            return "The conversation was drawn for the holdout, which always gets the baseline."
+        case "pinned":
+            return f"An operator had pinned variant {request.variant}."
+        case "explore":
+            return f"The conversation was drawn to explore variant {request.variant}."
+        case "serving" | "testing":
+            role = "being served" if request.arm == "serving" else "under test"
+            choice = f"picked variant {request.variant}"
+            if request.variant == BASELINE:
+                choice = "found nothing credibly better than the baseline"
+            return f"Release {request.release}, {role} at the time, {choice} for this query."
+    return (
+        "The request was in no test, so it kept the baseline. That happens while a route has "
+        "nothing to try, is paused or only observes, and when a request asks to bypass or its "
+        "prompt doesn't fit the route's template."
+    )
+
+
+def _expected_effect(store: Store, request: Request) -> float | None:
+    """The release's estimate for this query, unless that would take loading the embedder."""
+    if request.release is None or request.variant == BASELINE or not request.first_turn:
+        return None
+    with suppress(NotFound, ValueError):
+        release = experiments.load_release(store, request.route, request.release)
+        if release.effects and not release.effects.full:
+            variant, effect = release.suggest(request.query)
+            return effect if variant and variant.id == request.variant else None
+    return None
+
+
+def _indented(body: bytes) -> str:
+    """Indenting multiplies a deeply nested body's size, so only a small one is indented."""
+    if len(body) < 100_000 and body.count(b"[") + body.count(b"{") < 1000:
+        with suppress(msgspec.DecodeError, RecursionError):
+            body = msgspec.json.format(body, indent=2)
+    return body.decode(errors="replace")

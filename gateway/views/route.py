@@ -1,0 +1,119 @@
+"""Everything about one route under one requested model."""
+
+import time
+from types import MappingProxyType
+from typing import Literal
+
+from msgspec import Struct
+
+from gateway import publishing, status
+from gateway.config import Config, Mode
+from gateway.errors import NotFound
+from gateway.llm.budget import is_judged
+from gateway.standing import Standing, standing
+from gateway.status import RouteStatus
+from gateway.store import events, experiments, pages, runs, splits, traffic
+from gateway.store.events import Event
+from gateway.store.experiments import Experiment
+from gateway.store.protocol import Store
+from gateway.store.runs import Run
+from gateway.views.figures import percent, points, score
+from gateway.views.timeline import Timeline, timeline
+from gateway.views.variants import Node, nodes
+from reward.report import Report
+
+Span = Literal["1h", "24h", "7d", "30d"]
+SPANS = MappingProxyType({"1h": 3600, "24h": 86_400, "7d": 7 * 86_400, "30d": 30 * 86_400})
+RECENT = 15
+
+
+class Fitted(Struct, frozen=True):
+    release: int
+    report: Report
+
+
+class RouteView(Struct, kw_only=True):
+    status: RouteStatus
+    mode: Mode
+    paused: bool
+    model: str | None = None
+    models: list[str]
+    baseline: str = ""
+    rollout: Standing | None = None
+    variants: list[Node] = []
+    latest_fit: Fitted | None = None
+    choosing: Fitted | None = None
+    """The fit that decides who gets what: the served release's, else the one next in line."""
+    timeline: Timeline
+    agreement: str
+    """How well the judge agrees with people, where both have scored replies."""
+    events: list[Event]
+    runs: list[Run]
+
+    def variant_ids(self) -> dict[str, str]:
+        """Reports name prompts by their whole text."""
+        return {node.prompt: node.variant.id for node in self.variants} | {
+            self.baseline: "baseline"
+        }
+
+
+def route_view(
+    store: Store,
+    config: Config,
+    name: str,
+    *,
+    model: str | None = None,
+    span: Span = "7d",
+    scorer: str | None = None,
+) -> RouteView:
+    """Without `model`, the one that the route asks for most."""
+    found = status.routes(store, config, name)
+    if not found:
+        raise NotFound(f"no route is named {name!r}")
+    model = found[0].model if model is None else model
+    first_seen = next(route.created_at for route in traffic.routes(store) if route.name == name)
+    start = max(time.time() - SPANS[span], first_seen)
+    view = RouteView(
+        status=found[0],
+        mode=publishing.mode(store, config, name),
+        paused=splits.switches(store, name).paused,
+        models=sorted(experiment.model for experiment in experiments.find(store, name)),
+        timeline=timeline(store, name, model, start, scorer),
+        agreement=_agreement(store, config, name),
+        events=events.recent(store, name, RECENT),
+        runs=runs.recent(store, name, limit=RECENT),
+    )
+    if model is None:
+        view.baseline = pages.latest_baseline(store, name)
+    else:
+        _add_experiment(view, store, config, experiments.load(store, name, model))
+    return view
+
+
+def _add_experiment(view: RouteView, store: Store, config: Config, experiment: Experiment) -> None:
+    rollout = experiment.rollout
+    view.model, view.baseline = experiment.model, experiment.template.text
+    view.rollout = standing(store, config, experiment)
+    view.latest_fit = latest = _fitted(store, experiment, experiment.latest_fit)
+    live = rollout.serving or rollout.challenger
+    view.choosing = _fitted(store, experiment, live) if live else latest
+    view.variants = nodes(store, experiment, latest and latest.report, view.timeline.start)
+
+
+def _agreement(store: Store, config: Config, route: str) -> str:
+    if not is_judged(config, route):
+        return ""
+    from gateway.learner.scoring import agreement  # slow to import, and seldom needed
+
+    if (found := agreement(store, config, route)) is None:
+        return ""
+    return (
+        f"The judge agrees with people on {percent(found.agreement)} of {found.replies:,} replies "
+        f"(kappa {score(found.kappa)}), and scores {points(found.bias)} points from them."
+    )
+
+
+def _fitted(store: Store, experiment: Experiment, release: int | None) -> Fitted | None:
+    if release and (report := experiments.load_report(store, experiment.route, release)):
+        return Fitted(release, report)
+    return None

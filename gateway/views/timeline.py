@@ -1,0 +1,90 @@
+"""A route's live outcomes over time, for the traffic that got rewrites and for the holdout."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import attrgetter
+from types import MappingProxyType
+
+from msgspec import Struct
+
+from gateway.store import pages
+from gateway.store.events import Event
+from gateway.store.pages import Bucket
+from gateway.store.protocol import Store
+
+SLOTS = 40
+FEWEST = 30
+"""Outcomes in a point. Thin traffic, such as the holdout's, gets fewer and steadier points."""
+
+GROUPS = MappingProxyType(
+    {
+        "served": ("serving", "pinned"),
+        "tested": ("testing", "explore"),
+        "holdout": ("holdout",),
+        "unassigned": (None,),
+    }
+)
+MILESTONES = ("promoted", "pin", "withdrawn", "expired", "rollback", "upgrade")
+
+
+class Average(Struct, frozen=True):
+    """A mean outcome. Its 95% margin describes this point alone, and decides nothing."""
+
+    at: float
+    outcomes: int
+    mean: float
+    margin: float
+
+
+class Timeline(Struct, frozen=True):
+    start: float
+    end: float
+    scorer: str | None
+    scorers: list[str]
+    """Every scorer with outcomes in the span, the busiest first. They are never pooled."""
+    groups: dict[str, list[Average]]
+    milestones: list[Event]
+
+
+def timeline(
+    store: Store, route: str, model: str | None, start: float, scorer: str | None = None
+) -> Timeline:
+    end = time.time()
+    buckets = pages.buckets(store, route, model, start, max(end - start, 1) / SLOTS)
+    sizes: Counter[str] = Counter()
+    for bucket in buckets:
+        sizes[bucket.scorer] += bucket.size
+    scorers = [name for name, _ in sizes.most_common()]
+    if scorer not in scorers:
+        scorer = next(iter(scorers), None)
+    groups = {
+        name: [_average(run) for run in _runs(own)]
+        for name, arms in GROUPS.items()
+        if (own := [b for b in buckets if b.scorer == scorer and b.arm in arms])
+    }
+    return Timeline(
+        start, end, scorer, scorers, groups, pages.milestones(store, route, MILESTONES, start)
+    )
+
+
+def _runs(buckets: Sequence[Bucket]) -> Iterator[list[Bucket]]:
+    """Consecutive slots, gathered until they hold enough. The last takes in any remainder."""
+    left, run = sum(bucket.size for bucket in buckets), []
+    for _, slot in groupby(buckets, attrgetter("slot")):
+        run += list(slot)
+        size = sum(bucket.size for bucket in run)
+        if size == left or min(size, left - size) >= FEWEST:
+            yield run
+            left, run = left - size, []
+
+
+def _average(run: Sequence[Bucket]) -> Average:
+    """The margin adds two 0s and two 1s (Agresti and Coull), so that a perfect run keeps one."""
+    size = sum(bucket.size for bucket in run)
+    total, squares = sum(b.total for b in run), sum(b.squares for b in run)
+    variance = (squares + 2) / (size + 4) - ((total + 2) / (size + 4)) ** 2
+    at = sum(bucket.at * bucket.size for bucket in run) / size
+    return Average(at, size, total / size, 1.96 * math.sqrt(variance / (size + 4)))

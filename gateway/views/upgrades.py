@@ -1,0 +1,36 @@
+"""BudgetAPO's runs, each with its report."""
+
+import msgspec
+from msgspec import Struct
+
+from gateway.errors import NotFound
+from gateway.store import pages, runs
+from gateway.store.protocol import Store
+from gateway.store.runs import Run
+from gateway.upgrade_report import UpgradeReport
+
+LISTED = 50
+
+
+class UpgradeView(Struct, frozen=True):
+    run: Run
+    report: UpgradeReport | None
+    """None until the search ends, and if its learner crashed."""
+    test: Run | None = None
+    """The run that tried the winner on fresh queries."""
+
+    def calls(self, role: str) -> int:
+        return sum(getattr(run, f"{role}_calls") for run in (self.run, self.test) if run)
+
+
+def upgrade_view(store: Store, run_id: str) -> UpgradeView:
+    run = runs.load(store, run_id)
+    if run.kind != "budgetapo":
+        raise NotFound(f"run {run_id!r} is a {run.kind} run, and not an upgrade")
+    report = msgspec.convert(run.result, UpgradeReport | None)
+    test = runs.load(store, report.test_run) if report and report.test_run else None
+    return UpgradeView(msgspec.structs.replace(run, result=None, checkpoint=None), report, test)
+
+
+def recent_upgrades(store: Store, route: str | None = None) -> list[UpgradeView]:
+    return [upgrade_view(store, run_id) for run_id in pages.upgrade_runs(store, route, LISTED)]
