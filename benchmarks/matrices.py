@@ -22,7 +22,7 @@ MODELS = {
 
 @dataclass(frozen=True)
 class Matrix:
-    """`scores[q, p]` is the outcome of `queries[q]` under `prompts[p]`; prompt 0 is the baseline."""
+    """`scores[q, p]` is for `queries[q]` under `prompts[p]`. Prompt 0 is the baseline."""
 
     name: str
     model: str
@@ -42,9 +42,7 @@ def load(data: Path, name: str, model: str | None = None) -> Matrix:
     """The matrix of one model, over the prompts that were recorded for it."""
     model = model or MODELS[name]
     folder = data / name
-    outcomes = pq.read_table(
-        folder / "outcomes.parquet", filters=[("model", "=", model)]
-    )
+    outcomes = pq.read_table(folder / "outcomes.parquet", filters=[("model", "=", model)])
     if not outcomes.num_rows:
         raise ValueError(f"{folder} has no outcomes of {model}")
     recorded = set(outcomes["prompt_id"].to_pylist())

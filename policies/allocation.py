@@ -1,4 +1,4 @@
-"""Where to spend replays: on the prompts still in contention, and on queries that tell them apart."""
+"""Where to spend replays: on the prompts still in contention, side by side on the same queries."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from reward.triplets import Triplet
 FIRST_LOOK = 10  # replays that a prompt gets before it is ranked
 CONTENDERS = 6
 _DROP_MARGIN = 2.5  # standard errors
-_NICHE = 0.10  # of queries, on which a weak prompt beats the leader
+_NICHE = 0.05  # of queries, on which a weak prompt beats the leader
 _DRAWS = 400
 
 
@@ -120,7 +120,7 @@ def plan_replays(
     order = np.lexsort((generator.random(len(played)), -played.sum(axis=1)))
     waiting = [order[~column[order]].tolist()[::-1] for column in played.T]
     worth, counts = table.worth(generator), table.played.sum(axis=0)
-    worth[~(~played).any(axis=0)] = 0
+    worth[played.all(axis=0)] = 0
 
     plan: list[tuple[str, str]] = []
     while len(plan) < calls and worth.any():

@@ -74,6 +74,7 @@ def _sparse_axes(rows: sparse.csr_array, seed: int) -> Floats:
     if not rows.nnz:
         return np.zeros((rows.shape[1], 0))
     sample = rows[np.random.default_rng(seed).permutation(rows.shape[0])[:_SAMPLE]]
-    _, _, basis = randomized_svd(sample, MAX_COMPONENTS + 1, n_iter=2, random_state=seed)
+    rank = min(MAX_COMPONENTS + 1, *sample.shape)
+    _, _, basis = randomized_svd(sample, rank, n_iter=2, random_state=seed)
     axes: Floats = basis.T @ principal_axes(sample @ basis.T, MAX_COMPONENTS)
     return axes

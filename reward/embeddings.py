@@ -49,14 +49,10 @@ class SentenceEmbedder:
         keys = [hashlib.blake2b(text, digest_size=16).digest() for text in encoded]
         with self._lock:
             new = {
-                k: t.decode()
-                for k, t in zip(keys, encoded, strict=True)
-                if k not in self._cache
+                k: t.decode() for k, t in zip(keys, encoded, strict=True) if k not in self._cache
             }
             if new:
-                self._cache.update(
-                    zip(new, self._encode(list(new.values())), strict=True)
-                )
+                self._cache.update(zip(new, self._encode(list(new.values())), strict=True))
             vectors = np.array([self._cache[key] for key in keys])
             for key in keys:
                 self._cache.move_to_end(key)
@@ -69,25 +65,19 @@ class SentenceEmbedder:
         from sentence_transformers import SentenceTransformer
 
         try:
-            model: SentenceTransformer = SentenceTransformer(
-                self.name, local_files_only=True
-            )
+            model: SentenceTransformer = SentenceTransformer(self.name, local_files_only=True)
         except (OSError, ValueError):
             try:
                 model = SentenceTransformer(self.name)
             except (OSError, ValueError) as error:
                 cause = str(error).partition("\n")[0]
-                raise ValueError(
-                    f"cannot load the embedder {self.name!r}: {cause}"
-                ) from error
+                raise ValueError(f"cannot load the embedder {self.name!r}: {cause}") from error
         return model
 
     def _encode(self, texts: list[str]) -> list[Floats]:
         chunked = [self._chunks(text) for text in texts]
         inputs = [self._prefix + chunk for chunks in chunked for chunk in chunks]
-        vectors = np.asarray(
-            self._model.encode(inputs, show_progress_bar=False), np.float32
-        )
+        vectors = np.asarray(self._model.encode(inputs, show_progress_bar=False), np.float32)
         ends = np.cumsum([len(chunks) for chunks in chunked])
         pooled = [
             np.average(rows, axis=0, weights=[len(chunk) + 1 for chunk in chunks])
@@ -107,11 +97,7 @@ class SentenceEmbedder:
     def _count_tokens(self, text: str) -> int:
         tokenizer = self._model.tokenizer
         # Static models hold a bare `tokenizers.Tokenizer`, and read texts of any length.
-        return (
-            len(tokenizer(text, verbose=False)["input_ids"])
-            if callable(tokenizer)
-            else 0
-        )
+        return len(tokenizer(text, verbose=False)["input_ids"]) if callable(tokenizer) else 0
 
 
 def embed_changes(prompts: Sequence[str], baseline: str, embedder: Embedder) -> Floats:
@@ -131,6 +117,4 @@ def _missing_from(known: str, text: str) -> str:
     if known and text.startswith(known):
         return text.removeprefix(known).strip()
     seen = {"", *map(str.strip, _SENTENCE_END.split(known))}
-    return " ".join(
-        s for s in map(str.strip, _SENTENCE_END.split(text)) if s not in seen
-    )
+    return " ".join(s for s in map(str.strip, _SENTENCE_END.split(text)) if s not in seen)

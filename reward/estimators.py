@@ -1,5 +1,6 @@
 """The second stage of DML: the estimators on offer, and the held-out choice among them."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 
@@ -17,8 +18,9 @@ from reward.residuals import FOLDS
 
 QUERY_SIZES = (8, 32, 128)
 PROMPT_SIZES = (5, 15, 40)
+_LARGE = 5000  # units
 _MAIN_CAUTION = 1.0  # standard deviations
-_SLOPE_CAUTION = 0.4  # less, as errors in slopes fall on both sides and average out over traffic
+_SLOPE_CAUTION = 0.5  # less, as errors in slopes fall on both sides and average out over traffic
 
 
 @dataclass(frozen=True)
@@ -32,9 +34,10 @@ class Spec:
 
 @dataclass(frozen=True)
 class Problem:
-    """`x` has a row for each query, `changes` and `earlier` for each prompt, the rest for each unit.
+    """All that the first stage leaves for the second.
 
-    `earlier` is a prompt's effect in another experiment, or 0.
+    `x` has a row for each query, and `groups` and `folds` one for each unit. `changes`, `bias` and
+    `earlier` (the effect in another experiment, or 0) have one for each prompt.
     """
 
     log: Log
@@ -58,6 +61,23 @@ class Problem:
     def z(self, size: int, changes: Floats | None = None) -> Floats:
         changes = self.changes if changes is None else changes
         return np.asarray((changes - self.changes.mean(axis=0)) @ self.axes[:, :size])
+
+    def transfer(self, spec: Spec, prompts: Sequence[str], changes: Floats) -> Floats:
+        """Each new prompt as a weighted mean of the tried ones, by regression on z.
+
+        A forest's effects are linear in z, so for it this is exact. Pooled effects also have a
+        part of each prompt's own, which a ridge leaves out, and often follow the prompt's length.
+        """
+        tried = len(self.changes)
+        z = self.z(spec.prompt_components, np.vstack([self.changes, changes]))
+        ridge = 1e-9
+        if spec.estimator != "forest":
+            lengths = np.log1p([len(prompt) for prompt in (*self.log.prompts, *prompts)])
+            lengths = (lengths - lengths[:tried].mean()) / (lengths[:tried].std() + 0.05)
+            z = np.column_stack([z / np.sqrt(z[:tried].var(axis=0).sum() or 1), lengths / 2])
+            ridge = 0.3
+        gram = z[:tried].T @ z[:tried] + ridge * np.eye(z.shape[1])
+        return np.asarray(1 / tried + z[:tried] @ np.linalg.solve(gram, z[tried:].T))
 
     def solve(self, spec: Spec, units: Mask) -> Posterior:
         """Prompts may be unrelated, alike as their embeddings are, or alike as they were before."""
@@ -91,19 +111,6 @@ class Estimate:
     trial: Trial
     candidates: list[Candidate]
     fidelity: float | None = None
-
-    def transfer(self, problem: Problem, changes: Floats) -> Floats:
-        """Each new prompt as a weighted mean of the tried ones, by regression on z.
-
-        A forest's effects are linear in z, so for it this is exact. Pooled effects also have a
-        part of each prompt's own, which the ridge leaves out.
-        """
-        spec = self.trial.spec
-        z, new = problem.z(spec.prompt_components), problem.z(spec.prompt_components, changes)
-        ridge = 1e-9 + (spec.estimator != "forest") * (z**2).sum() / len(z)
-        return np.asarray(
-            1 / len(z) + z @ np.linalg.solve(z.T @ z + ridge * np.eye(z.shape[1]), new.T)
-        )
 
 
 def estimate(problem: Problem, estimator: str) -> Estimate:
@@ -146,8 +153,8 @@ def _search(problem: Problem, x_sizes: tuple[int, ...]) -> list[Trial]:
 
 
 def _cross_validate(problem: Problem, spec: Spec) -> Trial:
-    """A forest is slow, so it is held to one fold, as in the paper."""
-    folds = 1 if spec.estimator == "forest" else FOLDS
+    """One fold is enough for a large log, and all that a forest has time for."""
+    folds = 1 if spec.estimator == "forest" or len(problem.folds) > _LARGE else FOLDS
     effects, credible = np.zeros((2, *problem.design.sums.shape))
     single = np.zeros(len(effects), int)
     for fold in range(folds):

@@ -28,9 +28,7 @@ def clip(query: str) -> str:
 
 def hashed_terms(query: str) -> Ints:
     """The bucket of each word and each pair of neighbours. Of a number only the shape counts."""
-    words = _TOKEN.findall(
-        clip(query).lower().encode(errors="replace").translate(_DIGITS_AS_ZERO)
-    )
+    words = _TOKEN.findall(clip(query).lower().encode(errors="replace").translate(_DIGITS_AS_ZERO))
     hashes = list(map(crc32, words))
     hashes += map(crc32, words[1:], hashes[:])
     return np.array(hashes, np.int64) & (BUCKETS - 1)
@@ -64,9 +62,7 @@ class WordFeatures:
     def leading(self, size: int) -> Self:
         terms = len(self.buckets) if size else 0
         table = np.ascontiguousarray(self.table[:terms, : size + 1])
-        return replace(
-            self, buckets=self.buckets[:terms], table=table, center=self.center[:size]
-        )
+        return replace(self, buckets=self.buckets[:terms], table=table, center=self.center[:size])
 
     @cached_property
     def _rows(self) -> Ints:

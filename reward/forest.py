@@ -36,6 +36,4 @@ def causal_forest(
         random_state=seed,
     )
     forest.fit(outcomes, z, X=x, groups=groups)
-    return lambda queries: np.reshape(
-        forest.const_marginal_effect(queries), (len(queries), -1)
-    )
+    return lambda queries: np.reshape(forest.const_marginal_effect(queries), (len(queries), -1))

@@ -10,8 +10,17 @@ from reward.triplets import CannotLearn
 MIN_ROWS = 20
 MIN_QUERIES = 8
 MIN_FOREST_QUERIES = 16
+MAX_PROMPTS = 1000
 _MIN_OVERLAP = 0.05
-_THIN = 10
+_THIN = 5
+
+
+def check_prompts(count: int) -> None:
+    if count > MAX_PROMPTS:
+        raise CannotLearn(
+            f"too many distinct prompts: {count}, and a fit takes {MAX_PROMPTS}: "
+            "replace their variable parts with placeholders, or leave out the rare ones"
+        )
 
 
 def check_log(log: Log) -> None:
@@ -54,12 +63,11 @@ def check_forest(groups: Ints, query_components: int, prompt_components: int) ->
         )
 
 
-def check_overlap(design: Design) -> None:
-    """The query must leave some doubt about the prompt: compare residual and total variance."""
+def check_overlap(log: Log, design: Design) -> None:
+    """Some rows must be paired or randomized, or the query must leave the prompt in doubt."""
     shares = design.counts.sum(axis=0) / design.counts.sum()
-    if design.leverage.sum() < min(
-        _MIN_OVERLAP * design.counts.sum() * (1 - shares @ shares), _THIN
-    ):
+    doubt = design.leverage.sum() / (design.counts.sum() * (1 - shares @ shares))
+    if doubt < _MIN_OVERLAP and design.leverage[log.paired | log.randomized].sum() < 2:
         raise CannotLearn(
             "no overlap: each prompt went to its own kind of query, so its effect cannot be told "
             "from theirs: try several prompts on the same queries, or assign them at random"
@@ -77,6 +85,6 @@ def warnings(log: Log, design: Design, bias: Floats) -> list[str]:
         found.append(
             "some prompts went to easier queries than the baseline did, and must win by more"
         )
-    if thin := int((design.information.diagonal() < _THIN / 2).sum()):
+    if thin := int((design.information.diagonal() < _THIN).sum()):
         found.append(f"{thin} of {len(log.prompts)} prompts have too few comparable rows to judge")
     return found

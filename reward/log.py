@@ -33,7 +33,7 @@ class Log:
         queries = list(dict.fromkeys(row.query for row in triplets))
         prompts = list(dict.fromkeys([baseline, *(row.prompt for row in triplets)]))
         column = {prompt: p for p, prompt in enumerate(prompts)}
-        unit = _number(row.query if row.chances is None else i for i, row in enumerate(triplets))
+        unit = number_units(triplets)
         stated = np.zeros((unit.max(initial=-1) + 1, len(prompts)))
         for u, row in zip(unit.tolist(), triplets, strict=True):
             for prompt, chance in (row.chances or {}).items():
@@ -83,6 +83,10 @@ class Log:
         cell = self.unit * len(self.prompts) + self.prompt
         sums = np.bincount(cell, self.weight * values, minlength=self.stated.size)
         return sums.reshape(self.stated.shape).astype(float)
+
+
+def number_units(triplets: Sequence[Triplet]) -> Ints:
+    return _number(row.query if row.chances is None else i for i, row in enumerate(triplets))
 
 
 def _number(keys: Iterable[Hashable]) -> Ints:

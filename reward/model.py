@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
+from statistics import fmean
 
 import numpy as np
 
@@ -12,13 +14,14 @@ from reward.effects import Effects
 from reward.embeddings import Embedder, embed_changes
 from reward.estimators import Problem
 from reward.features import Features
-from reward.log import Log
+from reward.log import Log, number_units
 from reward.report import Report
 from reward.residuals import assign_folds, group_units, residualize
 from reward.triplets import Triplet
 
 ESTIMATORS = ("auto", "pooled", "forest")
 FEATURES = ("cheap", "full")
+MAX_CELLS = 10_000_000
 _UNTRIED_MARGIN = 2.0  # more than any effect, which lies in [-1, 1]
 
 
@@ -40,7 +43,7 @@ def fit(
     for value, known in ((estimator, ESTIMATORS), (features, FEATURES)):
         if value not in known:
             raise ValueError(f"{value!r} is not one of {', '.join(known)}")
-    log = Log.of(triplets, baseline)
+    log = Log.of(_affordable(triplets, seed), baseline)
     identification.check_log(log)
     groups = group_units(log)
     identification.check_groups(groups)
@@ -51,21 +54,32 @@ def fit(
         else components.from_words(log.queries, seed)
     )
     design, bias = residualize(log, queries, folds)
-    identification.check_overlap(design)
+    identification.check_overlap(log, design)
     changes = embed_changes(log.prompts, baseline, embedder)
     earlier = _earlier_effects(prior, log.prompts)
     problem = Problem(log, design, queries.x, changes, earlier, bias, groups, folds, seed)
     return Fit(problem, estimators.estimate(problem, estimator), queries.features, embedder)
 
 
+def _affordable(triplets: Sequence[Triplet], seed: int) -> Sequence[Triplet]:
+    """A fit holds arrays of units by prompts. Past `MAX_CELLS`, it takes a sample of the units."""
+    prompts = len({row.prompt for row in triplets})
+    identification.check_prompts(prompts)
+    units = number_units(triplets)
+    count = units.max(initial=-1) + 1
+    if count * prompts <= MAX_CELLS:
+        return triplets
+    kept = np.random.default_rng(seed).permutation(count) < MAX_CELLS // prompts
+    return list(compress(triplets, kept[units]))
+
+
 def _earlier_effects(prior: Sequence[Triplet], prompts: list[str]) -> Floats:
     """How far each prompt stood above the mean in the other experiment, shrunk if seldom seen."""
-    if not prior:
-        return np.zeros(len(prompts))
-    log = Log.of(prior, prompts[0])
-    sums = log.table(log.outcome - log.outcome.mean()).sum(axis=0)
-    known = dict(zip(log.prompts, sums / (log.counts.sum(axis=0) + 5), strict=True))
-    return np.array([known.get(prompt, 0.0) for prompt in prompts])
+    outcomes: dict[str, list[float]] = {prompt: [] for prompt in prompts}
+    mean = fmean(row.outcome for row in prior) if prior else 0.0
+    for row in prior:
+        outcomes.get(row.prompt, []).append(row.outcome - mean)
+    return np.array([sum(seen) / (len(seen) + 5) for seen in outcomes.values()])
 
 
 @dataclass(frozen=True)
@@ -86,7 +100,8 @@ class Fit:
         weights, bias = posterior.mean, problem.bias
         if new:
             changes = embed_changes(new, tried[0], self._embedder)
-            weights = np.hstack([weights, weights @ self._estimate.transfer(problem, changes)])
+            mixture = problem.transfer(self._estimate.trial.spec, new, changes)
+            weights = np.hstack([weights, weights @ mixture])
             bias = np.append(bias, np.full(len(new), _UNTRIED_MARGIN))
         spread = np.pad(estimators.spread(posterior), ((0, 0), (0, len(new))))
         features = self._features.leading(len(weights) - 1)

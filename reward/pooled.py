@@ -28,7 +28,11 @@ _SLOPE_EVIDENCE = 3.0
 
 @dataclass(frozen=True)
 class Posterior:
-    """Against the baseline, effects are [1, x] @ mean, with variance [1, x**2] @ variance."""
+    """Against the baseline, effects are [1, x] @ mean, with variance [1, x**2] @ variance.
+
+    The variances of the slopes are taken against the one best prompt, so that doubt about a query
+    falls back on that prompt, and only doubt about the prompt falls back on the baseline.
+    """
 
     mean: Floats
     variance: Floats
@@ -40,6 +44,9 @@ class _Prior:
 
     root: Floats
     information: Floats
+
+    def variance_against(self, prompt: int) -> Floats:
+        return np.asarray(1 / (1 + self.information) @ ((self.root - self.root[prompt]) ** 2).T)
 
 
 def pooled(design: Design, x: Floats, kernels: Sequence[Floats]) -> Posterior:
@@ -112,5 +119,7 @@ def _posterior(design: Design, x: Floats, noise: float, main: _Prior, slopes: _P
     system = LinearOperator(shape, lambda u: u + start - score(u), dtype=float)
     guess = LinearOperator(shape, lambda u: u / precision, dtype=float)
     mean = weights(cg(system, start, M=guess, rtol=1e-4, maxiter=100)[0])
-    variance = [(1 / (1 + p.information)) @ ((p.root - p.root[0]) ** 2).T for p in (main, slopes)]
-    return Posterior(mean - mean[:, :1], np.vstack(variance))
+    leader = int((mean[0] - np.sqrt(main.variance_against(0)[0])).argmax())
+    variance = np.vstack([main.variance_against(0), slopes.variance_against(leader)])
+    variance[:, 0] = 0
+    return Posterior(mean - mean[:, :1], variance)

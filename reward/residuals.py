@@ -14,7 +14,8 @@ from reward.log import Log
 FOLDS = 4
 _PENALTIES = (0.3, 3.0, 30.0, 1000.0)
 _TREATMENT_COMPONENTS = 32
-_HIDDEN_CONFOUNDING = 3.0
+_FIRM_SORTING = 0.6  # as when two kinds of query each get their own prompt four times in five
+_MAX_UNSEEN = 12
 _MIN_CHANCE = 0.05  # of the prompt's overall share
 
 
@@ -98,18 +99,25 @@ def _outcome_model(
 
 
 def _hidden_bias(counts: Floats, ease: Floats, rows: Floats) -> Floats:
-    """Whoever gave a prompt the queries that look easy probably saw more than their text shows.
+    """Whoever gave a prompt the queries that look easy may have seen more than their text shows.
 
-    So, after Altonji, Elder and Taber, allow for selection on the unseen in proportion to that on
-    the seen: a multiple of the prompt's lead over the baseline in predicted ease. The leads are
-    first shrunk as James and Stein would, so that a randomized log pays nothing for chance.
+    A prompt's lead is the mean predicted ease of its queries, shrunk so that a randomized log pays
+    nothing for chance. If prompts were sorted by true ease with strength S, and the prediction
+    has correlation r with the truth, we see strength s = S r and the share r**2 of each lead. So a
+    firm sorter may have left (S / s)**2 - 1 times the lead unseen. This is an allowance, not a
+    bound: no estimator can see what the log omits.
     """
     size = counts.sum(axis=0)
     leads = (ease - ease.mean()) @ counts
     chi_square = (leads**2 / np.maximum(size, 1e-9)).sum() / (ease.var() + 1e-12)
     by_chance = chi2.isf(0.01, max(np.count_nonzero(size) - 1, 1))
-    leads *= max(1 - by_chance / (chi_square + 1e-12), 0) / rows
-    return np.asarray(_HIDDEN_CONFOUNDING * np.maximum(leads - leads[0], 0))
+    if chi_square <= by_chance:
+        return np.zeros(len(size))
+    shrinkage = 1 - by_chance / chi_square
+    strength = shrinkage * np.sqrt(chi_square / size.sum())
+    unseen = np.clip((_FIRM_SORTING / strength) ** 2 - 1, 0, _MAX_UNSEEN)
+    leads *= shrinkage / rows
+    return np.asarray(unseen * np.maximum(leads - leads[0], 0))
 
 
 def _treatment_model(counts: Floats, inputs: Floats, folds: Ints) -> Floats:

@@ -8,9 +8,7 @@ from decimal import Decimal
 from types import MappingProxyType
 
 # A hyphen is a minus sign unless it joins two things, as in "A-12" or "3-4".
-_NUMBER = re.compile(
-    r"(?:(?<!\w)-)?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+)"
-)
+_NUMBER = re.compile(r"(?:(?<!\w)-)?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+)")
 _TOKEN = re.compile(rf"({_NUMBER.pattern})|(\D)")
 
 
@@ -46,9 +44,7 @@ def number(reply: str, reference: str) -> float:
     given, wanted = (_NUMBER.findall(_fold(text)) for text in (reply, reference))
     if not (given and wanted):
         return 0.0
-    return float(
-        Decimal(given[-1].replace(",", "")) == Decimal(wanted[-1].replace(",", ""))
-    )
+    return float(Decimal(given[-1].replace(",", "")) == Decimal(wanted[-1].replace(",", "")))
 
 
 def _fold(text: str) -> str:
@@ -66,11 +62,7 @@ def _spaced(token: re.Match[str]) -> str:
         return f" {digits.replace(',', '')} "
     if unicodedata.category(character)[0] == "P" or character in "`$":
         return " "
-    return (
-        f" {character} "
-        if unicodedata.east_asian_width(character) == "W"
-        else character
-    )
+    return f" {character} " if unicodedata.east_asian_width(character) == "W" else character
 
 
 REFERENCE_SCORERS: Mapping[str, Callable[[str, str], float]] = MappingProxyType(

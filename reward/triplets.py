@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 
-class CannotLearn(ValueError):  # noqa: N818
+class CannotLearn(ValueError):
     """The triplets cannot tell prompts apart. The message says why, and what to do."""
 
 

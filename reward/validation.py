@@ -57,7 +57,7 @@ def ranking(problem: Problem, trial: Trial) -> tuple[float | None, float | None]
 
 
 def doubly_robust(design: Design, effects: Floats, policy: Ints) -> Floats:
-    """For each unit, mu(a) + [a was sent] (outcome - mu(a)) / chance(a), with a the policy's prompt.
+    """For each unit and its policy's prompt a: mu(a) + [a was sent] (outcome - mu(a)) / e(a).
 
     NaN where that prompt had no chance, as nothing but the model speaks for it there.
     """
