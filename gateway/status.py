@@ -63,7 +63,7 @@ def _status(
     except NotFound:
         needs = [lacks.UNSORTED] if route.name == UNSORTED else needs or [lacks.TRAFFIC]
     else:
-        last = next(iter(runs.recent(store, route.name, limit=1)), None)
+        last = next((run for run in runs.recent(store, route.name) if run.attempts), None)
         status.rollout = rollout = standing(store, config, experiment)
         status.model, status.model_version = experiment.model, experiment.model_version
         status.variants = len(experiment.tree.having("active", "pending"))

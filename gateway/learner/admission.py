@@ -18,16 +18,16 @@ CASES = 2000
 BATCH = 12
 
 
-def admit(job: Job, release: Release) -> Admission:
+def admit(job: Job, release: Release, replayer: Replayer | None = None) -> Admission:
     """Replay test queries under a stored release, and offer it to live traffic if it wins.
 
     The rival is the release being served, else the baseline. A query for which both pick the
-    same prompt can't tell them apart, and isn't replayed.
+    same prompt can't tell them apart, and isn't replayed. A rehearsal brings its own `replayer`.
     """
     experiment = experiments.load(job.store, release.route, release.model)
     serving = experiment.rollout.serving
     rival = experiments.load_release(job.store, release.route, serving) if serving else None
-    replayer = Replayer(job, experiment)
+    replayer = replayer or Replayer(job, experiment)
     cases = [case for case in replayer.cases(CASES) if is_test_query(case.query)]
     random.Random(job.run.id).shuffle(cases)
     duels = [

@@ -26,6 +26,8 @@ JOBS = {
     "fit": ("gateway.learner.cycle", "run"),
     "search": ("gateway.learner.search", "run"),
     "budgetapo": ("gateway.learner.upgrade", "run"),
+    "admit": ("gateway.learner.upgrade", "confirm"),
+    "probe": ("gateway.learner.probing", "run"),
 }
 """Each kind's function, imported on first use so that an idle learner stays small."""
 

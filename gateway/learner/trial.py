@@ -4,6 +4,7 @@ import random
 from collections.abc import Sequence
 
 from gateway.learner import fitting, scoring
+from gateway.learner.grow import ensure_current
 from gateway.learner.job import Job
 from gateway.learner.replay import Case, Replayer
 from gateway.llm.ledger import Ledger
@@ -46,6 +47,7 @@ def try_variants(job: Job, experiment: Experiment, cases: Sequence[Case], replay
         calls=min(ROUND, replays - spent),
         rng=rng,
     ):
+        ensure_current(experiments.load(job.store, experiment.route, experiment.model), experiment)
         job.progress(f"replaying logged requests ({spent} of at most {replays})")
         pairs = [(by_query[query], contenders.get(prompt)) for query, prompt in plan]
         scored = [

@@ -48,6 +48,7 @@ class Experiment(Struct):
         """Return to the baseline. Every variant is untried again, and must earn its place."""
         self.rollout.reset(reason)
         self.tree.revive()
+        self.detector.forget_behaviour()
         self.since, self.latest_fit, self.waiting_for = time.time(), None, ""
         self.admission = (0.0, 0)
 
