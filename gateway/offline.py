@@ -58,6 +58,8 @@ def import_triplets(
         warnings.append("the prompt with the most rows is the baseline; --baseline sets another")
     if template.text not in prompts:
         warnings.append("no row of this file has the baseline as its prompt; a fit needs some")
+    if len({tuple(prompt.split()) for prompt in prompts}) < len(prompts):
+        warnings.append("some prompts differ only in their spacing, and count as different ones")
 
     added = imports.add(store, route, rows)
     covered = {name for each in known for name in (each.model, each.model_version)}

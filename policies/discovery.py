@@ -1,20 +1,13 @@
 """Which application a system prompt comes from, judged by the sentences it shares with others."""
 
-import hashlib
-import re
-import unicodedata
-import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
-import msgspec
+from policies.sketches import Sketch, Sketcher
+from policies.templates import Template, fill
 
-UNPROMPTED = "no-system-prompt"
 UNSORTED = "unsorted"
 """Takes one-off prompts once there are too many. They share nothing, so nothing is learned."""
-
-FOUNDED_NAME = "[a-z-]+-[0-9a-f]{6}"
-"""The form of a discovered route's name, by which it is told from one that a person chose."""
 
 MAX_ROUTES = 1000
 FREE_ROUTES = 100
@@ -24,56 +17,9 @@ RECURRENCES = 10
 FAMILY = 4
 """Routes that may open with the same words before the rest is taken for retrieved text."""
 
-_READ_CHARS = 64_000
-_KEPT_SENTENCES = 512
 _LONG = 300  # letters in common, from which a prompt may be part of a much longer one
+_UNMISTAKABLE = 2000  # letters in common, which no amount of other text outweighs
 _WAITING = 10_000
-
-_MATERIAL = (
-    r"(?:context|documents?|docs|sources?|passages?|excerpts?|snippets?|articles?|results"
-    r"|knowledge(?:[ _]base)?|memories|transcript|history|references?|information|notes)"
-)
-_TAGGED = re.compile(rf"<((?:\w{{1,20}}[_-])?{_MATERIAL})\b[^<>\n]{{0,200}}>", re.IGNORECASE)
-_LEAD_IN = re.compile(
-    rf"(?:^|(?<=[.!?] ))(?:#+ |\*\*|\[|-+ ?)?(?:[\w']+ ){{0,5}}{_MATERIAL}"
-    r"(?:(?: \w+){0,5}\**:|[\]* -]*$)",
-    re.IGNORECASE | re.MULTILINE,
-)
-_SENTENCE_END = re.compile(r"[\n。！？，]|[.!?] ")
-_WORD = re.compile(r"\w+(?:[-'’@.:/]\w+)*|:")
-_FIELD = re.compile(r"\b((?:name|user|customer|id|email|city|location)(?: is|:)) [^,;]*", re.I)
-_BEFORE_A_KIND = frozenset({"a", "an", "the", "in", "into", "on", "about", "write", "only"})
-_STOCK = frozenset(
-    "a ai am an and are as assistant at be by current date for from helpful i id in is it name "  # noqa: SIM905
-    "now of on or pm s that the this time to today today's user user's who with you your".split()
-)
-
-
-class Sketch(msgspec.Struct, frozen=True):
-    """A prompt without its dates, numbers, names and retrieved text, as hashes of sentences."""
-
-    name: str
-    """What a route founded on this prompt is called; every replica arrives at the same."""
-    weights: dict[int, int]
-    """The letters of each sentence, not counting words that any prompt might hold."""
-    opening: int
-    family: str | None
-    """A route name that depends on the first ten words only."""
-
-
-def sketch(prompt: str) -> Sketch:
-    """Summarize a prompt, in time bounded by its first 64,000 characters."""
-    pieces = _SENTENCE_END.split(_instructions(prompt[:_READ_CHARS]))
-    sentences = [words for piece in pieces if (words := _fixed_words(piece))][:_KEPT_SENTENCES]
-    weights = {_hash(words): _weight(words) for words in sentences}
-    lead = [word for words in sentences[:10] for word in words][:10]
-    slug = _slug(lead)
-    return Sketch(
-        name=f"{slug}-{_digest(list(weights))}" if prompt.strip() else UNPROMPTED,
-        weights=weights,
-        opening=next(iter(weights), 0),
-        family=f"{slug}-{_digest(lead)}-mixed" if len(lead) == 10 else None,
-    )
 
 
 class Catalog:
@@ -133,51 +79,31 @@ class Catalog:
         return prompt.name, True
 
 
+def consolidate(
+    founders: Mapping[str, Sketch], templates: Iterable[tuple[str, Template]], sketch: Sketcher
+) -> Catalog:
+    """The catalog that every replica should use, from each route's first prompt, oldest first.
+
+    A route is also known by its templates, which follow its edits and hold no retrieved text.
+    A route that turns out to resemble an older one is left out, and so gets no more traffic.
+    """
+    today: defaultdict[str, list[Sketch]] = defaultdict(list)
+    for route, template in templates:
+        if route in founders:
+            blanks = dict.fromkeys(template.placeholders, "0")
+            today[route].append(sketch(fill(template.text, blanks)))
+    catalog = Catalog()
+    for route, first in founders.items():
+        if catalog.find(first) is None:
+            for example in {each.name: each for each in (first, *today[route])}.values():
+                catalog.add(route, example)
+    return catalog
+
+
 def _alike(shared: int, ours: int, theirs: int, same_opening: bool) -> bool:
     """A prompt says what it is in its first sentence, so one that opens otherwise needs more."""
+    if same_opening and shared >= _UNMISTAKABLE:
+        return True
     if shared >= _LONG:
         return shared >= (0.5 if same_opening else 0.75) * min(ours, theirs)
     return 2 * shared >= (0.6 if same_opening else 0.8) * (ours + theirs)
-
-
-def _instructions(prompt: str) -> str:
-    """Leave out material that is labelled as such: a `<context>` block, or all after `Sources:`."""
-    if tag := _TAGGED.search(prompt):
-        _, closed, rest = prompt[tag.end() :].rpartition(f"</{tag[1]}>")
-        if closed:
-            prompt = f"{prompt[: tag.start()]}\n{rest}"
-    lead_in = _LEAD_IN.search(prompt, 20)
-    return prompt[: lead_in.end()] if lead_in else prompt
-
-
-def _fixed_words(sentence: str) -> list[str]:
-    """Drop numbers, fields' values and names. "A Python expert" names a kind, which stays."""
-    kept: list[str] = []
-    previous = ""
-    for word in _WORD.findall(_FIELD.sub(r"\1", sentence)):
-        is_name = previous and word[0].isupper() and not word.isupper()
-        if is_name and previous not in _BEFORE_A_KIND:
-            continue
-        previous = word.lower()
-        if word.isalpha() or not any(c.isdigit() or c == "@" for c in word):
-            kept.append(previous)
-    return kept
-
-
-def _weight(words: list[str]) -> int:
-    return 1 + sum(len(word) for word in words if word not in _STOCK)
-
-
-def _hash(words: list[str]) -> int:
-    return zlib.crc32(" ".join(words).encode())
-
-
-def _digest(items: list[int] | list[str]) -> str:
-    return hashlib.blake2b(msgspec.json.encode(items), digest_size=3).hexdigest()
-
-
-def _slug(words: list[str]) -> str:
-    """Up to three telling words, in ASCII so that the name can travel in a header."""
-    telling = " ".join(word for word in words if word not in _STOCK) or "assistant"
-    plain = unicodedata.normalize("NFKD", telling).encode("ascii", "ignore").decode()
-    return "-".join(re.findall(r"[a-z]{2,14}", plain)[:3]) or "route"

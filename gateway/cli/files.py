@@ -149,7 +149,7 @@ def export(
     elif file is None and sys.stdout.isatty():
         show(prompt)
     elif file is None:
-        sys.stdout.write(prompt)
+        sys.stdout.buffer.write(prompt.encode())
 
 
 def _short(text: str, width: int = 120) -> str:

@@ -42,6 +42,8 @@ class Reading(Generic[T]):
         places: dict[str, list[str]] = {}
         for place, reason in self.faults:
             places.setdefault(reason, []).append(place)
+        if len(places) == 1 and len(self.faults) > 1 and not self.rows:
+            raise CausewayError(f"no row of {self.path} can be read: {reason}")
         named = [f"{', '.join(where[:5])}: {reason}" for reason, where in places.items()]
         total = len(self.faults) + len(self.rows)
         summary = f"{len(self.faults):,} of the {total:,} rows of {self.path} can't be read"

@@ -13,6 +13,7 @@ MAX_TEXT_CHARS = 1_000_000
 
 _GOOD = ("yes", "y", "true", "t", "pass", "passed", "correct", "good", "up", "thumbs up", "👍")
 _BAD = ("no", "n", "false", "f", "fail", "failed", "incorrect", "bad", "down", "thumbs down", "👎")
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d{1,3})?) ?(%?)", re.ASCII)
 _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 
@@ -82,8 +83,11 @@ def chat(value: object) -> tuple[str, str]:
         raise ValueError("the messages are not JSON") from None
     if not isinstance(messages, list) or not all(isinstance(each, dict) for each in messages):
         raise ValueError("the messages are not a list of objects")
-    prompts = (each for each in messages if each.get("role") in ("system", "developer"))
-    queries = (each for each in reversed(messages) if each.get("role") == "user")
+    turns = [(str(each.get("role", "tool")).strip().lower(), each) for each in messages]
+    if unknown := {role for role, _ in turns}.difference(_ROLES):
+        raise ValueError(f"a message's role is {min(unknown)[:40]!r}, not one of {_ROLES}")
+    prompts = (each for role, each in turns if role in ("system", "developer"))
+    queries = (each for role, each in reversed(turns) if role == "user")
     return _content(next(prompts, {}), "prompt"), _content(next(queries, {}), "query")
 
 

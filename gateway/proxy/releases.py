@@ -9,8 +9,9 @@ import msgspec
 
 from gateway.config import Config, Route
 from gateway.store.mirror import INDEX, Entry, Index
-from policies.discovery import Catalog, Sketch
+from policies.discovery import Catalog
 from policies.release import Release
+from policies.sketches import Sketch
 from policies.split import Split
 from policies.templates import Template
 

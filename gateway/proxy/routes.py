@@ -8,7 +8,8 @@ from urllib.parse import quote
 
 from gateway.config import Config
 from gateway.proxy.recent import Recent
-from policies.discovery import Catalog, sketch
+from policies.discovery import Catalog
+from policies.sketches import Sketcher
 from policies.templates import Template
 
 MAX_NAME_CHARS = 128
@@ -28,6 +29,7 @@ class Router:
         ]
         self._seen: Recent[str] = Recent(_CACHE_BYTES)
         self._catalog = Catalog()
+        self._sketch = Sketcher()
         self._published: set[str] = set()
         self._by_edge: dict[str, list[tuple[str, Template]]] = {}
 
@@ -40,7 +42,7 @@ class Router:
         if route := self._by_pattern(prompt) or self._by_template(prompt):
             final = True
         else:
-            route, final = self._catalog.place(sketch(prompt))
+            route, final = self._catalog.place(self._sketch(prompt))
         if final:
             self._seen.put(key, route, _ENTRY_BYTES)
         return route

@@ -12,9 +12,10 @@ import msgspec
 
 from gateway.store import routes, splits
 from gateway.store.protocol import Store
-from policies.discovery import Catalog, Sketch, sketch
+from policies.discovery import consolidate
+from policies.sketches import Sketch, Sketcher
 from policies.split import Split
-from policies.templates import Template, fill
+from policies.templates import Template
 
 INDEX = "index.json"
 
@@ -43,6 +44,7 @@ class Mirror:
         self._entries: dict[tuple[str, str], Entry] = {}
         self._templates: dict[tuple[str, str], Template] = {}
         self._sketches: dict[str, Sketch | None] = {}
+        self._sketch = Sketcher()
         self._catalog: str | None = None
         self._catalog_of: object = None
         self._published: Index | None = None
@@ -80,22 +82,11 @@ class Mirror:
         self._sketches = {name: self._sketches[name] for name in names}
         sources = (list(self._sketches), dict(self._templates))
         if sources != self._catalog_of:
-            self._catalog = self._write("catalog", msgspec.json.encode(self._known_routes()))
+            founders = {name: first for name, first in self._sketches.items() if first}
+            today = [(route, template) for (route, _), template in self._templates.items()]
+            catalog = consolidate(founders, today, self._sketch)
+            self._catalog = self._write("catalog", msgspec.json.encode(catalog.entries))
             self._catalog_of = sources
-
-    def _known_routes(self) -> list[tuple[str, Sketch]]:
-        """Founding prompts, less those of later duplicates; then the prompts as they are today."""
-        catalog = Catalog()
-        for route, founding in self._sketches.items():
-            if founding and catalog.find(founding) is None:
-                catalog.add(route, founding)
-        distinct = {route for route, _ in catalog.entries}
-        for (route, _), template in self._templates.items():
-            if route in distinct:
-                today = sketch(fill(template.text, dict.fromkeys(template.placeholders, "0")))
-                if today.name != route:
-                    catalog.add(route, today)
-        return catalog.entries
 
     def _write(self, kind: str, data: bytes) -> str:
         name = f"{kind}-{hashlib.blake2b(data, digest_size=10).hexdigest()}.json"

@@ -6,8 +6,8 @@ from typing import Literal
 import msgspec
 
 from gateway.store.protocol import Store
-from policies import discovery
-from policies.discovery import Sketch
+from policies.discovery import MAX_ROUTES
+from policies.sketches import FOUNDED_NAME, Sketch, sketch
 from policies.split import Arm
 from policies.tree import BASELINE
 
@@ -38,7 +38,7 @@ def discovered(store: Store) -> list[str]:
             WHERE name SIMILAR TO ? AND requests > 0 AND last_seen > ?
             ORDER BY last_seen DESC LIMIT ?
         ) AS recent ORDER BY created_at, name"""
-    params = [discovery.FOUNDED_NAME, time.time() - DORMANT_AFTER, discovery.MAX_ROUTES // 2]
+    params = [FOUNDED_NAME, time.time() - DORMANT_AFTER, MAX_ROUTES // 2]
     return [row["name"] for row in store.query(sql, params)]
 
 
@@ -52,7 +52,7 @@ def sketches(store: Store, routes: list[str]) -> dict[str, Sketch]:
                 SELECT DISTINCT ON (route) route, baseline_hash FROM request_log
                 WHERE route = ANY(?) ORDER BY route, created_at
             ) AS founding JOIN texts ON hash = baseline_hash"""
-        new = {row["route"]: discovery.sketch(row["text"]) for row in store.query(sql, [missing])}
+        new = {row["route"]: sketch(row["text"]) for row in store.query(sql, [missing])}
         rows = [{"route": r, "sketch": msgspec.json.encode(s).decode()} for r, s in new.items()]
         store.insert("route_sketches", rows)
         kept |= new
