@@ -1,30 +1,49 @@
 """Fixtures for a fresh store: `store` is DuckDB, and `any_store` is each engine in turn."""
 
 import shutil
-from collections.abc import Iterator
 from contextlib import closing
-from pathlib import Path
 
 import pytest
+from pydantic import SecretStr
 
+from gateway.store.connect import open_postgres
 from gateway.store.duckdb import DuckStore
-from gateway.store.engine import Engine
+from tests.harness.postgres import Cluster, missing
 
 
 @pytest.fixture(scope="session")
-def empty_duckdb(tmp_path_factory: pytest.TempPathFactory) -> Path:
+def empty_duckdb(tmp_path_factory):
     path = tmp_path_factory.mktemp("empty") / "causeway.duckdb"
     DuckStore(path).close()
     return path
 
 
 @pytest.fixture
-def store(empty_duckdb: Path, tmp_path_factory: pytest.TempPathFactory) -> Iterator[DuckStore]:
-    copy = shutil.copy(empty_duckdb, tmp_path_factory.mktemp("store"))
-    with DuckStore(copy) as store:
+def store(empty_duckdb, tmp_path_factory):
+    with DuckStore(shutil.copy(empty_duckdb, tmp_path_factory.mktemp("store"))) as store:
         yield store
 
 
-@pytest.fixture(params=["duckdb"])
-def any_store(request: pytest.FixtureRequest) -> Engine:
-    return request.getfixturevalue("store")
+@pytest.fixture(scope="session")
+def cluster():
+    if reason := missing():
+        pytest.skip(reason)
+    with Cluster(durable=False) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def postgres_url(cluster):
+    """The URL of a new, empty database."""
+    return cluster.create_database()
+
+
+@pytest.fixture
+def postgres_store(postgres_url):
+    with closing(open_postgres(SecretStr(postgres_url))) as store:
+        yield store
+
+
+@pytest.fixture(params=["store", "postgres_store"], ids=["duckdb", "postgres"])
+def any_store(request):
+    return request.getfixturevalue(request.param)

@@ -11,17 +11,19 @@ from typing import Annotated
 
 import typer
 
-from gateway.cli import control, files, requests, serve, setup, status
+from gateway.cli import control, data, demo, files, requests, serve, setup, status
 from gateway.cli.terminal import one_line
 from gateway.errors import CausewayError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown")
+app.add_typer(demo.commands)
 app.add_typer(setup.commands)
 app.add_typer(serve.commands)
 app.add_typer(status.commands)
 app.add_typer(requests.commands)
 app.add_typer(control.commands)
 app.add_typer(files.commands)
+app.add_typer(data.commands)
 
 
 @app.callback(invoke_without_command=True)

@@ -32,6 +32,11 @@ _OUTAGES = (
     duckdb.IOException,
     duckdb.TransactionException,
 )
+_SEALED = (
+    ("enable_external_access", False),
+    ("autoinstall_known_extensions", False),
+    ("python_enable_replacements", False),
+)
 
 
 class _Transaction(threading.local):
@@ -161,9 +166,7 @@ class DuckStore:
         settings: dict[str, Any] = {
             "memory_limit": self._memory,
             "threads": min(4, os.cpu_count() or 1),
-            "enable_external_access": False,
-            "autoinstall_known_extensions": False,
-            "python_enable_replacements": False,
+            **dict(_SEALED),
         }
         with _translated():
             database = duckdb.connect(self.path, config=settings)
@@ -204,6 +207,15 @@ class DuckStore:
             with self._idle:
                 self._cursors -= 1
                 self._idle.notify_all()
+
+
+def is_store(path: Path) -> bool:
+    """Whether a file that nobody has open is a DuckDB database that Causeway made."""
+    try:
+        with duckdb.connect(path, read_only=True, config=dict(_SEALED)) as database:
+            return bool(database.execute("SELECT version FROM schema_version").fetchall())
+    except duckdb.Error:
+        return False
 
 
 def _rows(cursor: Cursor, values: list[tuple[Any, ...]]) -> list[Row]:

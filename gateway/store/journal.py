@@ -13,7 +13,6 @@ import struct
 import threading
 import time
 import zlib
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -21,6 +20,7 @@ from typing import Any
 import msgspec
 
 from gateway.store.records import Feedback, Request
+from gateway.store.redaction import Scrub
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ class Journal:
     applied to each record before any of it reaches the disk.
     """
 
-    def __init__(self, folder: Path, scrub: Callable[[Record], Record] | None = None) -> None:
+    def __init__(self, folder: Path, scrub: Scrub | None = None) -> None:
         self.folder = folder
         self.dropped = 0
         self._scrub = scrub

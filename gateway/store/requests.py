@@ -22,22 +22,6 @@ class Found(Struct, frozen=True):
     key_hash: str | None
 
 
-class Assigned(Struct, frozen=True):
-    """What an earlier turn of a conversation was given."""
-
-    route: str
-    model: str
-    conversation: str
-    baseline_version: str | None
-    arm: str | None
-    release: int | None
-    epoch: int | None
-    variant: str
-    propensity: float
-    chances: dict[str, float] | None
-    refused: bool
-
-
 def add(store: Store, requests: Sequence[Request]) -> None:
     """Log requests and count them on their routes. The proxy's rows get here by the journal."""
     prompts = {request.prompt for request in requests if request.prompt is not None}
@@ -80,28 +64,6 @@ def find_conversation(store: Store, conversation: str) -> list[Found]:
         [conversation],
     )
     return [Found(**row) for row in rows]
-
-
-def assignment(
-    store: Store,
-    *,
-    conversation: str | None = None,
-    exchange: str | None = None,
-    reply_id: str | None = None,
-    route: str | None = None,
-) -> Assigned | None:
-    """The latest turn known by the first of these keys that is given, on `route` if that is."""
-    keys = {"conversation": conversation, "reply_id": reply_id, "exchange": exchange}
-    column = next((column for column, key in keys.items() if key is not None), None)
-    if column is None:
-        return None
-    sql = f"""SELECT {", ".join(Assigned.__struct_fields__)} FROM request_log
-              WHERE {column} = ? AND created_at > ? AND route = coalesce(?, route)
-              ORDER BY created_at DESC LIMIT 1"""
-    for since in (time.time() - RECENT_SECONDS, 0.0):
-        for row in store.query(sql, [keys[column], since, route]):
-            return Assigned(**row | {"chances": _chances(row)})
-    return None
 
 
 def _row(request: Request, hashes: dict[str, str]) -> Row:

@@ -49,7 +49,7 @@ def _parse(file: BinaryIO, size: int, reading: Reading, closed: bool) -> None:
             try:
                 reading.records.append(_DECODER.decode(payload))
             except (msgspec.DecodeError, UnicodeDecodeError):
-                reading.damaged.append(payload)
+                reading.damaged.append(HEADER.pack(len(payload), zlib.crc32(payload)) + payload)
             reading.position += HEADER.size + len(payload)
         elif closed:
             resume = _next_frame(file, reading.position, size)

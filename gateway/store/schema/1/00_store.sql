@@ -4,7 +4,6 @@ CREATE TABLE schema_version (version INTEGER PRIMARY KEY);
 -- which is what makes each row arrive exactly once.
 CREATE TABLE segments (
     name TEXT PRIMARY KEY,
-    journal TEXT NOT NULL,
     position BIGINT NOT NULL
 );
 

@@ -1,0 +1,97 @@
+"""The process that stands between the proxy and the store.
+
+It reads the journal into the store, and mirrors what the proxy serves from the store into files,
+so the request path waits on neither. With DuckDB it also owns the file, and shares it.
+"""
+
+import logging
+import math
+import time
+from collections.abc import Callable
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from functools import partial
+from threading import Event
+from typing import BinaryIO
+
+from gateway.config import Config
+from gateway.errors import StoreError, StoreUnavailable
+from gateway.store import connect, retention
+from gateway.store.folder import Folder
+from gateway.store.mirror import Mirror
+
+log = logging.getLogger(__name__)
+
+TICK_SECONDS = 0.2
+RETRY_SECONDS = 1.0
+EXPIRY_SECONDS = 600.0
+
+
+def main(config: Config, beat: Callable[[], None], ready: Callable[[], None]) -> None:
+    """Run until `SystemExit`. `ready` is called once the store is open, or known to be down."""
+    folder = Folder.create(config.data)
+    with _wait_for_lock(config, folder, beat, ready):
+        complained = -math.inf
+        while True:
+            try:
+                _keep(config, folder, beat, ready)
+            except (StoreError, OSError) as error:
+                if time.monotonic() > complained + 60:
+                    complained = time.monotonic()
+                    log.error("rows are waiting in the journal: %s", error)
+            ready()
+            time.sleep(RETRY_SECONDS)
+
+
+def _wait_for_lock(
+    config: Config, folder: Folder, beat: Callable[[], None], ready: Callable[[], None]
+) -> BinaryIO:
+    if (lock := folder.try_lock("store")) is None:
+        log.info("waiting for the command that has %s open", folder.root)
+    while lock is None:
+        # PostgreSQL can be used meanwhile, and the holder may be another replica's keeper.
+        (beat if config.store is None else ready)()
+        time.sleep(TICK_SECONDS)
+        lock = folder.try_lock("store")
+    return lock
+
+
+def _keep(
+    config: Config, folder: Folder, beat: Callable[[], None], ready: Callable[[], None]
+) -> None:
+    """Each chore has its own thread, so that a backlog of rows can't delay a withdrawal."""
+    with connect.own(config, folder) as (store, ingest), ThreadPoolExecutor() as threads:
+        mirror = Mirror(store, folder.releases)
+        chores: list[tuple[Callable[[], object], float]] = [
+            (ingest.catch_up, TICK_SECONDS),
+            (mirror.sync, TICK_SECONDS),
+        ]
+        if age := config.storage.retention:
+            expire = partial(retention.expire, store, folder, age)
+            chores.append((expire, min(age / 4, EXPIRY_SECONDS)))
+        stop = Event()
+        try:
+            running = [threads.submit(_repeat, chore, pause, stop) for chore, pause in chores]
+            ready()
+            while not (failed := wait(running, 1, FIRST_EXCEPTION).done):
+                beat()
+            failed.pop().result()
+        finally:
+            stop.set()
+
+
+def _repeat(chore: Callable[[], object], pause: float, stop: Event) -> None:
+    """Do the chore until told to stop, and once more then. Only a store that is down ends this."""
+    failing = stopping = False
+    while True:
+        try:
+            chore()
+            failing = False
+        except StoreUnavailable:
+            raise
+        except (StoreError, OSError) as error:
+            if not failing:
+                log.error("the keeper will keep trying: %s", error)
+            failing = True
+        if stopping:
+            return
+        stopping = stop.wait(pause)

@@ -1,0 +1,84 @@
+"""Copying a whole store, from either engine to either. A backup is a DuckDB store like any other."""
+
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from gateway.errors import CausewayError, NotFound
+from gateway.store import migrations
+from gateway.store.duckdb import DuckStore, is_store
+from gateway.store.engine import Engine
+from gateway.store.folder import flush
+
+Progress = Callable[[str, int], None]
+"""Told the table being copied, and the rows of all tables copied so far."""
+
+# These describe the store itself or its running processes, and aren't part of its contents.
+_OWN = ("schema_version", "learners")
+
+
+def copy(source: Engine, target: Engine, progress: Progress, *, replace: bool = False) -> int:
+    """Give `target` the rows that `source` had at one moment, all or none. Returns their number."""
+    copied = 0
+    with target.transaction("log"):
+        _make_room(target, replace)
+        for table, rows in source.dump():
+            if table not in _OWN:
+                target.insert(table, rows)
+                copied += len(rows)
+                progress(table, copied)
+    return copied
+
+
+def save(store: Engine, file: Path, progress: Progress) -> int:
+    """Write a backup, which has its name only once it is complete."""
+    if file.exists():
+        raise CausewayError(f"{file} exists already: name a new file for the backup")
+    with _scratch(file.parent) as draft:
+        with DuckStore(draft) as backup:
+            copied = copy(store, backup, progress)
+        draft.chmod(0o600)
+        flush(draft)
+        draft.rename(file)
+    return copied
+
+
+@contextmanager
+def opened(file: Path, scratch: Path) -> Iterator[Engine]:
+    """A backup at the latest format version. A copy is opened, so the file itself never changes."""
+    if not file.is_file():
+        raise NotFound(f"there is no backup file {file}")
+    with _scratch(scratch) as draft:
+        shutil.copyfile(file, draft)
+        if not is_store(draft):
+            raise CausewayError(f"{file} isn't a Causeway backup, or is damaged")
+        with DuckStore(draft) as store:
+            yield store
+
+
+def _holds_data(store: Engine) -> bool:
+    return any(store.query(f"SELECT 1 FROM {table} LIMIT 1") for table in _contents(store))
+
+
+def _contents(store: Engine) -> list[str]:
+    """The tables that a restore replaces. Journal positions stay, or rows would be read twice."""
+    return [table for table in migrations.tables(store) if table not in (*_OWN, "segments")]
+
+
+def _make_room(store: Engine, replace: bool) -> None:
+    if replace:
+        for table in _contents(store):
+            store.execute(f"DELETE FROM {table}")
+    elif _holds_data(store):
+        raise CausewayError("the store already holds data: use an empty one, or pass --replace")
+
+
+@contextmanager
+def _scratch(parent: Path) -> Iterator[Path]:
+    try:
+        with tempfile.TemporaryDirectory(prefix=".causeway-", dir=parent) as folder:
+            yield Path(folder, "causeway.duckdb")
+    except OSError as error:
+        raise CausewayError(f"can't write in {parent}: {error.strerror}") from None

@@ -1,0 +1,78 @@
+"""Taking text out of records before they are written anywhere."""
+
+import re
+from collections.abc import Callable
+from types import MappingProxyType
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from gateway.config import Config
+from gateway.store.records import Feedback, Request
+
+MARK = "[redacted]"
+
+# Every repeat is bounded or can't backtrack, so the time is linear in the text.
+PATTERNS = MappingProxyType(
+    {
+        "email": r"(?<![\w.+%-])[\w.+%-]++@[\w-]{1,63}(?:\.[\w-]{1,63}){1,8}",
+        "phone": r"(?<![\w+])(?:\+\d(?:[ ().-]{0,2}\d){7,14}|\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4})(?!\d)",
+        "card": r"(?<!\d)\d(?:[ -]?\d){12,18}(?!\d)",
+        "secret": r"\b(?:sk-|gh[pousr]_|xox[abp]-|AKIA|AIza|eyJ)[\w.-]{16,}",
+    }
+)
+
+Scrub = Callable[[Request | Feedback], Request | Feedback]
+
+
+class Redactor:
+    """Applies `storage.redact`, and `store_text = false` on the routes that have it."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._patterns = [re.compile(PATTERNS.get(name, name)) for name in config.storage.redact]
+
+    def __call__(self, record: Request | Feedback) -> Request | Feedback:
+        if isinstance(record, Feedback):
+            return self._redacted(record, "reference", "comment")
+        if not self._config.route(record.route).store_text:
+            return replace(
+                record, query="", baseline="", prompt=None, body=b"", reply="", tool_calls=None
+            )
+        if not self._patterns:
+            return record
+        calls = record.tool_calls and self._document(record.tool_calls).decode()
+        record = replace(record, body=self._document(record.body), tool_calls=calls or None)
+        return self._redacted(record, "query", "baseline", "prompt", "reply")
+
+    def text(self, text: str) -> str:
+        for pattern in self._patterns:
+            text = pattern.sub(MARK, text)
+        return text
+
+    def _redacted(self, record: Request | Feedback, *fields: str) -> Request | Feedback:
+        return replace(record, **{name: self._value(getattr(record, name)) for name in fields})
+
+    def _document(self, document: str | bytes) -> bytes:
+        """Strings are redacted decoded, so no escape hides one. What can't be read is dropped."""
+        try:
+            return msgspec.json.encode(self._value(msgspec.json.decode(document)))
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            return b""
+
+    def _value(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, list):
+            return [self._value(item) for item in value]
+        if isinstance(value, dict):
+            return {key: self._value(item) for key, item in value.items()}
+        return value
+
+
+def scrubber(config: Config) -> Scrub | None:
+    """A `Redactor`, unless the configuration leaves it nothing to do."""
+    if config.storage.redact or not all(route.store_text for route in config.routes.values()):
+        return Redactor(config)
+    return None
