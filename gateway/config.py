@@ -121,6 +121,8 @@ class Learning(Section):
     expire_after: Seconds = Field(259200, description="How long a release lasts with no outcome")
     upgrade_budget: int = Field(250, ge=46, description="BudgetAPO's subject calls")
     optimizer: Literal["racing", "paper"] = Field("racing", description="`paper` is Algorithm 1")
+    probes: int = Field(16, ge=0, le=64, description="Queries that watch for a hidden model swap")
+    probe_every: Seconds | None = Field(None, description="Unset: 24 times `refit_every`")
     pool: int = Field(14, ge=1, description="Variants in the first pool")
     max_variants: int = Field(64, ge=2, description="Variants that a route's tree keeps")
     cycle_replays: int = Field(600, ge=1, description="Replays that one cycle spends on the fit")

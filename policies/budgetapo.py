@@ -7,7 +7,7 @@ Equation numbers are the paper's.
 import random
 import statistics
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol, TypeVar
 
 PROBE_ROWS = 16
@@ -41,12 +41,16 @@ class Failure:
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
-    """A prompt that a search paid for, with its mean outcome over `rows` rows."""
+    """A prompt that a search paid for, with its mean outcome over `rows` rows.
+
+    `spent` is the search's subject calls when it was last scored.
+    """
 
     text: str
     parent: str | None
     score: float
     rows: int
+    spent: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,22 +100,45 @@ def budgetapo(
     fixed = shuffled[:size]
 
     best, best_trials = seed, subject(seed, fixed)
-    scored = [Candidate(seed, None, mean(best_trials), size)]
     used = PROBE_ROWS + size
+    scored = [Candidate(seed, None, mean(best_trials), size, used)]
     while budget - used >= PER_STEP * size:
         parent = best
-        texts = writer.reflect(
-            best, mean(best_trials), failures(best_trials), PER_STEP, known=()
-        )
+        texts = writer.reflect(best, mean(best_trials), failures(best_trials), PER_STEP, known=())
         if not texts:
             break
         for text in texts[:PER_STEP]:
             trials = subject(text, fixed)
             used += size
-            scored.append(Candidate(text, parent, mean(trials), size))
+            scored.append(Candidate(text, parent, mean(trials), size, used))
             if beats(trials, best_trials):
                 best, best_trials = text, trials
     return Search(best, scored, used)
+
+
+def from_the_best(
+    seed: str,
+    rows: Sequence[Row],
+    subject: Subject[Row],
+    writer: Writer,
+    *,
+    budget: int,
+    rng: random.Random,
+    rivals: Sequence[str],
+) -> Search:
+    """Algorithm 1 from the best of `seed` and its `rivals`, with that check inside the budget."""
+    require_enough(len(rows), budget)
+    size = min(PROBE_ROWS, (budget - MIN_BUDGET) // (1 + len(rivals)))
+    checked: list[Candidate] = []
+    if rivals and size:
+        shared = rng.sample(rows, size)
+        for place, text in enumerate([seed, *rivals], 1):
+            checked.append(Candidate(text, None, mean(subject(text, shared)), size, place * size))
+        seed = max(checked, key=lambda candidate: candidate.score).text
+    used = size * len(checked)
+    found = budgetapo(seed, rows, subject, writer, budget=budget - used, rng=rng)
+    later = [replace(each, spent=used + each.spent) for each in found.candidates]
+    return Search(found.best, [*checked, *later[bool(checked) :]], used + found.calls)
 
 
 def slice_size(probe: Sequence[float]) -> int:
@@ -123,9 +150,7 @@ def slice_size(probe: Sequence[float]) -> int:
 
 def failures(trials: Iterable[Trial]) -> list[Failure]:
     """The first three rows that scored below 1, cut to the lengths of Appendix X (Eq. 6)."""
-    missed = [
-        trial for trial in trials if trial.outcome is not None and trial.outcome < 1
-    ]
+    missed = [trial for trial in trials if trial.outcome is not None and trial.outcome < 1]
     return [Failure(t.request[:150], t.reply[:160], t.criteria[:2]) for t in missed[:3]]
 
 
@@ -152,10 +177,6 @@ def mean(trials: Iterable[Trial]) -> float:
 def require_enough(rows: int, budget: int) -> None:
     """Raise ValueError unless calibration fits, whatever slice it picks."""
     if rows < MIN_ROWS:
-        raise ValueError(
-            f"BudgetAPO needs at least {MIN_ROWS} scorable queries, and has {rows}"
-        )
+        raise ValueError(f"BudgetAPO needs at least {MIN_ROWS} scorable queries, and has {rows}")
     if budget < MIN_BUDGET:
-        raise ValueError(
-            f"BudgetAPO needs a budget of at least {MIN_BUDGET} calls, not {budget}"
-        )
+        raise ValueError(f"BudgetAPO needs a budget of at least {MIN_BUDGET} calls, not {budget}")

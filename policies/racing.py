@@ -105,12 +105,14 @@ class _Entrant:
     text: str
     parent: str | None
     trials: dict[int, Trial] = field(default_factory=dict)
+    spent: int = 0
 
     def played(self) -> int:
         return len(self.trials)
 
     def summary(self) -> Candidate:
-        return Candidate(self.text, self.parent, mean(self.trials.values()), self.played())
+        score = mean(self.trials.values())
+        return Candidate(self.text, self.parent, score, self.played(), self.spent)
 
 
 class _Track(Generic[Row]):
@@ -140,6 +142,7 @@ class _Track(Generic[Row]):
         trials = self._subject(entrant.text, [self.rows[number] for number in lap])
         entrant.trials.update(zip(lap, trials, strict=True))
         self.calls += len(lap)
+        entrant.spent = self.calls
 
     def draw_in(self, rows: Iterable[Row]) -> None:
         """Move `rows` to the head of the order."""

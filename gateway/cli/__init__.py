@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from gateway.cli import control, data, demo, files, requests, serve, setup, status
+from gateway.cli import control, data, demo, files, optimize, requests, serve, setup, status
 from gateway.cli.terminal import one_line
 from gateway.errors import CausewayError
 
@@ -21,6 +21,7 @@ app.add_typer(setup.commands)
 app.add_typer(serve.commands)
 app.add_typer(status.commands)
 app.add_typer(requests.commands)
+app.add_typer(optimize.commands)
 app.add_typer(control.commands)
 app.add_typer(files.commands)
 app.add_typer(data.commands)

@@ -1,0 +1,125 @@
+"""Running BudgetAPO by hand, and declaring a change of model."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import msgspec
+import typer
+
+from gateway.cli.options import Json, Route, configured, emit_json
+from gateway.cli.terminal import facts, one_line, progress, show, table
+from gateway.config import Config
+from gateway.errors import CausewayError
+from gateway.upgrade_report import UpgradeReport
+from policies.budgetapo import MIN_BUDGET
+
+if TYPE_CHECKING:
+    from gateway.learner.quote import Quote
+    from gateway.store.runs import Run
+
+commands = typer.Typer()
+command = commands.command(rich_help_panel="Learn")
+
+Model = Annotated[
+    str | None,
+    typer.Option("--model", metavar="M", help="The model. Default: the one that the route uses."),
+]
+Budget = Annotated[
+    int | None,
+    typer.Option(
+        "--budget",
+        metavar="N",
+        min=MIN_BUDGET,
+        max=100_000,
+        help="The search's subject calls. Default: `learning.upgrade_budget`.",
+    ),
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the calls and the price, and stop.")]
+Reason = Annotated[
+    str, typer.Option("--reason", metavar="TEXT", help="Kept in the route's record.")
+]
+
+RECORD = ("id", "route", "model", "kind", "status", "model_version", "error")
+CALLS = ("subject_calls", "writer_calls", "judge_calls")
+
+
+@command
+@configured
+def optimize(
+    config: Config,
+    route: Route,
+    model: Model = None,
+    budget: Budget = None,
+    dry_run: DryRun = False,
+    json: Json = False,
+) -> None:
+    """Run BudgetAPO now. With `--model`, rehearse a switch on logged traffic."""
+    from gateway.learner import rehearsal
+    from gateway.store.connect import open_store
+
+    with open_store(config) as store:
+        if dry_run:
+            quote = rehearsal.price(store, config, route, model, budget)
+            return emit_json(quote) if json else _show_quote(quote)
+        with progress("Waiting for the learner") as update:
+            run = rehearsal.optimize(
+                store, config, route, model, budget, lambda run: update(run.progress, 0, None)
+            )
+    report = msgspec.convert(run.result, UpgradeReport | None)
+    if json:
+        emit_json({key: getattr(run, key) for key in RECORD + CALLS} | {"report": report})
+    elif report and not run.error:
+        _show_report(run, report)
+    if run.error:
+        raise CausewayError(run.error)
+
+
+@command
+@configured
+def upgraded(
+    config: Config, route: Route, model: Model = None, reason: Reason = "", json: Json = False
+) -> None:
+    """Declare that the model behind a route has changed, where its name doesn't show it."""
+    from gateway.learner import detection
+    from gateway.store import experiments
+    from gateway.store.connect import open_store
+
+    why = "an operator declared it" + (f" ({one_line(reason)[:500]})" if reason else "")
+    with open_store(config) as store:
+        current = experiments.current(store, route)
+        run = detection.declare(store, config, route, model or current.model, why)
+    if json:
+        emit_json({key: getattr(run, key) for key in RECORD + CALLS})
+    else:
+        show(f"New conversations on {route} get the baseline. BudgetAPO is queued as {run.id}.")
+
+
+def _show_report(run: "Run", report: UpgradeReport) -> None:
+    rows = [
+        ("*" if c.kept else "", c.role, f"{c.score:.2f}", c.rows, one_line(c.text)[:200])
+        for c in report.candidates
+    ]
+    calls = f"{run.subject_calls} of {report.budget} subject, {run.writer_calls} writer"
+    summary = [
+        ("run", run.id),
+        ("model", report.new_version or run.model),
+        ("search calls", f"{calls}, {run.judge_calls} judge"),
+        ("refused", len(report.refused) or None),
+        ("cost", f"${report.usd:.2f}" if report.usd else None),
+    ]
+    show(table(["", "prompt", "score", "rows", "text"], rows), "", facts(summary), "")
+    show(report.conclusion)
+
+
+def _show_quote(quote: "Quote") -> None:
+    lines = [
+        ("model", quote.model),
+        ("queries", quote.queries),
+        ("subject calls", f"at most {quote.search_calls} to search and {quote.test_calls} to test"),
+        ("writer calls", f"about {quote.writer_calls}"),
+        ("judge calls", f"about {quote.judge_calls}" if quote.judge_calls else None),
+        ("price", "unknown" if quote.usd is None else f"about ${quote.usd:.2f}"),
+        ("no price for", ", ".join(quote.unpriced)),
+        ("free today", f"{quote.calls_free_today} calls"),
+        ("still needs", quote.obstacle),
+    ]
+    show(facts(lines), "", "No call was made.")
