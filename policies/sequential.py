@@ -7,16 +7,16 @@ pass for an effect. Everything is computed from counts, sums and sums of squares
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 # The mixture's variance. It makes the boundary tightest between a hundred and a few
 # thousand conversations; far outside that range the cost is only logarithmic.
 MIXTURE = 1.5
 
 
-@dataclass(frozen=True, slots=True)
-class Moments:
+class Moments(Struct, frozen=True, gc=False):
     """The count, sum and sum of squares of one arm's values."""
 
     count: int = 0
@@ -55,8 +55,7 @@ class Interval(NamedTuple):
     high: float
 
 
-@dataclass(frozen=True, slots=True)
-class Contrast:
+class Contrast(Struct, frozen=True, gc=False):
     """Treated minus control, averaged over strata with weights w = n₁n₀ / (n₁ + n₀).
 
     These are the Mantel-Haenszel weights. The result is the inverse-propensity
