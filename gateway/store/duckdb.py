@@ -79,11 +79,11 @@ class DuckStore:
 
     def query(self, sql: str, params: Sequence[Any] = ()) -> list[Row]:
         with self._cursor() if is_query(sql) else self._writer() as cursor:
-            return _rows(cursor, cursor.execute(sql, params).fetchall())
+            return _rows(cursor, cursor.execute(sql, _bindable(params)).fetchall())
 
     def execute(self, sql: str, params: Sequence[Any] = ()) -> None:
         with self._writer() as cursor:
-            cursor.execute(sql, params)
+            cursor.execute(sql, _bindable(params))
 
     def insert(self, table: str, rows: Sequence[Mapping[str, Any]]) -> None:
         """The rows travel as one JSON array: binding them value by value is far slower."""
@@ -216,6 +216,10 @@ def is_store(path: Path) -> bool:
             return bool(database.execute("SELECT version FROM schema_version").fetchall())
     except duckdb.Error:
         return False
+
+
+def _bindable(params: Sequence[Any]) -> list[Any]:
+    return [to_builtin(value) if hasattr(value, "item") else value for value in params]
 
 
 def _rows(cursor: Cursor, values: list[tuple[Any, ...]]) -> list[Row]:

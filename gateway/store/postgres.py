@@ -115,7 +115,7 @@ class PostgresStore:
 
     def read_only(self, sql: str) -> list[Row]:
         """A cursor can be declared for nothing but a single SELECT."""
-        readonly.check_words(sql, self._risky_functions())
+        readonly.check_words(sql, self._risky_names())
         with self._borrow() as connection, connection.transaction(force_rollback=True):
             connection.execute("SET TRANSACTION READ ONLY")
             connection.execute(f"SET LOCAL statement_timeout = '{MAX_SECONDS}s'")
@@ -138,12 +138,15 @@ class PostgresStore:
     def purge(self) -> None:
         self.execute(f"VACUUM {', '.join(migrations.tables(self))}")
 
-    def _risky_functions(self) -> set[str]:
-        """Those with side effects, and those that PostgreSQL itself keeps from ordinary users."""
+    def _risky_names(self) -> set[str]:
+        """Functions with side effects, and whatever PostgreSQL itself keeps from ordinary users."""
         rows = self.query(
             """SELECT proname FROM pg_proc
                WHERE (provolatile = 'v' OR proacl IS NOT NULL OR proname LIKE '%\\_to\\_xml%')
-               AND NOT 'internal'::regtype = ANY(proargtypes) AND proname <> 'random'"""
+               AND NOT 'internal'::regtype = ANY(proargtypes) AND proname <> 'random'
+               UNION SELECT relname FROM pg_class
+               WHERE relnamespace = 'pg_catalog'::regnamespace
+               AND NOT has_table_privilege('public', oid, 'SELECT')"""
         )
         return {row["proname"] for row in rows}
 

@@ -19,7 +19,7 @@ PATTERNS = MappingProxyType(
         "email": r"(?<![\w.+%-])[\w.+%-]++@[\w-]{1,63}(?:\.[\w-]{1,63}){1,8}",
         "phone": r"(?<![\w+])(?:\+\d(?:[ ().-]{0,2}\d){7,14}|\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4})(?!\d)",
         "card": r"(?<!\d)\d(?:[ -]?\d){12,18}(?!\d)",
-        "secret": r"\b(?:sk-|gh[pousr]_|xox[abp]-|AKIA|AIza|eyJ)[\w.-]{16,}",
+        "secret": r"\b(?:sk-|gh[pousr]_|xox[abp]-|AKIA|AIza|eyJ)[\w.-]{15,}[\w-]",
     }
 )
 

@@ -1,0 +1,104 @@
+import json
+import time
+from contextlib import closing
+
+import pytest
+
+from gateway.config import Config
+from gateway.store import feedback as feedback_log
+from gateway.store import requests, retention
+from gateway.store.folder import Folder
+from gateway.store.journal import Journal, encode
+from gateway.store.redaction import MARK, Redactor, scrubber
+from tests.harness.records import feedback, replay, request
+
+
+def everything_in(store):
+    return repr(list(store.dump()))
+
+
+def fill(store, folder, **private):
+    """One request that says "sesame" wherever it can, and one that doesn't."""
+    secret = {"query": "sesame?", "baseline": "Call me sesame.", "reply": "sesame"}
+    doomed = request("a", body=b"sesame", end_user="ann", reply_id="chatcmpl-a", **secret | private)
+    requests.add(store, [doomed, request("b", end_user="bob")])
+    words = [feedback("a", reference="sesame", comment="sesame"), feedback("b", score=1)]
+    feedback_log.add(store, Config(), words)
+    store.insert("replays", [replay("r", "a", query="sesame?", reply="sesame", outcome=1.0)])
+    report = json.dumps({"segments": [{"examples": ["sesame?", "query b"]}]})
+    release = {"route": "shop", "number": 1, "model": "", "baseline_version": "", "data": b""}
+    store.insert("releases", [release | {"created_at": time.time(), "report": report}])
+    folder.set_aside.mkdir()
+    (folder.set_aside / "kept.segment").write_bytes(encode(doomed))
+
+
+def assert_only_the_other_is_left(store):
+    assert "sesame" not in everything_in(store)
+    assert store.query("SELECT id, prompt FROM triplets") == [{"id": "b", "prompt": "Be brief."}]
+    assert "query b" in store.query("SELECT report FROM releases")[0]["report"]
+
+
+def test_forgetting_a_user_reaches_everything_made_from_their_requests(any_store, tmp_path):
+    folder = Folder(tmp_path)
+    fill(any_store, folder)
+    assert retention.forget(any_store, folder, users=["ann"]) == 1
+    assert_only_the_other_is_left(any_store)
+    assert list(folder.set_aside.iterdir()) == []
+
+
+def test_forgotten_text_is_gone_from_the_bytes_on_disk(store):
+    folder = Folder(store.path.parent)
+    fill(store, folder)
+    store.execute("CHECKPOINT")
+    assert b"sesame" in store.path.read_bytes()
+    assert retention.forget(store, folder, requests=["chatcmpl-a"]) == 1
+    assert not any(b"sesame" in path.read_bytes() for path in folder.root.glob("*.*"))
+    assert_only_the_other_is_left(store)
+
+
+def test_retention_deletes_by_the_requests_age(any_store, tmp_path):
+    fill(any_store, Folder(tmp_path), created_at=time.time() - 7200)
+    assert retention.expire(any_store, Folder(tmp_path), 3600) == 1
+    assert_only_the_other_is_left(any_store)
+
+
+def redacting(*names):
+    return Config.model_validate({"storage": {"redact": names}})
+
+
+@pytest.mark.parametrize(
+    ("name", "private", "harmless"),
+    [
+        ("email", "ann.lee+shop@mail.example.org", "meet @ 5, or @ann"),
+        ("phone", "+44 20 7946 0958", "order 20260114"),
+        ("phone", "(415) 555-0132", "2026-01-14"),
+        ("card", "4111 1111 1111 1111", "12,345.67"),
+        ("secret", "sk-abcdefghijklmnop0123", "task-management-for-everyone"),
+        (r"ACCT-\d+", "ACCT-991", "ACCT"),
+    ],
+)
+def test_each_pattern_takes_what_it_names_and_no_more(name, private, harmless):
+    redactor = Redactor(redacting(name))
+    assert redactor.text(f"Use {private}. {harmless}") == f"Use {MARK}. {harmless}"
+
+
+def test_redaction_comes_before_the_journal(tmp_path):
+    mail = "ann@example.org"
+    fields = dict.fromkeys(["query", "baseline", "prompt", "reply"], mail)
+    body = b'{"messages": [{"content": "ann\\u0040example.org"}], "n": 1}'
+    with closing(Journal(tmp_path, scrubber(redacting("email")))) as journal:
+        journal.append(request("a", body=body, tool_calls=json.dumps([{"x": mail}]), **fields))
+        journal.append(feedback("a", reference=mail, comment=mail))
+    [segment] = tmp_path.iterdir()
+    assert b"example.org" not in segment.read_bytes()
+    assert b'{"messages":[{"content":"[redacted]"}],"n":1}' in segment.read_bytes()
+
+
+def test_a_route_can_store_no_text():
+    scrub = scrubber(Config.model_validate({"routes": {"shop": {"store_text": False}}}))
+    fields = dict.fromkeys(["query", "baseline", "prompt", "reply", "tool_calls"], "sesame")
+    bare = scrub(request("a", body=b"sesame", input_tokens=7, **fields))
+    assert "sesame" not in repr(bare)
+    assert bare.input_tokens == 7
+    assert scrub(request("b", route="other")).query == "query b"
+    assert scrubber(Config()) is None
