@@ -67,7 +67,7 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
 def time_scoring(data: Path, embedder: Embedder) -> None:
     matrix = matrices.load(data, "shopdesk")
     triplets = [
-        Triplet(matrix.queries[q], matrix.prompts[p], score)
+        Triplet(matrix.queries[q], matrix.prompts[p], float(score))
         for (q, p), score in np.ndenumerate(matrix.scores)
     ]
     release = refit(triplets, embedder)

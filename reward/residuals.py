@@ -36,7 +36,8 @@ def group_units(log: Log) -> Ints:
 
 
 def assign_folds(groups: Ints, seed: int) -> Ints:
-    return np.random.default_rng(seed).permutation(groups.max() + 1)[groups] % FOLDS
+    order = np.random.default_rng(seed).permutation(int(groups.max()) + 1)
+    return order[groups] % FOLDS
 
 
 def residualize(log: Log, queries: Queries, folds: Ints) -> tuple[Design, Floats]:
@@ -49,7 +50,7 @@ def residualize(log: Log, queries: Queries, folds: Ints) -> tuple[Design, Floats
     size = log.counts.sum(axis=1)
     chances = log.counts / size[:, None]
     level = log.table(log.outcome).sum(axis=1) / size
-    bias = np.zeros(len(log.prompts))
+    bias: Floats = np.zeros(len(log.prompts))
     single, unknown = ~log.paired, ~log.paired & ~log.randomized
     if single.any():
         ease, main = _outcome_model(log, queries, folds, chances, level)

@@ -24,7 +24,7 @@ def non_causal(log: Log, embedder: Embedder) -> Floats:
     x, z = _components(log, embedder)
     model = booster(0).fit(np.hstack([x[log.queries], z[log.prompts]]), log.outcomes)
     every = np.hstack([np.repeat(x[log.unseen], len(z), axis=0), np.tile(z, (len(log.unseen), 1))])
-    return np.reshape(model.predict(every), (-1, len(z)))
+    return np.asarray(model.predict(every)).reshape(-1, len(z))
 
 
 def paper(log: Log, embedder: Embedder, cache: Path) -> Floats:
