@@ -8,12 +8,11 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from importlib import import_module
 from typing import Any
 
 from gateway.config import Config
 from gateway.errors import CausewayError, StoreUnavailable
-from gateway.learner import schedule
+from gateway.learner import confirmation, cycle, probing, schedule, search, upgrade
 from gateway.learner.job import Job
 from gateway.store import connect, experiments, runs
 from gateway.store.protocol import Store
@@ -22,14 +21,13 @@ from reward.embeddings import SentenceEmbedder
 
 log = logging.getLogger(__name__)
 
-JOBS = {
-    "fit": ("gateway.learner.cycle", "run"),
-    "search": ("gateway.learner.search", "run"),
-    "budgetapo": ("gateway.learner.upgrade", "run"),
-    "admit": ("gateway.learner.upgrade", "confirm"),
-    "probe": ("gateway.learner.probing", "run"),
+JOBS: Mapping[str, Callable[[Job], object]] = {
+    "fit": cycle.run,
+    "search": search.run,
+    "budgetapo": upgrade.run,
+    "admit": confirmation.run,
+    "probe": probing.run,
 }
-"""Each kind's function, imported on first use so that an idle learner stays small."""
 
 POLL_SECONDS = 0.2
 
@@ -51,9 +49,8 @@ class Worker:
         result = error = None
         with self._holding(run):
             try:
-                module, function = JOBS[run.kind]
                 job = Job(self._store, self._config, run, self._embedder, self.id)
-                result = getattr(import_module(module), function)(job)
+                result = JOBS[run.kind](job)
             except StoreUnavailable:
                 raise  # The lease lapses, and the job is resumed.
             except Exception as failure:
@@ -120,9 +117,9 @@ def learn(
     experiment = experiments.current(store, route)
     params = schedule.marks(store, config, experiment) | {"asked": True, "search": True}
     done = [perform(store, config, route, "fit", experiment.model, params, on_progress)]
-    for search in runs.recent(store, route, "search", limit=1):
-        if search.created_at > done[0].created_at:
-            done.append(wait(store, config, search, on_progress))
+    for queued in runs.recent(store, route, "search", limit=1):
+        if queued.created_at > done[0].created_at:
+            done.append(wait(store, config, queued, on_progress))
     for run in done:
         if run.error:
             raise CausewayError(f"the {run.kind} run failed: {run.error}")
