@@ -23,8 +23,8 @@ DIFFICULTY_SHARE = 0.4
 CAUTION = 0.5
 """Standard deviations taken off a level in picking the leader, to favour the well measured."""
 
-HEAD_START = 0.05
-"""Added to the seed's level: the best of many noisy candidates usually looks better than it is."""
+HEAD_START = 0.5
+"""Standard errors added to the seed's level: the best of many candidates is flattered."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +38,7 @@ class Standings:
 def rank(table: Floats) -> Standings:
     """Rank the prompts of a prompts × rows table, the seed first, with NaN where unplayed."""
     level, covariance = posterior(table)
-    level[0] += HEAD_START
+    level[0] += HEAD_START * np.sqrt(row_variance(table) / max(np.isfinite(table[0]).sum(), 1))
     # Doubt about the level that all prompts share says nothing about their order.
     centred = covariance.diagonal() - 2 * covariance.mean(axis=0) + covariance.mean()
     leader = int(np.argmax(level - CAUTION * np.sqrt(centred.clip(0))))

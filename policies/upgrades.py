@@ -3,6 +3,8 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from statistics import fmean
+from typing import NamedTuple
 
 from msgspec import Struct, field
 
@@ -20,27 +22,42 @@ DRIFT_BLOCK = 100
 DRIFT_MEMORY = 2000
 DRIFT_GAP = 0.10
 DRIFT_EVIDENCE = 20.0
-"""A G statistic that chance passes about once in 100,000 blocks."""
+"""A G statistic that chance passes about once in 100,000 looks."""
+
+
+class Tally(NamedTuple):
+    mean: float = 0.0
+    outcomes: int = 0
+
+    def merged(self, other: "Tally") -> "Tally":
+        outcomes = self.outcomes + other.outcomes
+        return Tally((self.mean * self.outcomes + other.mean * other.outcomes) / outcomes, outcomes)
 
 
 class Level(Struct):
-    """The mean of the holdout's outcomes so far, and how many of them it stands for."""
+    """The holdout's usual outcome. Recent ones that look off are kept apart for a while."""
 
-    mean: float = 0.0
-    count: int = 0
+    usual: Tally = Tally()
+    recent: Tally = Tally()
 
     def drifted(self, block: Sequence[float]) -> bool:
-        """Take in a block of new outcomes. One that has drifted becomes the new level.
+        """Take in a block of new outcomes. After a drift, they are the usual ones.
 
         The two-sample G-test is exact in the limit for 0/1 outcomes, and cautious for fractions.
         """
-        mean, count = sum(block) / len(block), len(block)
-        pooled = (self.mean * self.count + mean * count) / (self.count + count)
-        evidence = self.count * _divergence(self.mean, pooled) + count * _divergence(mean, pooled)
-        if 2 * evidence > DRIFT_EVIDENCE and abs(mean - self.mean) >= DRIFT_GAP:
-            self.mean, self.count = mean, count
+        usual, recent = self.usual, self.recent.merged(Tally(fmean(block), len(block)))
+        pooled, gap = usual.merged(recent), abs(recent.mean - usual.mean)
+        g = 2 * sum(part.outcomes * _divergence(part.mean, pooled.mean) for part in (usual, recent))
+        if g > DRIFT_EVIDENCE and gap >= DRIFT_GAP:
+            self.usual, self.recent = recent, Tally()
             return True
-        self.mean, self.count = pooled, min(self.count + count, DRIFT_MEMORY)
+        if gap >= DRIFT_GAP / 2 and recent.outcomes < usual.outcomes:
+            self.recent = recent
+        else:
+            self.usual, self.recent = (
+                Tally(pooled.mean, min(pooled.outcomes, DRIFT_MEMORY)),
+                Tally(),
+            )
         return False
 
 

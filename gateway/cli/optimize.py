@@ -59,7 +59,8 @@ def optimize(
     with open_store(config) as store:
         if dry_run:
             quote = rehearsal.price(store, config, route, model, budget)
-            return emit_json(quote) if json else _show_quote(quote)
+            (emit_json if json else _show_quote)(quote)
+            return
         with progress("Waiting for the learner") as update:
             run = rehearsal.optimize(
                 store, config, route, model, budget, lambda run: update(run.progress, 0, None)

@@ -125,9 +125,10 @@ def _drift(store: Store, experiment: Experiment) -> str | None:
         if len(block) >= DRIFT_BLOCK:
             detector.drift_read_to = new.until
             level = detector.levels.setdefault(scorer, Level())
-            before = level.mean
+            before = level.usual.mean
             if level.drifted(block):
-                return f"the holdout's mean outcome moved from {before:.2f} to {level.mean:.2f}"
+                after = level.usual.mean
+                return f"the holdout's mean outcome moved from {before:.2f} to {after:.2f}"
     return None
 
 

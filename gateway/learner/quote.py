@@ -40,7 +40,7 @@ class CallCounts(Struct, frozen=True):
 
 
 class Quote(Struct, frozen=True):
-    """The subject's calls are upper bounds. The writer's assume that it complies when first asked."""
+    """The subject's calls are upper bounds. The writer's assume that it complies at once."""
 
     route: str
     model: str

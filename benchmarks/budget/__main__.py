@@ -1,0 +1,58 @@
+"""Run as `python -m benchmarks.budget recorded|live|ideas DATA`."""
+
+from pathlib import Path
+
+import typer
+
+from benchmarks import matrices
+from benchmarks.budget import recorded
+from benchmarks.budget.methods import METHODS
+from benchmarks.budget.results import gap, table
+
+BUDGETS = (100, 150, 250)
+OLDER_MODELS = {"shopdesk": "SmolLM2-135M-Instruct", "faithful-cot-gsm8k": "code-davinci-001"}
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command("recorded")
+def on_recordings(data: Path, runs: int = 500) -> None:
+    """Every method at every budget on the recorded matrices."""
+    results = [
+        result
+        for name in matrices.MODELS
+        for result in recorded.compare(matrices.load(data, name), runs, BUDGETS)
+    ]
+    print(table(results), end="\n\n")
+    print(gap(results, ("race", 150), ("Algorithm 1", 250)))
+    for rival in list(METHODS)[1:]:
+        for budget in BUDGETS:
+            print(gap(results, ("race", budget), (rival, budget)))
+
+
+@app.command("live")
+def on_real_models(data: Path, cache: Path, runs: int = 3, budget: int = 100) -> None:
+    """Every method on real models. CACHE keeps their replies, so a stopped run can go on."""
+    from benchmarks.budget import live
+
+    print(table(list(live.compare(matrices.load(data, "shopdesk"), cache, runs, budget))))
+
+
+@app.command("ideas")
+def on_ideas(data: Path, runs: int = 500, budget: int = 150) -> None:
+    """What ordering candidates and drawing in failures are each worth."""
+    from benchmarks.budget import ideas
+    from gateway.config import Learning
+    from reward.embeddings import SentenceEmbedder
+
+    embedder, results = SentenceEmbedder(Learning().embedder), []
+    for name, older in OLDER_MODELS.items():
+        old, new = matrices.load(data, name, older), matrices.load(data, name)
+        results += ideas.ordering(old, new, embedder, runs, budget)
+    print(table(results), gap(results, ("race, ordered", budget), ("race", budget)), sep="\n")
+    results = list(ideas.perfect_slices(runs, budget))
+    print(table(results))
+    print(gap(results, ("race, drawing in", budget), ("race, stopping", budget)))
+
+
+app()

@@ -1,0 +1,112 @@
+"""The optimizers behind one signature. Calls are counted here, not taken on trust."""
+
+import random
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from types import MappingProxyType
+from typing import Any
+
+import gepa
+
+from policies.budgetapo import Failure, Subject, Trial, Writer, budgetapo, failures, mean
+from policies.racing import race
+
+
+@dataclass
+class Task:
+    """One run's inputs, and the calls that it has made."""
+
+    seed: str
+    rows: Sequence[int]
+    subject: Subject[int]
+    writer: Writer
+    budget: int
+    run: int
+    calls: int = 0
+    writer_calls: int = 0
+
+    def score(self, prompt: str, rows: Sequence[int]) -> Sequence[Trial]:
+        self.calls += len(rows)
+        return self.subject(prompt, rows)
+
+    def reflect(
+        self,
+        text: str,
+        score: float,
+        failures: Sequence[Failure],
+        n: int,
+        *,
+        known: Collection[str],
+    ) -> list[str]:
+        self.writer_calls += 1
+        return self.writer.reflect(text, score, failures, n, known=known)
+
+
+def racing(task: Task) -> str:
+    rng = random.Random(task.run)
+    return race(task.seed, task.rows, task.score, task, budget=task.budget, rng=rng).best
+
+
+def paper(task: Task) -> str:
+    rng = random.Random(task.run)
+    found = budgetapo(task.seed, task.rows, task.score, task, budget=task.budget, rng=rng)
+    return found.best
+
+
+def run_gepa(task: Task, validation_share: float | None) -> str:
+    """The `gepa` package, validating on that share of the budget, or by default on every row."""
+    rows = random.Random(task.run).sample(task.rows, len(task.rows))
+    held = round(task.budget * validation_share) if validation_share else 0
+    adapter = GepaAdapter(task)
+    result: Any = gepa.optimize(
+        seed_candidate={"prompt": task.seed},
+        trainset=rows[held:],
+        valset=rows[:held] or None,
+        adapter=adapter,  # type: ignore[arg-type]
+        max_metric_calls=task.budget,
+        logger=adapter,
+        track_best_outputs=False,
+        seed=task.run,
+    )
+    return str(result.best_candidate["prompt"])
+
+
+@dataclass
+class GepaAdapter:
+    """Gives GEPA the same subject and the same reflective writer as the other methods."""
+
+    task: Task
+
+    def evaluate(
+        self, batch: list[int], candidate: dict[str, str], capture_traces: bool = False
+    ) -> gepa.EvaluationBatch[Trial, Trial]:
+        trials = list(self.task.score(candidate["prompt"], batch))
+        scores = [trial.outcome or 0.0 for trial in trials]
+        return gepa.EvaluationBatch(trials, scores, trials if capture_traces else None)
+
+    def make_reflective_dataset(
+        self, candidate: object, eval_batch: gepa.EvaluationBatch[Trial, Trial], components: object
+    ) -> dict[str, list[dict[str, Trial]]]:
+        return {"prompt": [{"trial": trial} for trial in eval_batch.outputs]}
+
+    def propose_new_texts(
+        self, candidate: dict[str, str], dataset: dict[str, list[dict[str, Trial]]], parts: object
+    ) -> dict[str, str]:
+        text, trials = candidate["prompt"], [record["trial"] for record in dataset["prompt"]]
+        written = self.task.reflect(text, mean(trials), failures(trials), 1, known=())
+        return {"prompt": written[0] if written else text}
+
+    def log(self, message: str) -> None:
+        """Drop GEPA's progress lines."""
+
+
+METHODS: Mapping[str, Callable[[Task], str]] = MappingProxyType(
+    {
+        "race": racing,
+        "Algorithm 1": paper,
+        "GEPA, validation 10% of budget": partial(run_gepa, validation_share=0.1),
+        "GEPA, validation 20% of budget": partial(run_gepa, validation_share=0.2),
+        "GEPA, default": partial(run_gepa, validation_share=None),
+    }
+)
