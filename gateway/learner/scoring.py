@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import json
 import logging
 import statistics
 import time
@@ -10,10 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from msgspec import Struct
 
-
 from gateway.config import Config
 from gateway.llm.answers import Answer, check
-from gateway.llm.cases import Case, Json, NotReplayable
+from gateway.llm.cases import Case, Json, NotReplayable, client_request
 from gateway.llm.client import BudgetSpent, Calls, Unreachable
 from gateway.llm.ledger import WATCH, Ledger
 from gateway.llm.scorers import RouteScorer
@@ -81,7 +79,7 @@ def _run_checks(store: Store, config: Config, experiment: Experiment) -> None:
     pending = Pending(experiment.route, experiment.model, marker, time.time() - LOOK_BACK)
     found = []
     for request in requests.load(store, outcomes.unscored(store, pending, SCORED_AT_ONCE)):
-        answer = _answer(request, _body(request))
+        answer = _answer(request, client_request(request))
         for name in dict.fromkeys(route.checks):
             if (fault := check(name, answer, route)) is not None:
                 found.append(Outcome(request.id, CHECK + name, float(not fault)))
@@ -153,14 +151,7 @@ def _conversation(store: Store, request: Request) -> Json:
     earlier = functools.partial(replays.earlier_turn, store, key_hash=request.key_hash)
     with contextlib.suppress(NotReplayable):
         return Case.logged(request, None, earlier).request(request.model, request.baseline)
-    return _body(request)
-
-
-def _body(request: Request) -> Json:
-    try:
-        return dict(json.loads(request.body))
-    except (ValueError, RecursionError):
-        return {}
+    return client_request(request)
 
 
 def _answer(request: Request, body: Json, reference: str | None = None) -> Answer:

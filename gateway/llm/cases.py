@@ -77,15 +77,21 @@ def objects(value: object) -> list[Json]:
     return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
 
+def client_request(request: Request) -> Json:
+    """A logged request as the client sent it; empty if the log doesn't have it."""
+    try:
+        return _with_prompt(request.wire, request.body, request.baseline)
+    except (ValueError, RecursionError):
+        return {}
+
+
 def _with_prompt(wire: Wire, body: bytes, prompt: str) -> Json:
     return dict(json.loads(wires.with_prompt(wire, body, prompt) if prompt else body))
 
 
 def _checked(request: Request) -> Json:
-    try:
-        body = _with_prompt(request.wire, request.body, request.baseline)
-    except (ValueError, RecursionError):
-        raise NotReplayable("have no body in the log") from None
+    if not (body := client_request(request)):
+        raise NotReplayable("have no body in the log")
     if reason := next(_obstacles(body), None):
         raise NotReplayable(reason)
     return body

@@ -1,5 +1,6 @@
 """Every call to the subject, the writer or the judge, counted before it is sent."""
 
+import itertools
 import json
 import random
 import threading
@@ -65,10 +66,15 @@ class Calls:
     def subject(self, model: str, wire: Wire, body: bytes) -> Reply:
         return self._call("subject", endpoints.subject(self.config, model), wire, body)
 
-    def ask(self, role: Literal["writer", "judge"], prompt: str) -> Reply:
-        """One user message, at the provider's own temperature: reasoning models allow no other."""
+    def ask(self, role: Literal["writer", "judge"], *turns: str) -> Reply:
+        """The user's turns and the model's, alternately.
+
+        No temperature is set: the default is the papers' 1, and reasoning models allow no other.
+        """
         endpoint = endpoints.named(self.config, role)
-        request = {"model": endpoint.model, "messages": [{"role": "user", "content": prompt}]}
+        speakers = zip(itertools.cycle(("user", "assistant")), turns)
+        messages = [{"role": speaker, "content": text} for speaker, text in speakers]
+        request = {"model": endpoint.model, "messages": messages}
         cap = getattr(self.config, role).max_tokens
         body = json.dumps(request | ({"max_completion_tokens": cap} if cap else {})).encode()
         return self._call(role, endpoint, "chat", body)
@@ -98,8 +104,14 @@ class Calls:
         raise self._failure(role, endpoint, response)
 
     def _read(self, role: Role, wire: Wire, response: transport.Response) -> Reply:
+        reply = wires.read_reply(wire, response.body)
+        if reply.failed or not (reply.said or reply.finish_reason):
+            raise self._one_more_failure(
+                role, f"the {role} sent no completion: {response.complaint}"
+            )
         self._failures[role] = 0
-        return wires.read_reply(wire, response.body)
+        reply.model_version = response.headers.get(transport.SERVED_MODEL) or reply.model_version
+        return reply
 
     def _back_off(self, attempt: int, retry_after: float | None) -> None:
         delay = retry_after or FIRST_BACKOFF * 2**attempt * random.uniform(0.5, 1.5)
@@ -121,14 +133,16 @@ class Calls:
         if response.status in (401, 403):  # its message may quote the key
             fix = f"check {endpoint.key_env}" if endpoint.key_env else "set api_key_env"
             return Unreachable(f"{who} refused the key for background calls: {fix}")
-        how = (
-            "gave no reply"
-            if response.status == transport.NO_REPLY
-            else f"answered {response.status}"
-        )
-        self._failures[role] += _may_pass(response.status)
-        hopeless = response.status == 404 or self._failures[role] >= FAILURES_IN_A_ROW
-        return (Unreachable if hopeless else CallFailed)(f"{who} {how}: {response.complaint}")
+        silent = response.status == transport.NO_REPLY
+        message = f"{who} {'gave no reply' if silent else f'answered {response.status}'}"
+        message += f": {response.complaint}"
+        if _may_pass(response.status):
+            return self._one_more_failure(role, message)
+        return Unreachable(message) if response.status == 404 else CallFailed(message)
+
+    def _one_more_failure(self, role: Role, message: str) -> CallFailed:
+        self._failures[role] += 1
+        return (Unreachable if self._failures[role] >= FAILURES_IN_A_ROW else CallFailed)(message)
 
 
 def _may_pass(status: int) -> bool:

@@ -38,7 +38,8 @@ def subject(config: Config, model: str) -> Endpoint:
         if any(fnmatchcase(model, pattern) for pattern in named.models):
             own_key = named.provider is None or "api_key_env" in named.model_fields_set
             key_env = named.api_key_env if own_key else None
-            return Endpoint(model, named.url, key_env, named.provider)
+            name = model.removeprefix(f"{named.provider}/") if named.provider else model
+            return Endpoint(name, named.url, key_env, named.provider)
     if config.upstream.url is None:
         raise ConfigError(f"no upstream serves the model {model!r}: set upstream.url")
     return Endpoint(model, config.upstream.url, config.upstream.api_key_env)

@@ -2,6 +2,9 @@
 
 import functools
 import re
+import tomllib
+from importlib.resources import files
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -13,6 +16,10 @@ _OUR_TAGS = re.compile(
 
 def render(name: str, **values: object) -> str:
     return _environment().get_template(f"{name}.txt").render(values).strip()
+
+
+def example() -> dict[str, Any]:
+    return tomllib.loads((files(__package__) / "templates/example.toml").read_text("utf-8"))
 
 
 def without_reasoning(reply: str) -> str:

@@ -19,6 +19,7 @@ TIMEOUT = 600.0
 CONNECT_TIMEOUT = 10.0
 MAX_REPLY_BYTES = 64 * 2**20
 PATHS: Mapping[Wire, str] = {"chat": "/chat/completions", "responses": "/responses"}
+SERVED_MODEL = "x-ms-served-model"  # Azure's header, since its body may name the deployment
 NO_REPLY = 0  # the status of an attempt that got no HTTP response
 
 
@@ -66,6 +67,8 @@ def post(url: str, body: bytes, headers: Mapping[str, str], timeout: float) -> R
                 if len(received) > MAX_REPLY_BYTES:
                     return Response(NO_REPLY, b"the reply is larger than 64 MiB")
             return Response(reply.status_code, bytes(received), reply.headers)
+    except httpx.LocalProtocolError:  # its message would quote the header
+        return Response(NO_REPLY, b"the key is not a valid HTTP header value")
     except httpx.RequestError as error:
         return Response(NO_REPLY, f"{type(error).__name__}: {error}".encode())
 
@@ -76,22 +79,26 @@ def _pool() -> httpx.Client:
 
 
 def _translate(endpoint: Endpoint, wire: Wire, request: dict[str, Any]) -> Response:
-    # Without these, importing litellm fetches files and reads `.env`.
-    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
-    os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
+    from gateway.proxy.providers import ENVIRONMENT, FIELDS
+
+    for name, value in ENVIRONMENT:
+        os.environ.setdefault(name, value)
     import litellm
     from openai import OpenAIError
 
+    # litellm reads its own options among a request's fields, and a replay's come from a client.
+    fields = {key: value for key, value in request.items() if key in FIELDS or key == "store"}
     litellm.suppress_debug_info = True
-    call = litellm.completion if wire == "chat" else litellm.responses
+    call: Any = litellm.completion if wire == "chat" else litellm.responses
     where = {
         "model": f"{endpoint.provider}/{endpoint.model}",
         "api_base": endpoint.url,
         "api_key": endpoint.key,
     }
     try:
-        reply = call(**request | where, timeout=TIMEOUT, max_retries=0, drop_params=True)
+        reply = call(**fields | where, timeout=TIMEOUT, max_retries=0, drop_params=True)
     except OpenAIError as error:
         headers = getattr(error, "litellm_response_headers", None) or {}
         return Response(getattr(error, "status_code", NO_REPLY), str(error).encode(), headers)
-    return Response(200, reply.model_dump_json().encode())
+    served = reply._hidden_params.get("provider_response_model") or reply.model
+    return Response(200, reply.model_dump_json(warnings=False).encode(), {SERVED_MODEL: served})

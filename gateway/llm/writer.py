@@ -104,12 +104,21 @@ class Writer:
             tried=tried,
             **evidence,
         )
-        reply = self._calls.ask("writer", request)
+        example = () if route.rewrite == "replace" else _example(operator)
+        reply = self._calls.ask("writer", *example, request)
         found = candidates(reply.text, cut_short=reply.finish_reason in CUT_SHORT)
         if route.rewrite == "replace" or not baseline:
             return found
         # Asked for an addition, a writer often returns the whole prompt.
         return [re.sub(rf"\A{re.escape(baseline.strip())}(?:\s+|\Z)", "", each) for each in found]
+
+
+def _example(operator: str) -> tuple[str, str]:
+    """An earlier exchange in the same form. Its brevity would mislead a rewrite of a whole prompt."""
+    example = prompts.example()
+    blanks = {"replace": False, "text": "", "tried": (), "scoring": ""}
+    request = prompts.render(operator, route=Route(task=example["task"]), n=2, **blanks, **example)
+    return request, example["reply"]
 
 
 def _plain(text: str) -> str:

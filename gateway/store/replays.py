@@ -56,11 +56,20 @@ def load(store: Store, ids: Sequence[str]) -> dict[str, Replay]:
     return {row["id"]: _replay(row) for row in rows}
 
 
+def means(store: Store, route: str) -> list[tuple[str, float, int]]:
+    """Each variant with its mean outcome and its number of scored replays, the best first."""
+    sql = """
+        SELECT variant, avg(outcome) AS mean, count(*) AS scored FROM replays
+        WHERE route = ? AND outcome IS NOT NULL GROUP BY variant ORDER BY mean DESC, variant"""
+    return [(row["variant"], row["mean"], row["scored"]) for row in store.query(sql, [route])]
+
+
 def logged(
     store: Store, route: str, model: str, limit: int, *, referenced: bool, well_rated: float | None
 ) -> list[Candidate]:
     """The latest request for each distinct query, newest first.
 
+    Only a request that the upstream answered is known to be from a client that it accepts.
     With `referenced`, only those that have a reference. A reply whose feedback is `well_rated` or
     more is its own, where nobody gave another.
     """
@@ -76,7 +85,7 @@ def logged(
                 SELECT request_id FROM outcomes
                 WHERE route = ? AND scorer = 'feedback' AND NOT whole AND outcome >= ?
             ) AS rated ON rated.request_id = r.id
-            WHERE r.route = ? AND r.model = ? AND r.ended <> 'upstream_error'
+            WHERE r.route = ? AND r.model = ? AND r.ended = 'completed'
         ), recent AS (
             SELECT * FROM candidates {"WHERE reference IS NOT NULL" if referenced else ""}
             ORDER BY created_at DESC LIMIT ?

@@ -1,0 +1,59 @@
+"""A stand-in for a provider's aliases: model names, behind which the model can be swapped."""
+
+import json
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+from gateway.llm import transport
+from gateway.llm.endpoints import Endpoint
+
+
+@dataclass
+class Provider:
+    """Passes each call on to the real server. Only the model's name and `sampling` are its own."""
+
+    upstream: str
+    key_env: str
+    aliases: dict[str, str]
+    sampling: dict[str, Any] = field(default_factory=dict)
+    """Defaults for requests that name no temperature."""
+    url: str = ""
+
+    def complete(self, request: dict[str, Any]) -> transport.Response:
+        model = self.aliases[request["model"]]
+        defaults = {} if "temperature" in request else self.sampling
+        body = json.dumps(defaults | request | {"model": model}).encode()
+        return transport.send(Endpoint(model, self.upstream, self.key_env), "chat", body)
+
+
+@contextmanager
+def listening(provider: Provider, key: str) -> Iterator[None]:
+    """Serve on loopback. It may hold a real key, so callers must present the demo's own."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            body = self.rfile.read(int(self.headers.get("content-length", 0)))
+            if self.headers.get("authorization") != f"Bearer {key}":
+                self.send_error(401)
+                return
+            response = provider.complete(json.loads(body))
+            self.send_response(response.status or 502)
+            self.send_header("content-type", "application/json")
+            self.send_header("content-length", str(len(response.body)))
+            self.end_headers()
+            self.wfile.write(response.body)
+
+        def log_message(self, format: str, *args: Any) -> None:
+            """The demo's own output says what is happening."""
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        provider.url = f"http://127.0.0.1:{server.server_port}/v1"
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield
+        finally:
+            server.shutdown()
