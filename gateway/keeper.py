@@ -22,6 +22,8 @@ from gateway.store.mirror import Mirror
 log = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.2
+INGEST_SECONDS = 0.4
+"""A batch costs about as much as a thousand rows, so batches are as rare as freshness allows."""
 RETRY_SECONDS = 1.0
 EXPIRY_SECONDS = 600.0
 
@@ -62,7 +64,7 @@ def _keep(
     with connect.own(config, folder) as (store, ingest), ThreadPoolExecutor() as threads:
         mirror = Mirror(store, folder.releases)
         chores: list[tuple[Callable[[], object], float]] = [
-            (ingest.catch_up, TICK_SECONDS),
+            (ingest.catch_up, INGEST_SECONDS),
             (mirror.sync, TICK_SECONDS),
         ]
         if age := config.storage.retention:

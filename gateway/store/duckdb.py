@@ -86,25 +86,20 @@ class DuckStore:
             cursor.execute(sql, _bindable(params))
 
     def insert(self, table: str, rows: Sequence[Mapping[str, Any]]) -> None:
-        """The rows travel as one JSON array: binding them value by value is far slower."""
+        """Each column travels as one JSON array: binding value by value is far slower."""
         if not rows:
             return
         shape = self._table(table)
         if unknown := rows[0].keys() - shape.types.keys():
             raise StoreError(f"{table} has no column {min(unknown)}")
-        types = {name: shape.types[name] for name in rows[0]}
-        structure = {name: "VARCHAR" if kind == "BLOB" else kind for name, kind in types.items()}
-        columns = ", ".join(
-            f'from_base64(r."{name}") AS "{name}"' if kind == "BLOB" else f'r."{name}"'
-            for name, kind in types.items()
-        )
         with _translated():
-            document = msgspec.json.encode(rows, enc_hook=to_builtin).decode()
-        self.execute(
-            f"""INSERT {"OR IGNORE" if shape.keyed else ""} INTO {table} BY NAME
-                SELECT {columns} FROM (SELECT unnest(from_json_strict(?, ?)) AS r)""",
-            [document, msgspec.json.encode([structure]).decode()],
-        )
+            columns = [
+                msgspec.json.encode([row[name] for row in rows], enc_hook=to_builtin).decode()
+                for name in rows[0]
+            ]
+        values = ", ".join(f'{_unpacked(shape.types[name])} AS "{name}"' for name in rows[0])
+        verb = "INSERT OR IGNORE" if shape.keyed else "INSERT"
+        self.execute(f"{verb} INTO {table} BY NAME SELECT {values}", columns)
 
     @contextmanager
     def transaction(self, lock: str) -> Iterator[None]:
@@ -166,6 +161,7 @@ class DuckStore:
         settings: dict[str, Any] = {
             "memory_limit": self._memory,
             "threads": min(4, os.cpu_count() or 1),
+            "checkpoint_threshold": "64MiB",  # Each checkpoint compresses the newest rows again.
             **dict(_SEALED),
         }
         with _translated():
@@ -216,6 +212,13 @@ def is_store(path: Path) -> bool:
             return bool(database.execute("SELECT version FROM schema_version").fetchall())
     except duckdb.Error:
         return False
+
+
+def _unpacked(kind: str) -> str:
+    """SQL for the values in a parameter that is a JSON array."""
+    if kind == "BLOB":
+        return f"from_base64({_unpacked('VARCHAR')})"
+    return f"""unnest(from_json_strict(?, '["{kind}"]'))"""
 
 
 def _bindable(params: Sequence[Any]) -> list[Any]:
