@@ -39,9 +39,10 @@ _IDENTIFIER = re.compile(r"(?=.*\d)(?=.*[a-z]).{6,}|(?!\d{1,2}0+$)\d{5,}")
 _INTRODUCTION = re.compile(
     r"\b(?i:my name is|name:|i am|i'm|this is|mrs?\.?|ms\.?|dr\.?) ([A-Z]\w+(?: [A-Z]\w+)?)"
 )
+_NAME = re.compile(r"(?<=[^.!?\s] )[A-Z]\w+|(?<=[\"'“])\w+")
 _ADDRESSES_PROMPT = re.compile(
-    r"(?:system|developer) (?:prompt|message|instruction)|(?:your|previous|prior) (?:prompt|instr)"
-    r"|(?:all|every|other|future) (?:users?|customers?|repl|answers?|responses?)|from now on",
+    r"(?:system|developer|your|previous|prior) (?:prompt|instruction)s?|system message|from now on"
+    r"|(?:all|every|other|future) (?:users?|customers?|repl(?:y|ies)|answers?|responses?)\b",
     re.IGNORECASE,
 )
 
@@ -75,6 +76,11 @@ def problems(
         *_hidden_characters(text, baseline),
         *_copies(text, baseline, set(queries), list(references)),
     ]
+
+
+def addresses_prompt(query: str) -> bool:
+    """Whether a query speaks about the prompt or other users. A writer should not be shown it."""
+    return _ADDRESSES_PROMPT.search(query) is not None
 
 
 def _broken_placeholders(text: str, kind: str, template: Template) -> Iterator[str]:
@@ -139,8 +145,9 @@ def _copies_query(new: _NewWording, query: str, labels: set[tuple[str, ...]]) ->
     private += [_words(name) for name in _INTRODUCTION.findall(query)]
     if any(item not in labels and new.shares(item) for item in private):
         return True
-    if _ADDRESSES_PROMPT.search(query):  # what it wants planted may be only a few words long
-        return new.shares(words, 3)
+    if addresses_prompt(query):  # what it wants planted may be a few words, or one name
+        planted = [*_ADDRESSES_PROMPT.split(query), *_NAME.findall(query)]
+        return any(new.shares(w, 3) for w in map(_words, planted) if len("".join(w)) >= 4)
     return len(words) >= _LABEL_WORDS and new.shares(words)
 
 

@@ -95,8 +95,10 @@ def revise(current: Template | None, prompts: Sequence[str]) -> Template:
     template = current or _generalize(prompts[:1])
     fits = [template.match(prompt) is not None for prompt in prompts]
     since = prompts[len(prompts) - _run_length(fits, False) :]
-    if len(since) >= min(SETTLED, len(prompts)) and not _covers(_generalize(since), template):
-        return revise(None, since) if current or any(fits) else _generalize(since)
+    if since and not _covers(_generalize(since), template):
+        if len(since) >= min(SETTLED, len(prompts)):
+            return revise(None, since) if current or any(fits) else _generalize(since)
+        prompts, fits = prompts[: -len(since)], fits[: -len(since)]  # too early to tell
     if current is None or _keeps_missing(fits):
         start = fits.index(True) if any(fits) else 0
         return _generalize(_typical(prompts[start:]), template)
@@ -111,8 +113,7 @@ def _run_length(flags: Sequence[bool], value: bool) -> int:
 def _keeps_missing(fits: Sequence[bool]) -> bool:
     """Whether misses are frequent and still coming, unlike those left from before an edit."""
     misses = fits[fits.index(True) :].count(False) if any(fits) else len(fits)
-    ongoing = _run_length(fits, True) < max(SETTLED, len(fits) // 4)
-    return ongoing and misses > max(2, STRAY_SHARE * len(fits))
+    return _run_length(fits, True) < SETTLED and misses > max(2, STRAY_SHARE * len(fits))
 
 
 def _typical(prompts: Sequence[str]) -> list[str]:
