@@ -103,6 +103,8 @@ class Server(Section):
     learner: bool = Field(True, description="Whether `serve` also runs a learner")
     admin_token: SecretStr | None = Field(None, description="Required off loopback")
     feedback_token: SecretStr | None = Field(None, description="May rate any reply")
+    client_token: SecretStr | None = Field(None, description="May spend a provider's held key")
+    max_body_mb: int = Field(128, ge=1, description="Largest body that is read, once decompressed")
 
 
 class Learning(Section):
@@ -184,6 +186,12 @@ class Route(Section):
     examples: Path | None = Field(None, description="A file of `query` and `reference` examples")
 
 
+class Telemetry(Section):
+    logs: Literal["auto", "text", "json"] = Field("auto", description="`auto`: JSON off a terminal")
+    log_requests: bool = Field(False, description="A log line for each request, without its text")
+    otlp_url: Url | None = Field(None, description="An OTLP/HTTP collector that takes spans")
+
+
 class Config(Section):
     data: Path = Field(Path("causeway-data"), description="The data folder")
     store: SecretStr | None = Field(None, description="A PostgreSQL URL; unset for DuckDB")
@@ -195,6 +203,7 @@ class Config(Section):
     learning: Learning = Learning()
     storage: Storage = Storage()
     notify: Notify = Notify()
+    telemetry: Telemetry = Telemetry()
     routes: dict[str, Route] = {}
 
     def route(self, name: str) -> Route:

@@ -1,0 +1,89 @@
+"""One request on its way through the proxy, and the row that it leaves in the log."""
+
+import os
+import time
+from dataclasses import dataclass
+
+from gateway.proxy import conversations
+from gateway.proxy.choice import Choice
+from gateway.proxy.client import Client, Headers
+from gateway.store.records import Ended, Request
+from gateway.wire import ClientRequest, Reply, Transcript
+from policies.tree import BASELINE
+
+CLIENT_CLOSED = 499  # nginx's status for a client that left before any reply.
+
+
+def new_id(now: float) -> str:
+    """Unguessable, but in time order, which lets the store find one without an index."""
+    return f"{int(now):08x}{os.urandom(10).hex()}"
+
+
+@dataclass(slots=True)
+class Exchange:
+    """What is known so far about one request."""
+
+    client: Client
+    request: ClientRequest
+    id: str
+    created_at: float
+    choice: Choice
+    rewritten: bytes | None = None
+    resent: bool = False
+    """The rewrite got a 400, and the client's original was sent in its place."""
+    provider: str = "openai"
+    status: int = CLIENT_CLOSED
+    served_model: bytes | None = None
+    transcript: Transcript | None = None
+    recorded: bool = False
+
+    def headers(self) -> Headers:
+        return [
+            (b"x-causeway-request-id", self.id.encode()),
+            (b"x-causeway-route", self.choice.route.encode()),
+            (b"x-causeway-variant", (BASELINE if self.resent else self.choice.variant).encode()),
+        ]
+
+    def row(self, ended: Ended, key_hash: str | None) -> Request:
+        """A 400 is the variant's fault only if the client's own prompt didn't get one too."""
+        request, parsed, choice = self.request, self.request.parsed, self.choice
+        reply = self.transcript.reply() if self.transcript else Reply()
+        if ended == "completed" and (reply.failed or self.status >= 300):
+            ended = "upstream_error"
+        served = self.served_model
+        return Request(
+            id=self.id,
+            created_at=self.created_at,
+            route=choice.route,
+            wire=parsed.wire,
+            model=parsed.model,
+            query=parsed.query,
+            baseline=parsed.baseline,
+            body=request.for_log(),
+            conversation=choice.conversation,
+            ended=ended,
+            status=self.status,
+            first_turn=choice.first_turn,
+            exchange=conversations.exchange(parsed, reply.said),
+            tools=parsed.tools,
+            end_user=request.end_user,
+            key_hash=key_hash,
+            baseline_version=choice.baseline_version,
+            arm=choice.arm,
+            release=choice.release,
+            epoch=choice.epoch,
+            variant=choice.variant,
+            propensity=choice.propensity,
+            chances=choice.chances,
+            prompt=None if self.resent else choice.prompt,
+            refused=self.resent and self.status != 400,
+            model_version=served.decode("latin-1") if served else reply.model_version,
+            reply_id=reply.id,
+            reply=reply.text,
+            tool_calls=reply.tool_calls,
+            finish_reason=reply.finish_reason,
+            input_tokens=reply.input_tokens,
+            output_tokens=reply.output_tokens,
+            cached_tokens=reply.cached_tokens,
+            latency_ms=(time.time() - self.created_at) * 1000,
+        )

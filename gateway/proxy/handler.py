@@ -1,0 +1,167 @@
+"""The life of a request to Chat Completions or Responses: read, choose, rewrite, relay, record."""
+
+import logging
+import time
+from types import TracebackType
+
+from gateway.proxy.access import Access
+from gateway.proxy.choice import Choice, Chooser
+from gateway.proxy.client import Client, Presence, Refusal
+from gateway.proxy.exchange import Exchange, new_id
+from gateway.proxy.recorder import Recorder
+from gateway.proxy.relay import Answer, Call, Cut
+from gateway.proxy.upstreams import Upstreams
+from gateway.store.records import Ended, Wire
+from gateway.telemetry.metrics import Metrics
+from gateway.wire import Transcript, document, read_request
+from policies.tree import BASELINE
+
+MAX_NESTING = 200
+UNROUTED = "unrouted"
+
+log = logging.getLogger(__name__)
+
+
+class FailOpen:
+    """The boundary where a failure of ours is logged and counted, and the request goes on."""
+
+    def __init__(self, metrics: Metrics, stage: str) -> None:
+        self._stage, self._failures = stage, metrics.failures.labels(stage)
+        self._quiet_until = 0.0
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> bool:
+        if not isinstance(error, Exception):
+            return False
+        self._failures.inc()
+        if (now := time.monotonic()) >= self._quiet_until:
+            self._quiet_until = now + 10
+            log.error("failed to %s, and let the request through", self._stage, exc_info=error)
+        return True
+
+
+class Handler:
+    def __init__(
+        self,
+        chooser: Chooser,
+        upstreams: Upstreams,
+        recorder: Recorder,
+        access: Access,
+        metrics: Metrics,
+        max_bytes: int,
+    ) -> None:
+        self._chooser, self._upstreams, self._recorder = chooser, upstreams, recorder
+        self._access, self._metrics, self._max_bytes = access, metrics, max_bytes
+        self._choosing, self._recording = FailOpen(metrics, "choose"), FailOpen(metrics, "record")
+
+    async def __call__(self, client: Client, wire: Wire, deployment: str = "") -> None:
+        """`deployment` is the model that an Azure client names in the path."""
+        original = await client.body(self._max_bytes)
+        exchange = await self._read(client, wire, original, deployment)
+        await self._choose(exchange)
+        self._metrics.in_flight += 1
+        try:
+            with Presence(client) as presence:
+                answer = await self._send(exchange, original)
+                try:
+                    last = await self._relay(exchange, answer, presence)
+                finally:
+                    await answer.close()
+            self._record(exchange, "completed")
+            await client.write(last, last=True)
+        except Refusal as refusal:
+            exchange.status = refusal.status
+            self._record(exchange, "upstream_error")
+            await client.answer(refusal.status, refusal.body(), exchange.headers())
+        except Cut:
+            self._record(exchange, "upstream_cut")
+        finally:
+            self._record(exchange, "client_left")
+            self._metrics.in_flight -= 1
+
+    async def _read(self, client: Client, wire: Wire, original: bytes, deployment: str) -> Exchange:
+        now = time.time()
+        body = await client.decompress(original, self._max_bytes)
+        if document.nested_beyond(body, MAX_NESTING):
+            raise Refusal(400, "nested_too_deeply", f"the body nests more than {MAX_NESTING} deep")
+        request = read_request(wire, body)
+        request.parsed.model = request.parsed.model or deployment
+        id = new_id(now)
+        return Exchange(client, request, id, now, Choice.unchanged(UNROUTED, id))
+
+    async def _choose(self, exchange: Exchange) -> None:
+        """A choice is kept only once its rewrite is made, so that the log tells what was sent."""
+        client, request = exchange.client, exchange.request
+        with self._choosing:
+            choice = await self._chooser.choose(
+                request.parsed,
+                route=client.header(b"x-causeway-route"),
+                conversation=client.header(b"x-causeway-conversation") or request.conversation,
+                bypass=_bypassed(client) or not request.readable,
+            )
+            exchange.choice.route = choice.route
+            if choice.prompt is not None:
+                exchange.rewritten = request.with_prompt(choice.prompt)
+            exchange.choice = choice
+
+    async def _send(self, exchange: Exchange, original: bytes) -> Answer:
+        """The proxy's only retry: a client's SDK has its own, and ours would multiply them."""
+        upstream = self._upstreams.serving(exchange.request.parsed.model)
+        exchange.provider = upstream.provider
+        if exchange.rewritten is not None:
+            answer = await upstream.send(Call(exchange.client, exchange.rewritten, rewritten=True))
+            if answer.status != 400:
+                return answer
+            await answer.close()
+            exchange.resent = True
+        return await upstream.send(Call(exchange.client, original))
+
+    async def _relay(self, exchange: Exchange, answer: Answer, presence: Presence) -> bytes:
+        """Pass on all but the reply's end, which may go only after the row is in the journal.
+
+        A stream's bytes are never held back. Of a plain reply, the last read is, and is returned.
+        """
+        client, headers = exchange.client, dict(answer.headers)
+        streamed = headers.get(b"content-type", b"").lower().startswith(b"text/event-stream")
+        exchange.status, exchange.served_model = answer.status, headers.get(b"x-ms-served-model")
+        exchange.transcript = transcript = Transcript(
+            exchange.request.parsed.wire,
+            streamed=streamed,
+            encoding=headers.get(b"content-encoding"),
+        )
+        if streamed:
+            presence.watch()
+            # Without a length, a stream that stops short can still be aborted.
+            answer.headers = [pair for pair in answer.headers if pair[0] != b"content-length"]
+        await client.start(answer.status, answer.headers + exchange.headers())
+        held = b""
+        while chunk := await answer.read():
+            with self._recording:
+                transcript.feed(chunk)
+            if not streamed:
+                chunk, held = held, chunk
+            elif transcript.closed:
+                self._record(exchange, "completed")
+            if chunk:
+                await client.write(chunk)
+        if not transcript.finish() and answer.status < 300:
+            raise Cut
+        return held
+
+    def _record(self, exchange: Exchange, ended: Ended) -> None:
+        """Only the first call counts: what happens after a reply was whole doesn't change it."""
+        if exchange.recorded:
+            return
+        exchange.recorded = True
+        with self._recording:
+            row = exchange.row(ended, self._access.hash(exchange.client.key))
+            self._recorder.record(row, exchange.client, exchange.provider)
+            if exchange.resent:
+                exchange.choice.variant = BASELINE
+            self._chooser.remember(exchange.choice, row.exchange, row.reply_id)
+
+
+def _bypassed(client: Client) -> bool:
+    return client.headers.get(b"x-causeway-bypass", b"0").lower() not in (b"0", b"false", b"")

@@ -1,0 +1,160 @@
+"""Anthropic, Gemini, Bedrock and the rest, translated by litellm, which loads on first use."""
+
+import asyncio
+import importlib
+import json
+import os
+import re
+from collections.abc import AsyncIterator
+from typing import Any
+
+from gateway.config import NamedUpstream, Server
+from gateway.proxy.access import presents
+from gateway.proxy.client import Client, Headers, Refusal
+from gateway.proxy.relay import Answer, Call, Cut
+
+# litellm takes its own options (`api_base`, `fallbacks`, credentials) among the request's, so only
+# the API's fields reach it.
+FIELDS = (
+    *("messages", "input", "instructions", "previous_response_id", "stream", "stream_options"),
+    *("n", "temperature", "top_p", "top_k", "seed", "stop", "logit_bias", "logprobs"),
+    *("top_logprobs", "presence_penalty", "frequency_penalty", "prediction", "truncation"),
+    *("max_tokens", "max_completion_tokens", "max_output_tokens", "response_format", "text"),
+    *("tools", "tool_choice", "parallel_tool_calls", "functions", "function_call"),
+    *("reasoning", "reasoning_effort", "thinking", "verbosity", "modalities", "audio", "include"),
+    *("web_search_options", "service_tier", "user", "safety_identifier", "prompt_cache_key"),
+)
+MODEL_NAME = re.compile(r"(?!.*(?:\.\.|//))[\w.:@/-]{1,300}", re.ASCII)
+
+# For these a key is the whole credential. Others may fall back on the machine's cloud identity.
+TAKES_CLIENT_KEYS = ("anthropic", "gemini", "mistral", "cohere_chat", "groq", "deepseek", "xai")
+
+# Without these, litellm reads `.env`, fetches files at import, and downloads what a message links.
+ENVIRONMENT = (
+    ("LITELLM_MODE", "PRODUCTION"),
+    ("LITELLM_LOCAL_MODEL_COST_MAP", "True"),
+    ("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True"),
+    ("MAX_IMAGE_URL_DOWNLOAD_SIZE_MB", "0"),
+)
+RELAYED_HEADERS = ("retry-after", "request-id", "x-request-id", "x-ratelimit-", "anthropic-rate")
+JSON: Headers = [(b"content-type", b"application/json")]
+
+
+class Translated:
+    def __init__(self, named: NamedUpstream, server: Server) -> None:
+        self.provider = named.provider or ""
+        self._named, self._server = named, server
+        self._litellm: Any = None
+
+    async def send(self, call: Call) -> Answer:
+        key = self._key(call.client)
+        fields, model = await self._read(call)
+        litellm = self._litellm = self._litellm or await asyncio.to_thread(_load)
+        responses = call.client.scope["path"].rstrip("/").endswith("/responses")
+        try:
+            result = await (litellm.aresponses if responses else litellm.acompletion)(
+                **fields,
+                model=f"{self.provider}/{model}",
+                api_base=self._named.url,
+                api_key=key,
+                max_retries=0,
+                drop_params=True,
+            )
+            if not fields.get("stream"):
+                return Converted(200, JSON, _document(result))
+            first = await anext(result)
+        except _failures() as error:
+            return _error(error, key)
+        return Converted(200, [(b"content-type", b"text/event-stream")], _event(first), result)
+
+    def _key(self, client: Client) -> str | None:
+        """The gateway's own credentials go only to a caller who shows the client token."""
+        if presents(client.key, self._server.client_token):
+            named = "api_key_env" in self._named.model_fields_set
+            return os.environ.get(self._named.api_key_env) if named else None
+        if self.provider not in TAKES_CLIENT_KEYS:
+            message = f"{self.provider} uses the gateway's credentials: send server.client_token"
+            raise Refusal(401, "invalid_api_key", message)
+        if not client.key:
+            raise Refusal(401, "invalid_api_key", f"send your {self.provider} key as the API key")
+        return client.key.decode("latin-1")
+
+    async def _read(self, call: Call) -> tuple[dict[str, Any], str]:
+        body = call.body
+        assert isinstance(body, bytes)
+        if not call.rewritten:
+            body = await call.client.decompress(body, self._server.max_body_mb << 20)
+        try:
+            request = dict(json.loads(body))
+        except (ValueError, TypeError):
+            raise Refusal(400, "invalid_json", "the body is not a JSON object") from None
+        model = str(request.get("model", "")).removeprefix(f"{self.provider}/")
+        if not MODEL_NAME.fullmatch(model):
+            raise Refusal(400, "invalid_model", f"{model[:100]!r} is not a model's name")
+        return {name: value for name, value in request.items() if name in FIELDS}, model
+
+
+class Converted:
+    """litellm's result as the bytes that OpenAI would have sent."""
+
+    def __init__(
+        self, status: int, headers: Headers, first: bytes, rest: AsyncIterator[Any] | None = None
+    ) -> None:
+        self.status, self.headers = status, headers
+        self._first, self._rest = first, rest
+        self._ended = rest is None
+
+    async def read(self) -> bytes:
+        if self._first:
+            chunk, self._first = self._first, b""
+            return chunk
+        if self._ended or self._rest is None:
+            return b""
+        try:
+            return _event(await anext(self._rest))
+        except StopAsyncIteration:
+            self._ended = True
+            return b"data: [DONE]\n\n"
+        except _failures() as error:
+            raise Cut from error
+
+    async def close(self) -> None:
+        if close := getattr(self._rest, "aclose", None):
+            await close()
+
+
+def _load() -> Any:
+    for name, value in ENVIRONMENT:
+        os.environ.setdefault(name, value)
+    litellm: Any = importlib.import_module("litellm")
+    litellm.suppress_debug_info = True
+    return litellm
+
+
+def _failures() -> tuple[type[Exception], ...]:
+    from openai import OpenAIError
+
+    return OpenAIError, StopAsyncIteration
+
+
+def _document(result: Any) -> bytes:
+    """On streams litellm reports the requested model, and keeps the served one to itself."""
+    if served := getattr(result, "_hidden_params", {}).get("provider_response_model"):
+        result = result.model_copy(update={"model": served})
+    return str(result.model_dump_json(exclude_none=True, warnings=False)).encode()
+
+
+def _event(chunk: Any) -> bytes:
+    return b"data: " + _document(chunk) + b"\n\n"
+
+
+def _error(error: Exception, key: str | None) -> Converted:
+    status = getattr(error, "status_code", 502)
+    message = str(getattr(error, "message", error)).partition("\nTraceback")[0]
+    refusal = Refusal(status, "upstream_error", message.replace(key, "[key]") if key else message)
+    headers = [
+        (name.lower().encode(), str(value).encode())
+        for name, value in (getattr(error, "litellm_response_headers", None) or {}).items()
+        if name.lower().startswith(RELAYED_HEADERS)
+    ]
+    return Converted(status, JSON + headers, refusal.body())

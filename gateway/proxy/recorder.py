@@ -1,0 +1,53 @@
+"""Everything that is done with a finished request, beginning with the journal."""
+
+import logging
+from typing import TYPE_CHECKING
+
+from gateway.config import Config
+from gateway.errors import ConfigError
+from gateway.proxy.client import Client
+from gateway.proxy.feedback import FeedbackDesk
+from gateway.store.journal import Journal
+from gateway.store.records import Request
+from gateway.telemetry.metrics import Metrics
+
+if TYPE_CHECKING:
+    from gateway.telemetry.spans import Spans
+
+LOGGED = (
+    *("id", "route", "model", "model_version", "variant", "arm", "status", "ended"),
+    *("input_tokens", "output_tokens", "cached_tokens", "latency_ms"),
+)
+
+log = logging.getLogger(__name__)
+
+
+class Recorder:
+    def __init__(
+        self, config: Config, journal: Journal, feedback: FeedbackDesk, metrics: Metrics
+    ) -> None:
+        self._journal, self._feedback, self._metrics = journal, feedback, metrics
+        self._log_requests = config.telemetry.log_requests
+        self._spans = _spans(config.telemetry.otlp_url) if config.telemetry.otlp_url else None
+
+    def record(self, row: Request, client: Client, provider: str) -> None:
+        if self._journal.append(row):
+            self._feedback.expect(row)
+        self._metrics.observe(row)
+        if self._log_requests:
+            fields = {name: getattr(row, name) for name in LOGGED}
+            log.info("%s %s %d", row.route, row.ended, row.status, extra={"fields": fields})
+        if self._spans:
+            self._spans.observe(row, provider, client.headers)
+
+    def close(self) -> None:
+        if self._spans:
+            self._spans.close()
+
+
+def _spans(collector: str) -> "Spans":
+    try:
+        from gateway.telemetry.spans import Spans
+    except ImportError:
+        raise ConfigError("telemetry.otlp_url needs the extra: install causeway[otel]") from None
+    return Spans(collector)

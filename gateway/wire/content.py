@@ -1,0 +1,59 @@
+"""A message's content: a string, or a list of parts of which some are text."""
+
+from msgspec import Raw, Struct
+from msgspec.json import Decoder
+
+from gateway.wire import document
+from gateway.wire.document import Path
+
+BETWEEN_PARTS = "\n"
+
+
+class Part(Struct, gc=False):
+    type: str = "text"
+    text: str | None = None
+
+    @property
+    def is_text(self) -> bool:
+        return self.text is not None and self.type in ("text", "input_text", "output_text")
+
+
+Content = str | list[Part] | None
+CONTENT: Decoder[Content] = Decoder(Content)
+
+
+def text_of(content: Content) -> str:
+    if isinstance(content, list):
+        return BETWEEN_PARTS.join([part.text or "" for part in content if part.is_text])
+    return content or ""
+
+
+def read(raw: Raw) -> str:
+    """The text of content that was left undecoded, as a long conversation's mostly is."""
+    return text_of(document.decode(CONTENT, raw)) if raw else ""
+
+
+def rewrite(body: bytes, path: Path, raw: Raw, text: str) -> bytes:
+    """Make the content at `path`, whose bytes are `raw`, read as `text`."""
+    span = document.locate(body, path, bytes(raw))
+    content = document.decode(CONTENT, raw)
+    if isinstance(content, list) and any(part.is_text for part in content):
+        return document.splice(body, span, _rewrite_parts(body[slice(*span)], content, text))
+    return document.rewrite_string(body, span, text_of(content), text)
+
+
+def _rewrite_parts(array: bytes, parts: list[Part], text: str) -> bytes:
+    """Leading parts that `text` repeats are kept, and the last text part takes the remainder.
+
+    So a cache marker on either end survives, and no part is left empty, which providers refuse.
+    """
+    *leading, last = [index for index, part in enumerate(parts) if part.is_text]
+    dropped, position = set(leading), 0
+    for index in leading:
+        if not text.startswith(kept := f"{parts[index].text}{BETWEEN_PARTS}", position):
+            break
+        dropped.remove(index)
+        position += len(kept)
+    span = document.locate(array, (last, "text"))
+    array = document.rewrite_string(array, span, parts[last].text or "", text[position:])
+    return document.without_items(array, dropped) if dropped else array

@@ -1,0 +1,115 @@
+"""JSON bodies, read by type and edited by byte offset.
+
+A body is never re-serialized. An edit splices new bytes into the old ones, so key order,
+spacing, escapes, huge integers and fields we have never heard of all survive it.
+"""
+
+import json
+import re
+from collections.abc import Container, Iterator
+from itertools import accumulate
+from typing import NamedTuple, TypeVar
+
+import msgspec
+
+T = TypeVar("T")
+Path = tuple[str | int, ...]
+
+# Escaped backslashes and whole pairs match first, so the last branch sees only lone halves.
+SURROGATE = re.compile(rb"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.IGNORECASE)
+SEPARATORS = re.compile(r"[\s,:]*")
+# Integers stay text, because Python refuses to convert very long ones.
+SKIPPER = json.JSONDecoder(parse_int=str)
+NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'"[]{}')
+DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+
+
+def decode(decoder: msgspec.json.Decoder[T], body: bytes | msgspec.Raw) -> T | None:
+    """The body as the decoder's type, or None if it is anything else."""
+    try:
+        return decoder.decode(body)
+    except msgspec.DecodeError:
+        mended = mend(bytes(body))
+        return None if mended == bytes(body) else decode(decoder, mended)
+    except (UnicodeDecodeError, RecursionError):
+        return None
+
+
+def mend(body: bytes) -> bytes:
+    """Turn each lone surrogate into U+FFFD, which has the same length.
+
+    JavaScript emits one when it cuts a string inside an emoji. It is legal JSON, but no database
+    will store it.
+    """
+    return SURROGATE.sub(lambda match: match[1] or rb"\ufffd", body)
+
+
+def nested_beyond(body: bytes, limit: int) -> bool:
+    """Whether arrays and objects nest more than `limit` deep. Linear, and never recursive."""
+    if body.count(b"[") + body.count(b"{") <= limit:
+        return False
+    structure = body.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, NOT_STRUCTURE)
+    outside_strings = b"".join(structure.split(b'"')[::2])
+    steps = memoryview(outside_strings.translate(DEPTH_STEPS)).cast("b")
+    return max(accumulate(steps), default=0) > limit
+
+
+def locate(body: bytes, path: Path, literal: bytes = b"") -> Span:
+    """Where the value at `path` lies in a valid body. Of duplicate keys the last counts.
+
+    `literal` is the value's own bytes, if known. Where they occur once, no walk is needed.
+    """
+    if literal and (start := body.find(literal)) >= 0 and body.find(literal, start + 1) < 0:
+        return Span(start, start + len(literal))
+    text = body.decode("latin-1")  # One character a byte, so offsets carry over.
+    span = Span(len(body) - len(body.lstrip()), len(body.rstrip()))
+    for step in path:
+        values = _values(text, span)
+        if isinstance(step, int):
+            span = next(found for index, (_, found) in enumerate(values) if index == step)
+        else:
+            span = {key: found for (key, _), (_, found) in zip(values, values, strict=True)}[step]
+    return span
+
+
+def _values(text: str, container: Span) -> Iterator[tuple[object, Span]]:
+    """An array's items, or an object's keys and values in turn."""
+    position = container.start + 1
+    while (start := _skip_separators(text, position)) < container.end - 1:
+        value, position = SKIPPER.raw_decode(text, start)
+        yield value, Span(start, position)
+
+
+def _skip_separators(text: str, position: int) -> int:
+    match = SEPARATORS.match(text, position)
+    return match.end() if match else position
+
+
+def splice(body: bytes, span: Span, new: bytes) -> bytes:
+    return b"".join((body[: span.start], new, body[span.end :]))
+
+
+def prepend(body: bytes, path: Path, member: bytes) -> bytes:
+    """Add a first member to the array or object at `path`."""
+    start, end = locate(body, path)
+    comma = b"," if body[start + 1 : end - 1].strip() else b""
+    return splice(body, Span(start + 1, start + 1), member + comma)
+
+
+def without_items(array: bytes, dropped: Container[int]) -> bytes:
+    items = _values(array.decode("latin-1"), Span(0, len(array)))
+    kept = [array[slice(*span)] for index, (_, span) in enumerate(items) if index not in dropped]
+    return b"[" + b",".join(kept) + b"]"
+
+
+def rewrite_string(body: bytes, span: Span, old: str, new: str) -> bytes:
+    """Replace the value at `span`. Where `new` extends `old`, the old bytes stay as they are."""
+    if old and new.startswith(old):
+        closing_quote = Span(span.end - 1, span.end)
+        return splice(body, closing_quote, msgspec.json.encode(new[len(old) :])[1:])
+    return splice(body, span, msgspec.json.encode(new))

@@ -1,0 +1,115 @@
+"""Responses replies. A stream's last event repeats the whole reply."""
+
+from msgspec import Raw, Struct
+from msgspec.json import Decoder
+
+from gateway.wire import document
+from gateway.wire.content import Content, text_of
+from gateway.wire.reply import Reply, ToolCall
+
+LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+
+
+class Item(Struct, gc=False):
+    type: str | None = None
+    content: Content = None
+    call_id: str | None = None
+    name: str | None = None
+    arguments: str | dict[str, Raw] | None = None
+    input: str | None = None
+
+    def call(self) -> ToolCall:
+        arguments = self.arguments if isinstance(self.arguments, str) else self.input
+        return ToolCall(self.call_id or "", self.name or self.type or "", arguments or "")
+
+
+class Details(Struct, gc=False):
+    cached_tokens: int | None = None
+    reason: str | None = None
+
+
+class Usage(Struct, gc=False):
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    input_tokens_details: Details | None = None
+
+
+class Response(Struct, gc=False):
+    id: str | None = None
+    model: str | None = None
+    status: str | None = None
+    incomplete_details: Details | None = None
+    output: list[Item] | None = None
+    usage: Usage | None = None
+    error: dict[str, Raw] | str | None = None
+
+    def reply(self) -> Reply:
+        items, usage = self.output or [], self.usage or Usage()
+        calls = [item.call() for item in items if item.call_id]
+        return Reply(
+            id=self.id or None,
+            model_version=self.model or None,
+            text="".join(text_of(item.content) for item in items if item.type == "message"),
+            calls=calls,
+            finish_reason=self._finish_reason(bool(calls)),
+            input_tokens=usage.input_tokens,
+            output_tokens=usage.output_tokens,
+            cached_tokens=(usage.input_tokens_details or Details()).cached_tokens,
+            failed=bool(self.error) or self.status == "failed",
+        )
+
+    def _finish_reason(self, called: bool) -> str | None:
+        """In Chat's words, so that one check serves both formats."""
+        if self.status == "completed":
+            return "tool_calls" if called else "stop"
+        reason = (self.incomplete_details or Details()).reason
+        return "length" if reason == "max_output_tokens" else reason
+
+
+class Event(Struct, gc=False):
+    type: str | None = None
+    delta: str | dict[str, Raw] | None = None
+    item: Item | None = None
+    response: Response | None = None
+    error: dict[str, Raw] | str | None = None
+
+
+RESPONSE = Decoder(Response, strict=False)
+EVENT = Decoder(Event, strict=False)
+
+
+def read(body: bytes) -> Reply:
+    return (document.decode(RESPONSE, body) or Response()).reply()
+
+
+class Stream:
+    """Deltas and items are kept too, for a stream that is cut or whose last event omits them."""
+
+    def __init__(self) -> None:
+        self.closed = False
+        self._failed = False
+        self._response = Response()
+        self._text: list[str] = []
+        self._items: list[Item] = []
+
+    @property
+    def whole(self) -> bool:
+        return self.closed or self._failed
+
+    def add(self, data: bytes) -> None:
+        event = document.decode(EVENT, data) or Event()
+        self._response = event.response or self._response
+        if event.type == "response.output_text.delta" and isinstance(event.delta, str):
+            self._text.append(event.delta)
+        elif event.type == "response.output_item.done" and event.item:
+            self._items.append(event.item)
+        elif event.type in ("error", "response.failed") or event.error:
+            self._failed = True
+        self.closed = event.type in LAST_EVENTS or data.startswith(b"[DONE]")
+
+    def reply(self) -> Reply:
+        self._response.output = self._response.output or self._items
+        reply = self._response.reply()
+        reply.text = reply.text or "".join(self._text)
+        reply.failed |= self._failed
+        return reply
