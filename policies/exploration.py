@@ -37,7 +37,7 @@ class Exploration(msgspec.Struct):
     leader: str | None = None  # a live variant that has earned a test
     nominated: str | None = None  # the last one that got its test
     since: int = 0  # the first epoch against the present incumbent
-    losses: int = 0  # signs of harm since a variant last looked good
+    losses: int = 0  # signs of doing worse than the baseline, since a variant last looked good
     room: int = 1
 
     @property
@@ -79,10 +79,10 @@ class Exploration(msgspec.Struct):
             found = vetoes.vetoes(evidence, each, incumbent, max_cost_increase)
             if why := vetoes.alarm(found) or self._beaten(result, results.values()):
                 dropped[each] = why
-                self.losses += result.z() < -1
+                self.losses += evidence.contrast(OUTCOME, each, None).z() < -1
                 self.finish(each, why)
         # While scores are few, the variants taken together show harm before any one does.
-        strata = (pair for each in self.live for pair in evidence.strata(OUTCOME, each, incumbent))
+        strata = (pair for each in self.live for pair in evidence.strata(OUTCOME, each, None))
         self.losses = max(self.losses, 2 * int(-compare(strata).z() - 0.5))
         self._reweigh({each: results[each] for each in self.live})
         return dropped
