@@ -1,41 +1,22 @@
 """Anthropic, Gemini, Bedrock and the rest, translated by litellm, which loads on first use."""
 
 import asyncio
-import importlib
-import json
 import os
-import re
 from collections.abc import AsyncIterator
 from typing import Any
+
+import msgspec
 
 from gateway.config import NamedUpstream, Server
 from gateway.proxy.access import presents
 from gateway.proxy.client import Client, Headers, Refusal
 from gateway.proxy.relay import Answer, Call, Cut
-
-# litellm takes its own options (`api_base`, `fallbacks`, credentials) among the request's, so only
-# the API's fields reach it.
-FIELDS = (
-    *("messages", "input", "instructions", "previous_response_id", "stream", "stream_options"),
-    *("n", "temperature", "top_p", "top_k", "seed", "stop", "logit_bias", "logprobs"),
-    *("top_logprobs", "presence_penalty", "frequency_penalty", "prediction", "truncation"),
-    *("max_tokens", "max_completion_tokens", "max_output_tokens", "response_format", "text"),
-    *("tools", "tool_choice", "parallel_tool_calls", "functions", "function_call"),
-    *("reasoning", "reasoning_effort", "thinking", "verbosity", "modalities", "audio", "include"),
-    *("web_search_options", "service_tier", "user", "safety_identifier", "prompt_cache_key"),
-)
-MODEL_NAME = re.compile(r"(?!.*(?:\.\.|//))[\w.:@/-]{1,300}", re.ASCII)
+from gateway.wire import translation
+from gateway.wire.document import mend
 
 # For these a key is the whole credential. Others may fall back on the machine's cloud identity.
 TAKES_CLIENT_KEYS = ("anthropic", "gemini", "mistral", "cohere_chat", "groq", "deepseek", "xai")
 
-# Without these, litellm reads `.env`, fetches files at import, and downloads what a message links.
-ENVIRONMENT = (
-    ("LITELLM_MODE", "PRODUCTION"),
-    ("LITELLM_LOCAL_MODEL_COST_MAP", "True"),
-    ("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True"),
-    ("MAX_IMAGE_URL_DOWNLOAD_SIZE_MB", "0"),
-)
 RELAYED_HEADERS = ("retry-after", "request-id", "x-request-id", "x-ratelimit-", "anthropic-rate")
 JSON: Headers = [(b"content-type", b"application/json")]
 
@@ -48,18 +29,12 @@ class Translated:
 
     async def send(self, call: Call) -> Answer:
         key = self._key(call.client)
-        fields, model = await self._read(call)
-        litellm = self._litellm = self._litellm or await asyncio.to_thread(_load)
-        responses = call.client.scope["path"].rstrip("/").endswith("/responses")
+        fields = await self._arguments(call)
+        self._litellm = self._litellm or await asyncio.to_thread(translation.load)
+        responses = call.client.scope["path"].endswith("/responses")
+        translate = self._litellm.aresponses if responses else self._litellm.acompletion
         try:
-            result = await (litellm.aresponses if responses else litellm.acompletion)(
-                **fields,
-                model=f"{self.provider}/{model}",
-                api_base=self._named.url,
-                api_key=key,
-                max_retries=0,
-                drop_params=True,
-            )
+            result = await translate(**fields, api_base=self._named.url, api_key=key)
             if not fields.get("stream"):
                 return Converted(200, JSON, _document(result))
             first = await anext(result)
@@ -79,19 +54,15 @@ class Translated:
             raise Refusal(401, "invalid_api_key", f"send your {self.provider} key as the API key")
         return client.key.decode("latin-1")
 
-    async def _read(self, call: Call) -> tuple[dict[str, Any], str]:
+    async def _arguments(self, call: Call) -> dict[str, Any]:
         body = call.body
         assert isinstance(body, bytes)
         if not call.rewritten:
             body = await call.client.decompress(body, self._server.max_body_mb << 20)
         try:
-            request = dict(json.loads(body))
-        except (ValueError, TypeError):
-            raise Refusal(400, "invalid_json", "the body is not a JSON object") from None
-        model = str(request.get("model", "")).removeprefix(f"{self.provider}/")
-        if not MODEL_NAME.fullmatch(model):
-            raise Refusal(400, "invalid_model", f"{model[:100]!r} is not a model's name")
-        return {name: value for name, value in request.items() if name in FIELDS}, model
+            return translation.arguments(self.provider, msgspec.json.decode(mend(body), type=dict))
+        except ValueError as error:
+            raise Refusal(400, "invalid_request", f"can't translate the request: {error}") from None
 
 
 class Converted:
@@ -123,14 +94,6 @@ class Converted:
             await close()
 
 
-def _load() -> Any:
-    for name, value in ENVIRONMENT:
-        os.environ.setdefault(name, value)
-    litellm: Any = importlib.import_module("litellm")
-    litellm.suppress_debug_info = True
-    return litellm
-
-
 def _failures() -> tuple[type[Exception], ...]:
     from openai import OpenAIError
 
@@ -138,8 +101,7 @@ def _failures() -> tuple[type[Exception], ...]:
 
 
 def _document(result: Any) -> bytes:
-    """On streams litellm reports the requested model, and keeps the served one to itself."""
-    if served := getattr(result, "_hidden_params", {}).get("provider_response_model"):
+    if served := translation.served_model(result):
         result = result.model_copy(update={"model": served})
     return str(result.model_dump_json(exclude_none=True, warnings=False)).encode()
 
