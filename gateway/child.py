@@ -15,7 +15,6 @@ from gateway.errors import CausewayError
 from gateway.supervisor import exit_on
 from gateway.telemetry import logs
 
-LEARNER_NICENESS = 10
 STUCK_SECONDS = 120
 
 
@@ -55,7 +54,6 @@ def run(role: str, lifeline: Lifeline, descriptors: list[int]) -> None:
 
         keeper.main(lifeline.config, lifeline.beat, lifeline.ready)
     elif role == "learner":
-        os.nice(LEARNER_NICENESS)
         from gateway.learner.main import main as learn
 
         learn(lifeline.config, lifeline.beat)

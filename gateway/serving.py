@@ -38,7 +38,8 @@ def serve(config: Config) -> None:
             running.enter_context(supervised(Child("learner", config)))
         for _ in range(config.server.workers - 1):
             worker = Child("proxy", config, descriptors=[listener.fileno()], grace=DRAIN_SECONDS)
-            running.enter_context(supervised(worker))
+            # The proxy closes the listener as it starts to drain, and the others drain with it.
+            running.enter_context(supervised(worker, lambda: listener.fileno() != -1))
         proxy(config, listener)
 
 

@@ -5,12 +5,13 @@ sends a pulse every second. The end of that socket tells the child that the pare
 """
 
 import logging
+import os
 import signal
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from multiprocessing import Pipe
 from typing import Literal
@@ -25,6 +26,7 @@ Role = Literal["keeper", "learner", "proxy"]
 TICK_SECONDS = 0.25
 SILENCE_SECONDS = 60.0
 LONGEST_BACKOFF_SECONDS = 30.0
+LEARNER_NICENESS = 10
 
 
 class Child:
@@ -62,11 +64,8 @@ class Child:
             log.error("the %s has hung, and is being killed", self.role)
             self.process.kill()
 
-    def ask_to_stop(self) -> None:
-        self.process.terminate()
-
     def stop(self) -> None:
-        self.ask_to_stop()
+        self.process.terminate()
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(self._grace)
         self.process.kill()
@@ -82,7 +81,9 @@ class Child:
             self.process = subprocess.Popen(
                 [*command, *map(str, descriptors)], stdin=subprocess.DEVNULL, pass_fds=descriptors
             )
-        with suppress(OSError):
+        with suppress(OSError):  # A child that is dead already is found by `tend`.
+            if self.role == "learner":
+                os.setpriority(os.PRIO_PROCESS, self.process.pid, os.nice(0) + LEARNER_NICENESS)
             self._lifeline.send(self._config)
         self._started_at, self._silent = time.monotonic(), 0.0
         self._restart_at: float | None = None
@@ -108,16 +109,17 @@ class Child:
 
 
 @contextmanager
-def supervised(child: Child) -> Iterator[Child]:
-    """Keep the child running until the block ends."""
+def supervised(child: Child, wanted: Callable[[], bool] = lambda: True) -> Iterator[Child]:
+    """Keep the child running until the block ends, or until it is no longer `wanted`."""
     done = threading.Event()
 
     def tend() -> None:
-        while not done.wait(TICK_SECONDS):
+        while not done.wait(TICK_SECONDS) and wanted():
             try:
                 child.tend()
             except OSError as error:
                 log.error("the %s can't be started: %s", child.role, error)
+        child.stop()
 
     thread = threading.Thread(target=tend, name=f"tend-{child.role}", daemon=True)
     thread.start()
@@ -126,7 +128,6 @@ def supervised(child: Child) -> Iterator[Child]:
     finally:
         done.set()
         thread.join()
-        child.stop()
 
 
 def exit_on(*signals: signal.Signals) -> None:
