@@ -15,7 +15,7 @@ import typer
 
 from benchmarks import matrices
 from benchmarks.matrices import Matrix
-from gateway.config import Learning
+from gateway.config import Config
 from policies import probes
 from policies.upgrades import DRIFT_BLOCK, WINDOW, Level, established, successor
 
@@ -42,7 +42,7 @@ class Subject:
         return [self.matrix.replies[int(request), self._prompt()] for request in requests]
 
     def calibrate(self) -> list[probes.Probe]:
-        rows = self.rng.sample(range(len(self.matrix.queries)), Learning().probes)
+        rows = self.rng.sample(range(len(self.matrix.queries)), Config().learning.probes)
         return probes.calibrate(list(map(str, rows)), self)
 
     def _prompt(self) -> int:

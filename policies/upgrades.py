@@ -111,9 +111,10 @@ def established(names: Sequence[str]) -> str | None:
 def successor(current: str, names: Sequence[str]) -> str | None:
     """The name that has taken over from `current`, given the latest names, oldest first.
 
-    It must hold 90% of a full window, or have come n >= 20 times since `current` last did, with
-    p^n < 1e-8 for its earlier share p. So a clean switch takes 20 replies, while a name that has
-    long been part of the mix needs a streak that the mix would never produce.
+    It must have come n >= 20 times since `current` last did, with p^n < 1e-8 for its earlier
+    share p. So a clean switch takes 20 replies, while a name that has long been part of the mix
+    needs a streak that the mix would never produce. Where stragglers break every streak, it must
+    lead of late and hold 90% of a full window.
     """
     names = names[-WINDOW:]
     start = max((i + 1 for i, name in enumerate(names) if name == current), default=0)
@@ -121,8 +122,8 @@ def successor(current: str, names: Sequence[str]) -> str | None:
         share = names[:start].count(name) / max(start, 1)
         if streak >= MIN_STREAK and share**streak < FLUKE:
             return name
-    for name, count in Counter(names).most_common(1):
-        if name != current and count >= DOMINANT * WINDOW:
+    for name, _ in Counter(names[-MIN_STREAK:]).most_common(1):
+        if name != current and names.count(name) >= DOMINANT * WINDOW:
             return name
     return None
 

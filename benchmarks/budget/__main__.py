@@ -7,7 +7,7 @@ import typer
 from benchmarks import matrices
 from benchmarks.budget import recorded
 from benchmarks.budget.methods import METHODS
-from benchmarks.budget.results import gap, table
+from benchmarks.budget.results import Result, gap, table
 
 BUDGETS = (100, 150, 250)
 OLDER_MODELS = {"shopdesk": "SmolLM2-135M-Instruct", "faithful-cot-gsm8k": "code-davinci-001"}
@@ -42,10 +42,11 @@ def on_real_models(data: Path, cache: Path, runs: int = 3, budget: int = 100) ->
 def on_ideas(data: Path, runs: int = 500, budget: int = 150) -> None:
     """What ordering candidates and drawing in failures are each worth."""
     from benchmarks.budget import ideas
-    from gateway.config import Learning
+    from gateway.config import Config
     from reward.embeddings import SentenceEmbedder
 
-    embedder, results = SentenceEmbedder(Learning().embedder), []
+    embedder = SentenceEmbedder(Config().learning.embedder)
+    results: list[Result] = []
     for name, older in OLDER_MODELS.items():
         old, new = matrices.load(data, name, older), matrices.load(data, name)
         results += ideas.ordering(old, new, embedder, runs, budget)

@@ -7,7 +7,8 @@ from functools import partial
 from types import MappingProxyType
 from typing import Any
 
-import gepa
+from gepa.api import optimize
+from gepa.core.adapter import EvaluationBatch
 
 from policies.budgetapo import Failure, Subject, Trial, Writer, budgetapo, failures, mean
 from policies.racing import race
@@ -59,7 +60,7 @@ def run_gepa(task: Task, validation_share: float | None) -> str:
     rows = random.Random(task.run).sample(task.rows, len(task.rows))
     held = round(task.budget * validation_share) if validation_share else 0
     adapter = GepaAdapter(task)
-    result: Any = gepa.optimize(
+    result: Any = optimize(
         seed_candidate={"prompt": task.seed},
         trainset=rows[held:],
         valset=rows[:held] or None,
@@ -80,13 +81,13 @@ class GepaAdapter:
 
     def evaluate(
         self, batch: list[int], candidate: dict[str, str], capture_traces: bool = False
-    ) -> gepa.EvaluationBatch[Trial, Trial]:
+    ) -> EvaluationBatch[Trial, Trial]:
         trials = list(self.task.score(candidate["prompt"], batch))
         scores = [trial.outcome or 0.0 for trial in trials]
-        return gepa.EvaluationBatch(trials, scores, trials if capture_traces else None)
+        return EvaluationBatch(trials, scores, trials if capture_traces else None)
 
     def make_reflective_dataset(
-        self, candidate: object, eval_batch: gepa.EvaluationBatch[Trial, Trial], components: object
+        self, candidate: object, eval_batch: EvaluationBatch[Trial, Trial], components: object
     ) -> dict[str, list[dict[str, Trial]]]:
         return {"prompt": [{"trial": trial} for trial in eval_batch.outputs]}
 

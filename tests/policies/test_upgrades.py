@@ -23,8 +23,9 @@ def mix(rng, count, **weights):
     return rng.choices(list(weights), list(weights.values()), k=count)
 
 
-def test_a_clean_switch_is_seen_after_twenty_replies():
-    assert changes(["old"] * 50 + ["new"] * 300) == [("new", 70)]
+@pytest.mark.parametrize("history", [10, 50, 1000])
+def test_a_clean_switch_is_seen_once_after_twenty_replies(history):
+    assert changes(["old"] * history + ["new"] * 300) == [("new", history + 20)]
 
 
 @pytest.mark.parametrize("seed", range(5))
