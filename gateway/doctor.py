@@ -67,7 +67,6 @@ def _upstreams(config: Config) -> Iterator[Finding]:
 
 
 def _upstream(check: str, upstream: Upstream, config: Config) -> Finding:
-    """Asks for the list of models, which costs nothing."""
     if upstream.url is None:
         return Finding(check, "failed", "none is set", "Pass --upstream URL, or set upstream.url.")
     key, variable = Endpoint("", upstream.url, upstream.api_key_env).key, upstream.api_key_env
@@ -75,26 +74,32 @@ def _upstream(check: str, upstream: Upstream, config: Config) -> Finding:
         return Finding(
             check, "failed", f"{variable} has characters that no key has", "Set it anew."
         )
-    url = httpx.URL(f"{upstream.url}/models")
-    shown = str(url.copy_with(userinfo=b""))
-    headers = {"authorization": f"Bearer {key}"} if key else {}
+    shown = httpx.URL(upstream.url).copy_with(userinfo=b"")
     try:
-        with httpx.stream("GET", url, headers=headers, timeout=TIMEOUT) as response:
-            status, kind = response.status_code, response.headers.get("content-type", "")
+        status = _knock(upstream.url, key)
     except httpx.HTTPError as error:
         fix = "Check the URL, and that the server is running."
         return Finding(check, "failed", f"{shown} gave no answer: {error}", fix)
     detail = f"{shown} answered {status}"
+    if status in (200, 405):
+        return Finding(check, "ok", f"{shown} answered")
+    if status in (401, 403) and not (config.writer.model or config.judge.model):
+        return Finding(check, "ok", f"{detail}; clients bring their own keys")
     if status in (401, 403):
-        if not (config.writer.model or config.judge.model):
-            return Finding(check, "ok", f"{detail}; clients bring their own keys")
         return Finding(check, "failed", detail, f"Put a key for background calls in {variable}.")
     if status >= 500:
         return Finding(check, "failed", detail, "Look at the upstream's own logs or status page.")
-    if status != 200 or "html" in kind:
-        fix = "A base_url usually ends in /v1. Ignore this if the server lists no models."
-        return Finding(check, "warning", f"{detail}, and not with a list of models", fix)
-    return Finding(check, "ok", detail)
+    return Finding(check, "warning", detail, "Check the URL: a base_url usually ends in /v1.")
+
+
+def _knock(url: str, key: str | None) -> int:
+    """The status of a free request. A server that lists no models still has chat, and says 405."""
+    headers = {"authorization": f"Bearer {key}"} if key else {}
+    for path in ("/models", "/chat/completions"):
+        with httpx.stream("GET", url + path, headers=headers, timeout=TIMEOUT) as response:
+            if response.status_code != 404:
+                break
+    return response.status_code
 
 
 def _store(store: Store, config: Config) -> Finding:

@@ -135,7 +135,9 @@ def feedback(store: Store, request_id: str) -> list[Feedback]:
     return [Feedback(**row) for row in store.query(sql, [request_id])]
 
 
-def search(store: Store, wanted: Search, limit: int, patience: float | None = None) -> Page:
+def search(
+    store: Store, wanted: Search, limit: int, patience: float | None = None, stretch: int = STRETCH
+) -> Page:
     """Matching requests, newest first.
 
     No index can find a substring, so the log is read backwards a stretch at a time. After
@@ -145,7 +147,7 @@ def search(store: Store, wanted: Search, limit: int, patience: float | None = No
     found: list[Listed] = []
     rest: Search | None = wanted
     while rest:
-        floor = _stretch_floor(store, rest)
+        floor = _stretch_floor(store, rest, stretch)
         found += _matches(store, rest, floor, limit + 1 - len(found))
         if len(found) > limit:
             del found[limit:]
@@ -162,17 +164,18 @@ def _resumed(wanted: Search, before: float, before_id: str) -> Search:
     return msgspec.structs.replace(wanted, before=before, before_id=before_id)
 
 
-def _stretch_floor(store: Store, wanted: Search) -> float | None:
+def _stretch_floor(store: Store, wanted: Search, stretch: int) -> float | None:
     """The time of the request that lies a stretch back, if the log is that long."""
     sql = f"""
         SELECT created_at FROM request_log WHERE created_at < ?
-        ORDER BY created_at DESC LIMIT 1 OFFSET {STRETCH}"""
+        ORDER BY created_at DESC LIMIT 1 OFFSET {stretch:d}"""
     rows = store.query(sql, [wanted.before or 1e11])
     return rows[0]["created_at"] if rows else None
 
 
 def _matches(store: Store, wanted: Search, floor: float | None, limit: int) -> list[Listed]:
-    clauses = [("created_at >= ?", [floor or 0.0]), *_clauses(wanted)]
+    clauses = _clauses(wanted)
+    clauses.append(("created_at >= ?", [floor or 0.0]))
     sql = f"""
         SELECT id, created_at, route, variant, arm, ended,
                left(query, {PREVIEW}) AS query, left(reply, {PREVIEW}) AS reply

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
-from os.path import commonprefix
 from typing import Literal, NamedTuple
 
 CONTEXT = 60
@@ -44,11 +43,17 @@ def changes(before: str, after: str) -> Iterator[Span]:
 
 
 def _compare(old: list[str], new: list[str]) -> Iterator[Span]:
-    head = len(commonprefix([old, new]))
-    tail = len(commonprefix([old[head:][::-1], new[head:][::-1]]))
+    head = _shared(old, new)
+    tail = _shared(old[head:][::-1], new[head:][::-1])
     yield Span("same", "".join(old[:head]))
     yield from _match(old[head : len(old) - tail], new[head : len(new) - tail])
     yield Span("same", "".join(old[len(old) - tail :]))
+
+
+def _shared(old: list[str], new: list[str]) -> int:
+    """How many pieces the two begin with alike."""
+    differences = (i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
+    return next(differences, min(len(old), len(new)))
 
 
 def _match(old: list[str], new: list[str]) -> Iterator[Span]:

@@ -97,7 +97,7 @@ def _add_experiment(view: RouteView, store: Store, config: Config, experiment: E
     view.latest_fit = latest = _fitted(store, experiment, experiment.latest_fit)
     live = rollout.serving or rollout.challenger
     view.choosing = _fitted(store, experiment, live) if live else latest
-    view.variants = nodes(store, experiment, latest and latest.report, view.timeline.start)
+    view.variants = nodes(store, experiment, latest.report if latest else None, view.timeline.start)
 
 
 def _agreement(store: Store, config: Config, route: str) -> str:

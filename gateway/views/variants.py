@@ -1,5 +1,6 @@
 """A route's tree, with what each variant changes, gains and costs."""
 
+import math
 from collections.abc import Iterator
 
 from msgspec import Struct
@@ -60,9 +61,9 @@ def nodes(store: Store, experiment: Experiment, report: Report | None, since: fl
 
 def _walk(tree: Tree, effects: dict[str, float]) -> Iterator[tuple[Variant, int]]:
     """Depth first. A variant whose parent has left the tree hangs from the baseline."""
-    worst_first = sorted(reversed(list(tree)), key=lambda variant: effects.get(variant.id, -2))
+    best_first = sorted(tree, key=lambda variant: -effects.get(variant.id, -math.inf))
     children: dict[str, list[Variant]] = {}
-    for variant in worst_first:
+    for variant in reversed(best_first):  # the stack turns them round again
         parent = variant.parent if variant.parent in tree.variants else BASELINE
         children.setdefault(parent, []).append(variant)
     stack = [(variant, 0) for variant in children.get(BASELINE, [])]

@@ -1,0 +1,105 @@
+"""Photograph every page over simulated traffic, in light, dark and narrow.
+
+python -m benchmarks.console.screenshots FOLDER
+"""
+
+import shutil
+import socket
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import uvicorn
+from playwright.sync_api import Browser, sync_playwright
+from starlette.types import ASGIApp
+
+from benchmarks.console.scene import Scene
+from gateway.config import Config
+from gateway.console.app import create_console
+from gateway.console.rendering import link
+from gateway.store import pages, runs
+from gateway.store.duckdb import DuckStore
+from gateway.store.journal import Journal
+
+LOOKS = {"light": (1280, "light"), "dark": (1280, "dark"), "narrow": (375, "light")}
+OFFLINE = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+@contextmanager
+def chromium() -> Iterator[Browser]:
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
+
+
+@contextmanager
+def served(app: ASGIApp) -> Iterator[str]:
+    server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        thread = threading.Thread(target=server.run, args=[[listener]])
+        thread.start()
+        try:
+            yield url
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+def addresses(scene: Scene) -> dict[str, str]:
+    """One of each kind of page."""
+    variant = scene.variants[1].id
+    [request] = pages.search(scene.store, pages.Search(variant=variant), 1).requests
+    [upgrade] = pages.upgrade_runs(scene.store, None, 1)
+    return {
+        "overview": "/",
+        "route": link("/route", name=scene.support),
+        "route-in-review": link("/route", name=scene.billing),
+        "route-observing": link("/route", name=scene.titles),
+        "requests": "/requests",
+        "request": link("/request", id=request.id),
+        "upgrades": "/upgrades",
+        "upgrade": link("/upgrade", id=upgrade),
+        "pin": link("/confirm", action="pin", name=scene.support, variant=variant),
+        "rollback": link("/confirm", action="rollback", name=scene.support),
+        "missing": link("/route", name=f"gone{scene.suffix}"),
+    }
+
+
+def photograph(browser: Browser, url: str, folder: Path, name: str) -> None:
+    for look, (width, scheme) in LOOKS.items():
+        with browser.new_page(
+            viewport={"width": width, "height": 700}, color_scheme=scheme
+        ) as page:
+            page.goto(url)
+            page.locator(".top nav").evaluate("nav => nav.after('Simulated traffic')")
+            page.screenshot(path=folder / f"{name}-{look}.png", full_page=True)
+            if (name, look) == ("route", "light"):
+                top = {"x": 0, "y": 0, "width": width, "height": 1010}
+                page.screenshot(path=folder / "console.png", full_page=True, clip=top)
+
+
+def main(folder: Path) -> None:
+    with tempfile.TemporaryDirectory() as data, DuckStore(Path(data, "scene.duckdb")) as store:
+        config = Config.model_validate({"data": data, "writer": {"model": "writer-large"}})
+        app = create_console(store, config, Journal(Path(data, "journal")))
+        with served(app) as url, chromium() as browser:
+            photograph(browser, url, folder, "welcome")
+            scene = Scene(store, config)
+            scene.play(rounds=28, size=720)
+            for name, path in addresses(scene).items():
+                runs.announce(store, "simulated")
+                photograph(browser, url + path, folder, name)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
