@@ -78,8 +78,12 @@ def residualize(log: Log, queries: Queries, folds: Ints) -> tuple[Design, Floats
 def _outcome_model(
     log: Log, queries: Queries, folds: Ints, shares: Floats, means: Floats
 ) -> tuple[Floats, Floats]:
-    """g for each unit and b for each fold, by ridge, with the penalty that predicts best."""
+    """g for each unit and b for each fold, by ridge, with the penalty that predicts best.
+
+    g also sees the stated chances, which carry whatever their author knew about the query.
+    """
     raw = sparse.csr_array(queries.raw)[log.query[log.first_row]]
+    raw = sparse.hstack([raw, sparse.csr_array(3 * log.stated)], format="csr")
     # The factor eases the penalty on b, lest g take up the prompts' effects.
     inputs = sparse.hstack([raw, sparse.csr_array(3 * shares)], format="csr")
     weight = log.counts.sum(axis=1)
