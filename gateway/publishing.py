@@ -63,6 +63,7 @@ def publish(store: Store, config: Config, experiment: Experiment) -> None:
             variants={variant.id: variant for variant in experiment.tree if variant.id in named},
             releases=tuple(filter(None, (rollout.serving, rollout.challenger, *rollout.lingering))),
             barred=barred,
+            operator_mode=splits.switches(store, route).mode is not None,
             expires_at=_expiry(rollout, config.learning.expire_after),
         )
     splits.save(store, route, experiment.model, split)

@@ -94,9 +94,7 @@ class Rollout(msgspec.Struct):
         """Queue a release for a live test, in place of any that was still waiting."""
         if release not in (self.serving, self.challenger, self.queued):
             self.queued = release
-            self.events.append(
-                Event("offered", f"Release {release} is up for a live test: {reason}.", release)
-            )
+            self._record("offered", release, f"is up for a live test: {reason}")
             self._start_next()
 
     def offer_explored(self, variant_id: str, release: int) -> None:
@@ -132,8 +130,8 @@ class Rollout(msgspec.Struct):
             self.previous = None
         if self.queued == release:
             self.queued = None
-        if self.tested and self.challenger == release:
-            self._record("withdrawn", self.tested, "was withdrawn from testing", why)
+        if self.challenger == release:
+            self._record("withdrawn", release, f"was withdrawn from testing: {why}")
             self.tested = self.warning = None
         if self.served and self.serving == release:
             self._withdraw(self.served, why)
@@ -155,9 +153,8 @@ class Rollout(msgspec.Struct):
             self._judge(self.tested, evidence, limits)
         dropped = self.exploration.review(evidence, self.serving, limits.max_cost_increase)
         for variant, why in dropped.items():
-            self.events.append(
-                Event("dropped", f"Variant {variant} left exploration: {why}.", variant=variant)
-            )
+            message = f"Variant {variant} left exploration: {why}."
+            self.events.append(Event("dropped", message, variant=variant))
         self._start_next()
 
     def nominee(self) -> str | None:
@@ -212,45 +209,47 @@ class Rollout(msgspec.Struct):
         self.stale |= latest.count(OUTCOME) >= EPOCH_SIZE or latest.count(ERRORS) >= LONGEST_EPOCH
         if self.began:
             first = min(self.began)
-            self.scored_per_day = (
-                evidence.since(first).count(OUTCOME) * DAY / max(now - self.began[first], 1.0)
-            )
+            days = max(now - self.began[first], 1.0) / DAY
+            self.scored_per_day = evidence.since(first).count(OUTCOME) / days
         if evidence.heard_at > self.heard_at:
             self.heard_at, self.starved = evidence.heard_at, False
         if self.at_risk and now > self.heard_at + limits.expire_after:
-            message = (
-                "No outcome came in time, so every conversation gets the baseline until one does."
-            )
-            self.events.append(Event("expired", message, self.serving or self.challenger))
-            self.queued = self.serving or self.queued or self.challenger
-            self.tested = self.previous = self.warning = None
-            self.lingering, self.starved = [], True
-            self._serve(None)
+            self._expire()
+
+    def _expire(self) -> None:
+        message = "No outcome came in time, so all traffic gets the baseline until one does."
+        self.events.append(Event("expired", message, self.serving or self.challenger))
+        self.queued, self.starved = self.serving or self.queued or self.challenger, True
+        self._fall_back()
 
     def _judge(self, trial: Trial, evidence: Evidence, limits: Limits) -> None:
         pressed = self.queued is not None or self.exploration.leader is not None
-        verdict = trial.judge(evidence, self.serving, limits.max_cost_increase, pressed=pressed)
-        self.warning = (verdict.reason or None) if verdict.result is Result.OPEN else None
-        if verdict.result is Result.OPEN:
+        result, why = trial.judge(evidence, self.serving, limits.max_cost_increase, pressed=pressed)
+        self.warning = (why or None) if result is Result.OPEN else None
+        if result is Result.OPEN:
             return
         self.tested = None
-        self.losses = self.losses + 1 if verdict.result is Result.HARMFUL else 0
-        if verdict.result is Result.WON:
-            self._record("promoted", trial, "is now served", verdict.reason)
+        self.losses = self.losses + 1 if result is Result.HARMFUL else 0
+        if result is Result.WON:
+            self._record("promoted", trial.release, f"is now served: {why}")
             self._linger(self.served)
             self.previous, self.attempts = self.served, 0
             self._serve(trial)
-        elif verdict.result is Result.HARMFUL:
+        elif result is Result.HARMFUL:
             self.exploration.nominated = None
-            self._record("withdrawn", trial, "was withdrawn from testing", verdict.reason)
+            self._record("withdrawn", trial.release, f"was withdrawn from testing: {why}")
         else:
-            self._record("ended", trial, "ended its test without a win", verdict.reason)
+            self._record("ended", trial.release, f"ended its test without a win: {why}")
             self._linger(trial)
 
     def _withdraw(self, trial: Trial, why: str) -> None:
-        self._record("withdrawn", trial, "was withdrawn", why)
+        self._record("withdrawn", trial.release, f"was withdrawn: {why}")
         # A challenger was measured against this release, so it starts again.
         self.queued = self.queued or self.challenger
+        self._fall_back()
+
+    def _fall_back(self) -> None:
+        """Put everyone on the baseline, running conversations too."""
         self.tested = self.previous = self.warning = None
         self.lingering, self.exploration.nominated = [], None
         self._serve(None)
@@ -266,17 +265,11 @@ class Rollout(msgspec.Struct):
         self.tested = Trial(self.queued, self.epoch + 1, self.attempts, step=int(not self.losses))
         self.queued, self.stale = None, True
         rival = f"release {self.serving}" if self.served else "the baseline"
-        self.events.append(
-            Event(
-                "testing",
-                f"Release {self.challenger} is being tested against {rival}.",
-                self.challenger,
-            )
-        )
+        self._record("testing", self.tested.release, f"is being tested against {rival}")
 
     def _linger(self, trial: Trial | None) -> None:
         if trial:
             self.lingering = [*self.lingering, trial.release][-LINGERING:]
 
-    def _record(self, kind: str, trial: Trial, what: str, why: str) -> None:
-        self.events.append(Event(kind, f"Release {trial.release} {what}: {why}.", trial.release))
+    def _record(self, kind: str, release: int, what: str) -> None:
+        self.events.append(Event(kind, f"Release {release} {what}.", release))

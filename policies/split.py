@@ -44,6 +44,7 @@ class Split(msgspec.Struct, frozen=True, kw_only=True):
     releases: tuple[int, ...] = ()  # likewise
     barred: frozenset[str] = frozenset()  # ids that get the baseline when a release picks them
     expires_at: float | None = None
+    operator_mode: bool = False  # an operator's command, not the settings, chose the mode
 
     def assign(self, query: str, releases: Mapping[int, Release], rng: Random) -> Assignment:
         """Draw an arm for a conversation's first turn."""

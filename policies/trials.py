@@ -1,8 +1,8 @@
 """One release's time on live traffic: when it has won, lost, or should get more or less."""
 
-from dataclasses import dataclass
 from enum import Enum, auto
 from math import log
+from typing import NamedTuple
 
 import msgspec
 
@@ -30,8 +30,7 @@ class Result(Enum):
     USELESS = auto()
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(NamedTuple):
     result: Result
     reason: str = ""  # while open, what is holding up a promotion
 

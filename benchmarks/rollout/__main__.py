@@ -103,9 +103,18 @@ def watching(_: Path | None) -> Iterator[Row]:
             yield f"{rows:,} requests, {name}", 1, f"{took:,.0f} ms"
 
 
+def reaction(_: Path | None) -> Iterator[Row]:
+    from benchmarks.rollout.reaction import milliseconds
+
+    times = milliseconds(40)
+    summary = f"median {statistics.median(times):.0f} ms; worst {max(times):.0f} ms"
+    yield "from an action to the first changed reply", len(times), summary
+
+
 def main() -> None:
     parts = {
-        each.__name__: each for each in (promotion, withdrawal, harm, traffic, thumbs, watching)
+        each.__name__: each
+        for each in (promotion, withdrawal, harm, traffic, thumbs, watching, reaction)
     }
     parser = argparse.ArgumentParser(prog="python -m benchmarks.rollout", description=__doc__)
     parser.add_argument("--data", type=Path, help="the folder of recorded matrices")

@@ -81,7 +81,7 @@ def points_lost(seed: int, rated: float, *, explored: bool) -> float:
 
 
 def days_to_serving(seed: int, per_day: int, lift: float, *, edited_weekly: bool) -> float:
-    """A release is offered at the start, and again after each edit, for half a year. 2% is rated."""
+    """Half a year with 2% rated. A release is offered at the start, and after each edit."""
     world = Simulation(seed, Traffic(rated=0.02, per_day=per_day))
     for week in range(26):
         if edited_weekly or not week:

@@ -29,7 +29,8 @@ _LOG = """
     FROM range(?) AS rows(i)"""
 _RATINGS = """
     INSERT INTO outcomes
-    SELECT id, 'feedback', route, created_at, (hash(id) % 10 < if(arm = 'holdout', 5, 7))::INT, FALSE
+    SELECT id, 'feedback', route, created_at,
+           (hash(id) % 10 < if(arm = 'holdout', 5, 7))::INT, FALSE
     FROM request_log WHERE hash(conversation) % 50 = 0"""
 
 
