@@ -1,0 +1,1 @@
+"""What is lost when processes die, PostgreSQL stops or the disk fills."""
