@@ -55,7 +55,14 @@ def _violation(value: object, schema: Schema) -> str:
         dialect.check_schema(dict(schema))
         # Schemas come from clients, and the default registry would fetch any URL in a `$ref`.
         error = next(dialect(schema, registry=Registry()).iter_errors(value), None)
-    except (SchemaError, Unresolvable, RecursionError, re.error) as fault:
+    except (
+        SchemaError,
+        Unresolvable,
+        RecursionError,
+        TypeError,
+        AttributeError,
+        re.error,
+    ) as fault:
         raise BadSchema(f"the JSON schema can't be used: {fault}".splitlines()[0]) from None
     if error is None:
         return ""

@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import itertools
 import json
 import time
 import uuid
@@ -20,7 +19,7 @@ from gateway.llm.scorers import RouteScorer
 from gateway.store import replays, requests
 from gateway.store.experiments import Experiment
 from gateway.store.records import Request
-from gateway.store.replays import Replay
+from gateway.store.replays import Candidate, Replay
 from policies.tree import BASELINE, Variant
 
 __all__ = ["Case", "Replay", "Replayer"]
@@ -48,12 +47,20 @@ class Replayer:
             return []
         found: dict[str, Case] = {}
         size = 0
-        for case in itertools.chain(self._logged(limit), self._imported(limit)):
+        for case in self._recent(limit):
             found.setdefault(case.query, case)
             size += len(case.body)
             if len(found) >= limit or size > MOST_BYTES:
                 break
         return list(found.values())
+
+    def recall(self, ids: Sequence[str]) -> dict[str, Case]:
+        """The cases with these ids, however far the log has moved on, less any that are gone."""
+        store, route = self._job.store, self._experiment.route
+        logged = replays.logged_by_id(store, route, ids, well_rated=self.scorer.well_rated)
+        imported = replays.imported_by_id(store, route, ids)
+        found = {case.id: case for case in (*self._logged(logged), *self._imported(imported))}
+        return {id: found[id] for id in ids if id in found}
 
     def obstacle(self) -> str | None:
         """Why nothing can be replayed, in words that follow "waiting for"."""
@@ -92,19 +99,19 @@ class Replayer:
             return "a model to replay to: the import has no `model` column"
         return self.scorer.problem() or missing_key(self._job.config, self.model)
 
-    def _logged(self, limit: int) -> Iterator[Case]:
-        store, experiment = self._job.store, self._experiment
-        candidates = replays.logged(
-            store,
-            experiment.route,
-            experiment.model,
-            LOOKED_AT_PER_CASE * limit,
-            referenced=self.scorer.needs_reference,
-            well_rated=self.scorer.well_rated,
+    def _recent(self, limit: int) -> Iterator[Case]:
+        store, route, model = self._job.store, self._experiment.route, self._experiment.model
+        referenced, well_rated = self.scorer.needs_reference, self.scorer.well_rated
+        most = LOOKED_AT_PER_CASE * limit
+        yield from self._logged(
+            replays.logged(store, route, model, most, referenced=referenced, well_rated=well_rated)
         )
+        yield from self._imported(replays.imported(store, route, limit, referenced=referenced))
+
+    def _logged(self, candidates: Sequence[Candidate]) -> Iterator[Case]:
         for start in range(0, len(candidates), LOADED_AT_ONCE):
             references = {c.id: c.reference for c in candidates[start : start + LOADED_AT_ONCE]}
-            for request in requests.load(store, list(references)):
+            for request in requests.load(self._job.store, list(references)):
                 try:
                     yield self._case(request, references[request.id])
                 except NotReplayable as reason:
@@ -118,12 +125,11 @@ class Replayer:
         )
         return Case.logged(request, reference, earlier)
 
-    def _imported(self, limit: int) -> Iterator[Case]:
-        route, template = self._experiment.route, self._experiment.template
-        if not template.placeholders:  # an import has no values for them
-            referenced = self.scorer.needs_reference
-            for row in replays.imported(self._job.store, route, limit, referenced=referenced):
-                yield Case.imported(row.id, row.query, template.text, row.reference)
+    def _imported(self, candidates: Sequence[Candidate]) -> list[Case]:
+        template = self._experiment.template
+        if template.placeholders:  # an import has no values for them
+            return []
+        return [Case.imported(c.id, c.query, template.text, c.reference) for c in candidates]
 
     def _blank(self, case: Case, variant: Variant | None, purpose: str, key: str) -> Replay:
         route, variant_id = self._experiment.route, variant.id if variant else BASELINE

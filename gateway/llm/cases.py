@@ -127,7 +127,7 @@ def _items(body: Json) -> list[Json]:
 
 
 def _reply_items(turn: Request, body: Json) -> Iterator[Json]:
-    """A logged reply as input items. Its hidden reasoning never reached the log, and is left out."""
+    """A logged reply as input items, without its hidden reasoning, which the log never had."""
     if turn.reply:
         yield {"role": "assistant", "content": turn.reply}
     custom = [

@@ -79,7 +79,7 @@ def _pool() -> httpx.Client:
 
 
 def _translate(endpoint: Endpoint, wire: Wire, request: dict[str, Any]) -> Response:
-    from gateway.proxy.providers import ENVIRONMENT, FIELDS
+    from gateway.wire.translation import ENVIRONMENT, FIELDS
 
     for name, value in ENVIRONMENT:
         os.environ.setdefault(name, value)

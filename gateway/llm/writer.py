@@ -114,7 +114,7 @@ class Writer:
 
 
 def _example(operator: str) -> tuple[str, str]:
-    """An earlier exchange in the same form. Its brevity would mislead a rewrite of a whole prompt."""
+    """An earlier exchange in the same form. It is too brief to be a model for a whole prompt."""
     example = prompts.example()
     blanks = {"replace": False, "text": "", "tried": (), "scoring": ""}
     request = prompts.render(operator, route=Route(task=example["task"]), n=2, **blanks, **example)

@@ -12,6 +12,20 @@ from gateway.store.protocol import Row, Store
 from gateway.store.records import Request
 
 
+# Its parameters are the route, and the feedback at which a reply is its own reference, or null.
+_LOGGED = f"""
+    SELECT r.id, r.query, r.created_at,
+           coalesce(given.reference,
+                    CASE WHEN rated.request_id IS NOT NULL THEN nullif(r.reply, '') END
+           ) AS reference
+    FROM request_log AS r
+    LEFT JOIN ({REFERENCES}) AS given ON given.request_id = r.id
+    LEFT JOIN (
+        SELECT request_id FROM outcomes WHERE route = ? AND scorer = 'feedback' AND NOT whole
+          AND outcome >= CAST(? AS DOUBLE PRECISION)
+    ) AS rated ON rated.request_id = r.id"""
+
+
 class Replay(Struct, frozen=True):
     """One request sent again. `outcome` is None if no reply came, or the scorer failed."""
 
@@ -75,17 +89,7 @@ def logged(
     """
     sql = f"""
         WITH candidates AS (
-            SELECT r.id, r.query, r.created_at,
-                   coalesce(given.reference,
-                            CASE WHEN rated.request_id IS NOT NULL THEN nullif(r.reply, '') END
-                   ) AS reference
-            FROM request_log AS r
-            LEFT JOIN ({REFERENCES}) AS given ON given.request_id = r.id
-            LEFT JOIN (
-                SELECT request_id FROM outcomes
-                WHERE route = ? AND scorer = 'feedback' AND NOT whole AND outcome >= ?
-            ) AS rated ON rated.request_id = r.id
-            WHERE r.route = ? AND r.model = ? AND r.ended = 'completed'
+            {_LOGGED} WHERE r.route = ? AND r.model = ? AND r.ended = 'completed'
         ), recent AS (
             SELECT * FROM candidates {"WHERE reference IS NOT NULL" if referenced else ""}
             ORDER BY created_at DESC LIMIT ?
@@ -93,8 +97,7 @@ def logged(
         SELECT id, query, reference FROM (
             SELECT DISTINCT ON (query) * FROM recent ORDER BY query, created_at DESC
         ) AS latest ORDER BY created_at DESC, id LIMIT ?"""
-    bar = 2.0 if well_rated is None else well_rated
-    rows = store.query(sql, [route, bar, route, model, 50 * limit, limit])
+    rows = store.query(sql, [route, well_rated, route, model, 50 * limit, limit])
     return [Candidate(**row) for row in rows]
 
 
@@ -105,6 +108,21 @@ def imported(store: Store, route: str, limit: int, *, referenced: bool) -> list[
         WHERE route = ? {"AND reference IS NOT NULL" if referenced else ""}
         GROUP BY query ORDER BY md5(query) LIMIT ?"""
     return [Candidate(**row) for row in store.query(sql, [route, limit])]
+
+
+def logged_by_id(
+    store: Store, route: str, ids: Sequence[str], *, well_rated: float | None
+) -> list[Candidate]:
+    sql = f"SELECT id, query, reference FROM ({_LOGGED} WHERE r.id = ANY(?)) AS chosen"
+    return [Candidate(**row) for row in store.query(sql, [route, well_rated, list(ids)])]
+
+
+def imported_by_id(store: Store, route: str, ids: Sequence[str]) -> list[Candidate]:
+    sql = """
+        SELECT chosen.id, query, max(alike.reference) AS reference
+        FROM imports AS chosen JOIN imports AS alike USING (route, query)
+        WHERE route = ? AND chosen.id = ANY(?) GROUP BY chosen.id, query"""
+    return [Candidate(**row) for row in store.query(sql, [route, list(ids)])]
 
 
 def earlier_turn(store: Store, reply_id: str, key_hash: str | None) -> Request | None:

@@ -1,0 +1,174 @@
+import json
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from aiohttp import web
+
+from gateway.config import Config
+from gateway.llm import endpoints
+from gateway.llm.client import (
+    QUIET_AFTER_LIVE_429,
+    BudgetSpent,
+    CallFailed,
+    Unreachable,
+    missing_key,
+)
+from gateway.llm.ledger import Ledger
+from gateway.llm.prices import price, provider_of
+from gateway.llm.transport import Response
+from gateway.store import runs
+
+
+def error(status, message="no"):
+    body = {"error": {"message": message}}
+    return web.json_response(body, status=status, headers={"retry-after": "0.001"})
+
+
+def config(**sections):
+    return Config.model_validate({"upstream": {"url": "https://llm.example/v1"}} | sections)
+
+
+@pytest.fixture
+def recorder():
+    """A server that keeps each request's path, headers and body, and answers with `.reply`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+            server.seen.append((self.path, self.headers, body))
+            self.send_response(200)
+            self.send_header("content-type", "application/json")
+            self.end_headers()
+            self.wfile.write(json.dumps(server.reply).encode())
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.seen, server.url = [], f"http://127.0.0.1:{server.server_port}"
+        server.reply = {"choices": [{"index": 0, "message": {"content": "ok"}}]}
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_a_call_is_counted_before_it_is_sent(bench):
+    ledger = Ledger(bench.store, bench.config)
+    bench.upstream.answer = lambda body: str(ledger.spend().writer_calls)
+    assert bench.calls().ask("writer", "Hello").text == "1"
+
+
+def test_a_retry_counts_against_the_cap_but_is_not_another_call_of_the_run(bench):
+    replies = iter([error(429), error(503), "at last"])
+    bench.upstream.answer = lambda body: next(replies)
+    assert bench.calls().ask("writer", "Hello").text == "at last"
+    assert Ledger(bench.store, bench.config).spend().calls == 3
+    assert runs.load(bench.store, bench.run.id).writer_calls == 1
+
+
+def test_retries_stop_at_the_cap(bench):
+    bench.configure({"daily_calls": 2})
+    bench.upstream.answer = lambda body: error(500)
+    with pytest.raises(BudgetSpent):
+        bench.calls().ask("writer", "Hello")
+    assert len(bench.upstream.received) == 2
+
+
+def test_a_refused_request_is_not_retried_and_stops_no_other(bench):
+    bench.upstream.answer = lambda body: error(400, "too\nlong")
+    calls = bench.calls()
+    for _ in range(6):
+        with pytest.raises(CallFailed, match="'writer' answered 400: too long") as failure:
+            calls.ask("writer", "Hello")
+        assert not isinstance(failure.value, Unreachable)
+    assert len(bench.upstream.received) == 6
+
+
+def test_a_refused_key_is_named_and_never_quoted(bench):
+    bench.upstream.answer = lambda body: error(401, "Incorrect key: sk-secret")
+    with pytest.raises(Unreachable, match="check OPENAI_API_KEY") as failure:
+        bench.calls().ask("writer", "Hello")
+    assert "sk-secret" not in str(failure.value)
+
+
+def test_a_page_that_is_no_completion_is_a_failed_call(bench):
+    bench.upstream.answer = lambda body: web.Response(text="<html>Sign in</html>")
+    with pytest.raises(CallFailed, match="no completion"):
+        bench.calls().ask("writer", "Hello")
+
+
+def test_background_calls_wait_while_live_traffic_is_throttled(bench):
+    clears_at = time.time() + 0.3
+    bench.log("Hi", status=429, ended="upstream_error", created_at=clears_at - QUIET_AFTER_LIVE_429)
+    bench.upstream.answer = lambda body: str(time.time())
+    assert float(bench.calls().ask("writer", "Hello").text) >= clears_at
+
+
+def test_the_price_is_settled_from_the_usage(bench):
+    bench.configure(writer={"model": "gpt-4o"})
+    bench.calls().ask("writer", "Hello")
+    assert Ledger(bench.store, bench.config).spend().usd == price("gpt-4o", 20, 5) > 0
+    assert price("HuggingFaceTB/SmolLM2-135M-Instruct", 20, 5) is None
+
+
+def test_the_upstreams_key_goes_only_to_the_upstream(bench, recorder, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-upstream")
+    bench.configure(upstream={"url": f"{recorder.url}/v1"})
+    bench.calls().ask("writer", "Hello")
+    bench.configure(writer={"model": "writer", "url": f"{recorder.url}/v1"})
+    bench.calls().ask("writer", "Hello")
+    keys = [headers["authorization"] for _, headers, _ in recorder.seen]
+    assert keys == ["Bearer sk-upstream", None]
+
+
+def test_other_providers_go_through_litellm(bench, recorder, monkeypatch):
+    monkeypatch.setenv("JUDGE_KEY", "sk-judge")
+    judge = {
+        "model": "anthropic/claude-sonnet-4-5",
+        "url": recorder.url,
+        "api_key_env": "JUDGE_KEY",
+    }
+    bench.configure(judge=judge)
+    recorder.reply = {
+        "id": "msg",
+        "type": "message",
+        "role": "assistant",
+        "model": "claude-sonnet-4-5-20250929",
+        "content": [{"type": "text", "text": "Fine."}],
+        "stop_reason": "end_turn",
+        "usage": {"input_tokens": 9, "output_tokens": 2},
+    }
+    reply = bench.calls().ask("judge", "Hello")
+    assert (reply.text, reply.model_version) == ("Fine.", "claude-sonnet-4-5-20250929")
+    [(path, headers, body)] = recorder.seen
+    assert (path, headers["x-api-key"]) == ("/v1/messages", "sk-judge")
+    assert body["model"] == "claude-sonnet-4-5"
+    assert Ledger(bench.store, bench.config).spend().usd == price(judge["model"], 9, 2)
+
+
+def test_only_a_remote_upstream_is_known_to_need_a_key(monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    writer = {"model": "writer"}
+    assert "set OPENAI_API_KEY" in missing_key(config(writer=writer))
+    for upstream in (
+        {"url": "https://localhost:8443/v1"},
+        {"url": "http://vllm:8000/v1"},
+        {"url": "https://llm.example/v1", "api_key_env": ""},
+    ):
+        assert missing_key(config(writer=writer, upstream=upstream)) is None
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-test")
+    assert missing_key(config(writer=writer)) is None
+
+
+def test_a_model_is_sent_to_the_upstream_that_serves_it():
+    local = {"models": ["llama-*"], "url": "http://vllm:8000/v1", "api_key_env": ""}
+    several = config(upstreams={"local": local}, writer={"model": "llama-3"})
+    assert endpoints.named(several, "writer").url == "http://vllm:8000/v1"
+    assert endpoints.subject(several, "gpt-5").url == "https://llm.example/v1"
+    assert (provider_of("gemini/flash"), provider_of("meta-llama/Llama-3")) == ("gemini", None)
+
+
+@pytest.mark.parametrize(
+    ("header", "seconds"), [("2", 2), ("0.5", 0.5), ("soon", None), ("", None)]
+)
+def test_retry_after(header, seconds):
+    assert Response(429, b"", {"retry-after": header}).retry_after == seconds

@@ -1,0 +1,19 @@
+"""Scoring functions as a team would write them."""
+
+import json
+
+
+def short(reply):
+    return len(reply) < 10
+
+
+def same_initial(reply, reference):
+    return reply[0] == reference[0]
+
+
+def parsed(**fields):
+    return json.loads(fields["reply"])
+
+
+def odd(colour):
+    return 1
