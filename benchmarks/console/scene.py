@@ -16,7 +16,7 @@ import numpy as np
 from gateway import publishing
 from gateway.config import Config
 from gateway.learner import watch
-from gateway.store import events, experiments, outcomes, requests, runs, splits
+from gateway.store import events, experiments, ledger, outcomes, requests, runs, splits
 from gateway.store.experiments import Experiment
 from gateway.store.protocol import Store
 from gateway.store.records import Request
@@ -98,6 +98,11 @@ class Scene:
             self._backdate(began, start + (number + 1) * step, 0, "events")
             self._backdate(began, start + number * step, step, "request_log")
         self.store.execute("UPDATE routes SET created_at = ?", [start])
+        self.store.execute(
+            """INSERT INTO calls SELECT 'call' || n, ?, ?, ?, '', 'subject', ?, FALSE, 0.002
+               FROM range(640) AS made(n)""",
+            [time.time(), ledger.day_of(time.time()), self.support, MODEL],
+        )
 
     def _open_routes(self) -> None:
         """The billing agent sends tools, so it is in review, with one approved variant to explore."""

@@ -20,11 +20,12 @@ from benchmarks.console.scene import Scene
 from gateway.config import Config
 from gateway.console.app import create_console
 from gateway.console.rendering import link
-from gateway.store import pages, runs
+from gateway.store import pages
 from gateway.store.duckdb import DuckStore
 from gateway.store.journal import Journal
 
 LOOKS = {"light": (1280, "light"), "dark": (1280, "dark"), "narrow": (375, "light")}
+CAPTION = '<span class="badge pending optional">Simulated traffic</span>'
 OFFLINE = [
     "--disable-gpu",
     "--disable-quic",
@@ -81,10 +82,15 @@ def photograph(browser: Browser, url: str, folder: Path, name: str) -> None:
             viewport={"width": width, "height": 700}, color_scheme=scheme
         ) as page:
             page.goto(url)
-            page.locator(".top nav").evaluate("nav => nav.after('Simulated traffic')")
+            page.locator(".top nav").evaluate("(nav, html) => nav.outerHTML += html", CAPTION)
             page.screenshot(path=folder / f"{name}-{look}.png", full_page=True)
             if (name, look) == ("route", "light"):
-                top = {"x": 0, "y": 0, "width": width, "height": 1010}
+                top = {
+                    "x": 0,
+                    "y": 0,
+                    "width": width,
+                    "height": page.locator("#baseline").bounding_box()["y"],
+                }
                 page.screenshot(path=folder / "console.png", full_page=True, clip=top)
 
 
@@ -96,8 +102,8 @@ def main(folder: Path) -> None:
             photograph(browser, url, folder, "welcome")
             scene = Scene(store, config)
             scene.play(rounds=28, size=720)
+            store.execute("INSERT INTO learners VALUES ('simulated', 1e11, '[]')")
             for name, path in addresses(scene).items():
-                runs.announce(store, "simulated")
                 photograph(browser, url + path, folder, name)
 
 

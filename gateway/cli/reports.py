@@ -162,7 +162,7 @@ def _diff(before: str, after: str) -> Text:
         "same": ("{}", ""),
         "added": ("{{+{}+}}", "green"),
         "removed": ("[-{}-]", "red"),
-        "skipped": (" ({}) ", "dim"),
+        "skipped": ("({}) ", "dim"),
     }
     spans = diffs.changes(before, after)
     return Text.assemble(*(plain(looks[k][0].format(text), looks[k][1]) for k, text in spans))

@@ -35,6 +35,8 @@ class Point:
     y: float
     label: str = ""
     margin: float = 0.0
+    era: int = 0
+    """A line joins only points of one era."""
 
 
 @dataclass(frozen=True)
@@ -62,14 +64,14 @@ class Chart:
     series: Sequence[Series]
     marks: Sequence[Mark] = ()
 
-    def line(self, series: Series) -> str:
-        corners = [(point.x, point.y) for point in series.points]
-        return self._polyline(list(_steps(corners)) if series.shape == "steps" else corners)
+    def line(self, points: Sequence[Point], *, steps: bool = False) -> str:
+        corners = [(point.x, point.y) for point in points]
+        return self._polyline(list(_steps(corners)) if steps else corners)
 
-    def band(self, series: Series) -> str:
+    def band(self, points: Sequence[Point]) -> str:
         """The outline of the points' margins: along the top, then back along the bottom."""
-        top = [(point.x, point.y + point.margin) for point in series.points]
-        bottom = [(point.x, point.y - point.margin) for point in reversed(series.points)]
+        top = [(point.x, point.y + point.margin) for point in points]
+        bottom = [(point.x, point.y - point.margin) for point in reversed(points)]
         return self._polyline(top + bottom)
 
     def _polyline(self, corners: Sequence[tuple[float, float]]) -> str:

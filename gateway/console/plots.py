@@ -54,7 +54,7 @@ def outcomes(timeline: Timeline) -> Chart | None:
 def _point(name: str, average: Average) -> Point:
     over = figures.counted(average.outcomes, "outcome")
     label = f"{name}: {average.mean:.2f} over {over}, around {figures.moment(average.at)}"
-    return Point(average.at, average.mean, label, average.margin)
+    return Point(average.at, average.mean, label, average.margin, average.era)
 
 
 def search(report: UpgradeReport | None) -> Chart | None:

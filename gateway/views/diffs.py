@@ -20,26 +20,25 @@ class Span(NamedTuple):
 
 def diff(before: str, after: str) -> list[Span]:
     """Spans that spell `before` without the added ones, and `after` without the removed ones."""
-    if after.startswith(before):
-        spans = [Span("same", before), Span("added", after[len(before) :])]
-    else:
-        spans = list(_compare(_WORDS.findall(before), _WORDS.findall(after)))
-    return [span for span in spans if span.text]
+    return [span for span in _compare(_WORDS.findall(before), _WORDS.findall(after)) if span.text]
 
 
-def changes(before: str, after: str) -> Iterator[Span]:
+def changes(baseline: str, prompt: str) -> Iterator[Span]:
     """The diff, with the middle of each long unchanged passage replaced by its length."""
-    spans = diff(before, after)
+    if baseline and prompt.startswith(f"{baseline}\n"):
+        yield Span("skipped", "the baseline")
+        yield Span("added", prompt[len(baseline) :].lstrip("\n"))
+        return
+    spans = diff(baseline, prompt)
     for index, span in enumerate(spans):
-        head = CONTEXT if index > 0 else 0
-        tail = CONTEXT if index < len(spans) - 1 else 0
-        hidden = len(span.text) - head - tail
+        head = span.text[:CONTEXT].rpartition(" ")[0] if index > 0 else ""
+        tail = span.text[-CONTEXT:].partition(" ")[2] if index < len(spans) - 1 else ""
+        hidden = len(span.text) - len(head) - len(tail)
         if span.kind != "same" or hidden < CONTEXT:
             yield span
-            continue
-        yield Span("same", span.text[:head])
-        yield Span("skipped", f"{hidden:,} unchanged characters")
-        yield Span("same", span.text[head + hidden :])
+        else:
+            skipped = Span("skipped", f"{hidden:,} unchanged characters")
+            yield from (Span("same", head), skipped, Span("same", tail))
 
 
 def _compare(old: list[str], new: list[str]) -> Iterator[Span]:

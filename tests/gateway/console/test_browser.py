@@ -10,13 +10,20 @@ from gateway.config import Config
 from gateway.console.rendering import link
 from gateway.store import splits
 from gateway.store.duckdb import DuckStore
-from tests.harness import Gateway, eventually, system_of
+from tests.harness import Gateway, Upstream, eventually, system_of
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
 
 
 @pytest.fixture(scope="module")
-def browser():
+def upstream():
+    with Upstream() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def browser(upstream):
+    """Playwright keeps an event loop running in this thread, so the upstream must start first."""
     expect.set_options(timeout=30_000)
     with chromium() as browser:
         yield browser
@@ -50,7 +57,7 @@ def test_an_operator_approves_pins_and_rolls_back_and_traffic_follows(page, upst
         expect(page.locator(".badge.pending")).to_have_count(0)
         eventually(lambda: share_rewritten() > 0)
 
-        page.get_by_role("link", name="Pin").click()
+        page.get_by_role("link", name=f"Pin {scene.pending.id}").click()
         page.get_by_role("button", name="Pin").click()
         eventually(lambda: share_rewritten() > 0.8)
 

@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.console.charts import Axis, Chart, Point, Series, outcome_axis, time_axis
+from gateway.console.charts import Axis, Chart, Point, outcome_axis, time_axis
 
 quick = settings(max_examples=100, derandomize=True, deadline=None)
 
@@ -25,8 +25,7 @@ def test_a_time_axis_has_a_few_ticks_inside_it(start, span):
 
 def test_lines_steps_and_bands_are_drawn_from_the_top_left():
     points = [Point(0, 0.25, margin=0.5), Point(5, 0.75, margin=0.125)]
-    line, steps = Series("a", "accent", "line", points), Series("b", "accent", "steps", points)
-    chart = Chart("", Axis(0, 10), Axis(0, 1), [line, steps])
-    assert chart.line(line) == "0,75 50,25"
-    assert chart.line(steps) == "0,75 50,75 50,25"
-    assert chart.band(line) == "0,25 50,12.5 50,37.5 0,100"
+    chart = Chart("", Axis(0, 10), Axis(0, 1), [])
+    assert chart.line(points) == "0,75 50,25"
+    assert chart.line(points, steps=True) == "0,75 50,75 50,25"
+    assert chart.band(points) == "0,25 50,12.5 50,37.5 0,100"

@@ -42,7 +42,7 @@ def test_the_overview_shows_the_interval_that_decides_and_the_next_step(console,
     assert f"{points(lift.estimate)} points {points(lift.low)} to {points(lift.high)}" in page
     assert "Review 1 variant" in page
     assert "Waiting for outcomes" in page
-    assert "0 of 2,000" in page
+    assert "640 of 2,000" in page
 
 
 def test_the_overview_pages_through_many_routes(store, config):
@@ -57,7 +57,7 @@ def test_a_route_shows_its_chart_tree_segments_and_fit(console, scene):
     assert {"release", "model"} <= set(re.findall(r'<svg class="(\w+)" x=', response.text))
     assert len(re.findall("<polyline", response.text)) >= 2
     assert re.search(f'depth-1" id="{scene.variants[1].id}"', response.text)
-    assert "<ins>\n\nLead with the delivery date" in response.text
+    assert "<ins>Lead with the delivery date" in response.text
     for part in ("Holdout", "Which queries get which variant", "Kendall's tau-b", "is now served"):
         assert part in words(response)
 
@@ -72,7 +72,7 @@ def test_a_route_shows_each_requested_model_apart(console, scene):
 
 def test_a_request_shows_what_was_changed_and_why(console, scene):
     response = console.get(addresses(scene)["request"])
-    assert "<ins>\n\nLead with the delivery date" in response.text
+    assert "<ins>Lead with the delivery date" in response.text
     assert f"picked variant {scene.variants[1].id} for this query. It expects +" in words(response)
 
 

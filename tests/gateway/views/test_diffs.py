@@ -35,9 +35,10 @@ def test_long_unlike_texts_are_compared_coarsely_but_whole():
 
 
 def test_a_long_unchanged_passage_gives_way_to_its_length():
-    spans = [span for span in changes("x" * 1000, "x" * 1000 + " More.") if span.text]
-    assert spans == [
-        ("skipped", "940 unchanged characters"),
-        ("same", "x" * 60),
-        ("added", " More."),
-    ]
+    spans = [span for span in changes("word " * 200 + "a", "word " * 200 + "b") if span.text]
+    assert spans[:2] == [("skipped", "945 unchanged characters"), ("same", "word " * 11)]
+
+
+def test_appended_text_stands_alone():
+    spans = list(changes("Be brief.", "Be brief.\n\nBe kind."))
+    assert spans == [("skipped", "the baseline"), ("added", "Be kind.")]

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from gateway.store import outcomes, pages, requests
+from gateway.store import events, outcomes, pages, requests
 from gateway.store.experiments import Experiment
 from gateway.store.outcomes import Outcome
 from gateway.store.pages import Search
@@ -42,6 +42,16 @@ def test_the_timeline_keeps_scorers_and_arms_apart(any_store):
 
     [alone] = timeline(any_store, "shop", None, start, "feedback").groups["served"]
     assert (alone.mean, alone.margin) == (0, pytest.approx(1.96 * (0.4 * 0.6 / 5) ** 0.5))
+
+
+def test_no_point_averages_over_a_model_change(store):
+    now = time.time()
+    events.record(store, "shop", "m", "upgrade", "A model change.")
+    log = [logged(str(i), now + 100 * i, arm="holdout") for i in (-2, -1, 1, 2)]
+    requests.add(store, log)
+    outcomes.save(store, "shop", [Outcome(r.id, "f1", float(r.created_at < now)) for r in log])
+    averages = timeline(store, "shop", "m", now - 1000).groups["holdout"]
+    assert [(each.era, each.mean) for each in averages] == [(0, 1), (1, 0)]
 
 
 def test_search_takes_text_literally_and_in_any_case(any_store):
