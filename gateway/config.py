@@ -19,12 +19,21 @@ from pydantic import (
     model_validator,
 )
 from pydantic_core import ErrorDetails
-from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from gateway.errors import ConfigError
 
 DEFAULT_FILE = Path("causeway.toml")
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+SHORTHANDS = {
+    "causeway_upstream": "causeway_upstream__url",
+    "causeway_writer": "causeway_writer__model",
+    "causeway_judge": "causeway_judge__model",
+    "causeway_host": "causeway_server__host",
+    "causeway_port": "causeway_server__port",
+    "causeway_admin_token": "causeway_server__admin_token",
+    "causeway_feedback_token": "causeway_server__feedback_token",
+}
 SCORERS = ("exact", "f1", "contains", "number", "judge", "similar")
 CHECKS = ("json", "schema", "tool_call", "regex", "complete")
 
@@ -243,7 +252,17 @@ def _environment() -> dict[str, Any]:
     class Variables(Config, BaseSettings):
         model_config = SettingsConfigDict(env_prefix="CAUSEWAY_", env_nested_delimiter="__")
 
-    return EnvSettingsSource(Variables)()
+    source = EnvSettingsSource(Variables)
+    source.env_vars = {
+        SHORTHANDS.get(name, name): value
+        for name, value in source.env_vars.items()
+        # Kubernetes sets CAUSEWAY_PORT=tcp://... wherever a service is named causeway.
+        if value and not value.startswith("tcp://")
+    }
+    try:
+        return source()
+    except SettingsError as error:
+        raise ConfigError(f"a CAUSEWAY_ variable must hold JSON: {error}") from None
 
 
 def _merge(*layers: Mapping[str, Any]) -> dict[str, Any]:

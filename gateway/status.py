@@ -94,7 +94,7 @@ def _next(status: RouteStatus, experiment: Experiment, last: Run | None) -> list
     if last and last.status == "failed":
         needs.append(f"a {last.kind} run that works: the last failed, as {last.error}")
     if status.pending:
-        needs.append(f"approval of {status.pending} variants: see `causeway approve --help`")
+        needs.append(f"approval: `causeway show` lists the pending variants ({status.pending})")
     if status.outcomes and not any(needs) and status.state != "serving":
         fitted = experiment.latest_fit is not None
         needs.append("a variant that beats the baseline" if fitted else "a learning cycle")

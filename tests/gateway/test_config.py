@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from gateway import config
@@ -56,3 +58,17 @@ def test_a_mistake_is_one_line_that_names_its_cause(load, text, message):
 def test_a_named_file_must_exist(tmp_path):
     with pytest.raises(ConfigError, match=r"missing\.toml"):
         config.load(tmp_path / "missing.toml")
+
+
+def test_each_flag_has_a_variable_of_its_own_name(load, monkeypatch):
+    monkeypatch.setenv("CAUSEWAY_UPSTREAM", "http://127.0.0.1:8000/v1/")
+    monkeypatch.setenv("CAUSEWAY_PORT", "tcp://kubernetes-service:4000")
+    loaded = load("")
+    assert (loaded.upstream.url, loaded.server.port) == ("http://127.0.0.1:8000/v1", 4000)
+
+
+def test_the_manual_lists_every_setting():
+    page = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
+    sections = [config.Config, *config.Section.__subclasses__(), config.NamedUpstream]
+    keys = {key for s in sections for key, field in s.model_fields.items() if field.description}
+    assert {key for key in keys if f"| `{key}` |" not in page} == set()

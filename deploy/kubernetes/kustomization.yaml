@@ -1,0 +1,15 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - gateway.yaml
+  - learner.yaml
+configMapGenerator:
+  - name: causeway
+    files: [causeway.toml]
+secretGenerator:
+  - name: causeway
+    envs: [secrets.env]  # Copy secrets.example.env, and keep the copy out of version control.
+images:
+  - name: causeway
+    newName: causeway  # Where you pushed the image.
+    newTag: 0.1.0
