@@ -45,7 +45,7 @@ def valid_tool_calls(calls: Sequence[tuple[str, str]], tools: Mapping[str, Schem
     return ""
 
 
-def _violation(value: object, schema: Schema) -> str:
+def _violation(value: Any, schema: Schema) -> str:
     from jsonschema import Draft202012Validator, SchemaError, validators
     from referencing import Registry
     from referencing.exceptions import Unresolvable

@@ -46,7 +46,10 @@ def demo(
 
     flags = {"upstream": {"url": upstream}, "writer": {"model": writer}}
     cast = _cast(
-        load(config, **flags) if config or upstream else Config(), model, writer, next_model
+        load(config, **flags) if config or upstream else Config.model_validate({}),
+        model,
+        writer,
+        next_model,
     )
     if cast.upstream is None:
         show("Fetching the models (4.2 GB, the first time only) and starting the servers.")

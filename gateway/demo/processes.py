@@ -23,7 +23,9 @@ def download(models: Sequence[str]) -> None:
 
     for model in models:
         try:
-            snapshot_download(model, allow_patterns=["*.safetensors", "config.json", "token*.json"])
+            snapshot_download(
+                model, allow_patterns=["*.safetensors", "*config.json", "token*.json"]
+            )
         except OSError as error:
             raise CausewayError(f"can't download {model}: {error}") from error
 

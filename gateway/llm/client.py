@@ -136,6 +136,8 @@ class Calls:
         silent = response.status == transport.NO_REPLY
         message = f"{who} {'gave no reply' if silent else f'answered {response.status}'}"
         message += f": {response.complaint}"
+        if endpoint.key:
+            message = message.replace(endpoint.key, "[key]")
         if _may_pass(response.status):
             return self._one_more_failure(role, message)
         return Unreachable(message) if response.status == 404 else CallFailed(message)

@@ -6,6 +6,7 @@ The table is read as a file because importing litellm takes seconds.
 import functools
 from collections.abc import Mapping
 from importlib.metadata import distribution
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -36,5 +37,5 @@ def provider_of(model: str) -> str | None:
 
 @functools.cache
 def _table() -> Mapping[str, Mapping[str, Any]]:
-    data = distribution("litellm").locate_file(TABLE).read_bytes()
+    data = Path(str(distribution("litellm").locate_file(TABLE))).read_bytes()
     return msgspec.json.decode(data, type=dict[str, dict[str, Any]])

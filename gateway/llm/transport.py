@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import json
-import os
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,6 +13,7 @@ import httpx
 
 from gateway.llm.endpoints import Endpoint
 from gateway.store.records import Wire
+from gateway.wire import translation
 
 TIMEOUT = 600.0
 CONNECT_TIMEOUT = 10.0
@@ -79,26 +79,23 @@ def _pool() -> httpx.Client:
 
 
 def _translate(endpoint: Endpoint, wire: Wire, request: dict[str, Any]) -> Response:
-    from gateway.wire.translation import ENVIRONMENT, FIELDS
-
-    for name, value in ENVIRONMENT:
-        os.environ.setdefault(name, value)
-    import litellm
+    try:
+        arguments = translation.arguments(
+            endpoint.provider or "", request | {"model": endpoint.model}
+        )
+    except ValueError as error:
+        return Response(400, str(error).encode())
+    litellm = translation.load()
     from openai import OpenAIError
 
-    # litellm reads its own options among a request's fields, and a replay's come from a client.
-    fields = {key: value for key, value in request.items() if key in FIELDS or key == "store"}
-    litellm.suppress_debug_info = True
-    call: Any = litellm.completion if wire == "chat" else litellm.responses
-    where = {
-        "model": f"{endpoint.provider}/{endpoint.model}",
-        "api_base": endpoint.url,
-        "api_key": endpoint.key,
-    }
+    call = litellm.completion if wire == "chat" else litellm.responses
+    unstored = {"store": False} if "store" in request else {}
     try:
-        reply = call(**fields | where, timeout=TIMEOUT, max_retries=0, drop_params=True)
+        reply = call(
+            **arguments | unstored, api_base=endpoint.url, api_key=endpoint.key, timeout=TIMEOUT
+        )
     except OpenAIError as error:
         headers = getattr(error, "litellm_response_headers", None) or {}
         return Response(getattr(error, "status_code", NO_REPLY), str(error).encode(), headers)
-    served = reply._hidden_params.get("provider_response_model") or reply.model
-    return Response(200, reply.model_dump_json(warnings=False).encode(), {SERVED_MODEL: served})
+    served = {SERVED_MODEL: translation.served_model(reply) or reply.model}
+    return Response(200, reply.model_dump_json(warnings=False).encode(), served)

@@ -1,5 +1,6 @@
 """The LLM that writes variants. What it returns is only a candidate: the checks come after."""
 
+import itertools
 import re
 from collections.abc import Collection, Sequence
 
@@ -7,6 +8,7 @@ from gateway.config import Route
 from gateway.llm import prompts
 from gateway.llm.client import BudgetSpent, CallFailed, Calls
 from policies.budgetapo import Failure
+from policies.checks import addresses_prompt
 from policies.templates import PLACEHOLDER, Template
 from reward.checks import CUT_SHORT
 
@@ -41,14 +43,14 @@ class Writer:
 
         The pool is meant for any query, so the writer sees some only where no `task` is set.
         """
-        shown = () if self._route.task else queries[:QUERIES_SHOWN]
+        shown = () if self._route.task else _fit_to_show(queries)
         return self._write("vary", text, n, known, queries=shown)
 
     def refine(
         self, text: str, n: int, *, known: Collection[str] = (), queries: Sequence[str] = ()
     ) -> list[str]:
         """Better versions of a prompt: one expansion in CPO's search (§3.4)."""
-        return self._write("refine", text, n, known, queries=queries[:QUERIES_SHOWN])
+        return self._write("refine", text, n, known, queries=_fit_to_show(queries))
 
     def reflect(
         self,
@@ -60,7 +62,7 @@ class Writer:
         known: Collection[str] = (),
     ) -> list[str]:
         """Rewrites of strategy and format in the light of failures: BudgetAPO's operator G."""
-        shown = failures[:FAILURES_SHOWN]
+        shown = [f for f in failures if not addresses_prompt(f.request)][:FAILURES_SHOWN]
         return self._write("reflect", text, n, known, score=score, failures=shown)
 
     def _write(
@@ -113,11 +115,17 @@ class Writer:
         return [re.sub(rf"\A{re.escape(baseline.strip())}(?:\s+|\Z)", "", each) for each in found]
 
 
+def _fit_to_show(queries: Sequence[str]) -> list[str]:
+    """Not those that speak to the prompt's author: no check could catch a paraphrase of one."""
+    return list(itertools.islice(itertools.filterfalse(addresses_prompt, queries), QUERIES_SHOWN))
+
+
 def _example(operator: str) -> tuple[str, str]:
     """An earlier exchange in the same form. It is too brief to be a model for a whole prompt."""
     example = prompts.example()
     blanks = {"replace": False, "text": "", "tried": (), "scoring": ""}
-    request = prompts.render(operator, route=Route(task=example["task"]), n=2, **blanks, **example)
+    route = {"task": example["task"], "rubric": ""}
+    request = prompts.render(operator, route=route, n=2, **blanks, **example)
     return request, example["reply"]
 
 

@@ -11,7 +11,6 @@ from gateway.store.outcomes import REFERENCES
 from gateway.store.protocol import Row, Store
 from gateway.store.records import Request
 
-
 # Its parameters are the route, and the feedback at which a reply is its own reference, or null.
 _LOGGED = f"""
     SELECT r.id, r.query, r.created_at,
