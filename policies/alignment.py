@@ -31,6 +31,11 @@ SENTENCE_END = re.compile(r"\n|[.!?] |[。！？]")
 _SENTENCE_START = re.compile(r"(?<=[\n。！？])|(?<=[.!?] )")
 _TOKEN = re.compile(r"\w+|.", re.DOTALL)
 _LABEL = re.compile(r"[^\W\d]{2}[\"']?[:=>：]")
+# Values that all have these still own them: an id's prefix, an address's domain, a last period.
+_ATTACHED = re.compile(
+    rf"\b(?:\w{{1,40}}[-@./]){{1,8}}(?=[{VALUE}{TEXT}])"
+    rf"|(?<=[{VALUE}{TEXT}])(?:[-@./]\w+)+|(?<={TEXT})[.!?。]+"
+)
 _SHORTEST_ANCHOR = 7
 _MOST_COMPARISONS = 4_000_000
 
@@ -42,7 +47,8 @@ def shape_of(prompt: str) -> str:
 
 def merge(first: str, second: str) -> str:
     """The shape that keeps what both shapes share, compared by sentence and then by word."""
-    return _tidy("".join(_align(sentences(first), sentences(second), _merge_words)))
+    merged = "".join(_align(sentences(first), sentences(second), _merge_words))
+    return _tidy(_ATTACHED.sub("", merged))
 
 
 def sentences(text: str) -> list[str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from gateway.config import Config, Route
 from gateway.store.mirror import INDEX, Entry, Index
@@ -43,7 +44,7 @@ class Snapshot:
 
 
 class Reader:
-    """Loads what changed. A route whose files are damaged has no plan, so gets the baseline."""
+    """Loads what changed. A route whose split is damaged has no plan, so gets the baseline."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -69,8 +70,9 @@ class Reader:
         for entry in index.entries:
             key = entry.route, entry.model
             old = before.plans.get(key)
+            current = old and old.entry == entry and len(old.releases) == len(entry.releases)
             try:
-                plans[key] = old if old and old.entry == entry else self._plan(entry, old)
+                plans[key] = old if old and current else self._plan(entry, old)
             except (OSError, ValueError) as error:
                 log.warning("route %r gets the baseline: can't load it: %s", entry.route, error)
         return Snapshot(index, plans, catalog)
@@ -83,20 +85,36 @@ class Reader:
             return None
 
     def _plan(self, entry: Entry, old: Plan | None) -> Plan:
-        split = msgspec.json.decode(self._bytes(entry.split), type=Split)
-        loaded = {name: old.releases[n] for n, name in old.entry.releases.items()} if old else {}
-        releases = {
-            n: loaded.get(name) or self._release(name) for n, name in entry.releases.items()
-        }
+        settings, releases = self._config.route(entry.route), self._releases(entry, old)
+        split = _within(msgspec.json.decode(self._bytes(entry.split), type=Split), releases)
+        if (settings.mode or self._config.learning.mode) == "observe" and not split.operator_mode:
+            split = replace(split, shares=())  # it was published under earlier settings
         template = split.template or Template.literal("")
         slow = any(release.effects and release.effects.full for release in releases.values())
-        settings = self._config.route(entry.route)
         return Plan(entry, settings, split, template, template.version, releases, slow)
 
-    def _release(self, name: str) -> Release:
-        release = Release.from_bytes(self._bytes(name))
-        release.choose("")  # whatever loads on first use loads here, not on a request
-        return release
+    def _releases(self, entry: Entry, old: Plan | None) -> dict[int, Release]:
+        loaded = {old.entry.releases[n]: each for n, each in old.releases.items()} if old else {}
+        releases = {}
+        for number, name in entry.releases.items():
+            try:
+                release = loaded.get(name) or Release.from_bytes(self._bytes(name))
+                release.choose("")  # whatever loads on first use loads here, not on a request
+            except (OSError, ValueError) as error:
+                log.warning("release %d of %r is not served: %s", number, entry.route, error)
+            else:
+                releases[number] = release
+        return releases
 
     def _bytes(self, name: str) -> bytes:
         return (self._folder / name).read_bytes()
+
+
+def _within(split: Split, releases: Mapping[int, Release]) -> Split:
+    """The split without its damaged releases, whose traffic the other arms share out."""
+    if releases.keys() >= set(split.releases):
+        return split
+    kept = [share for share in split.shares if share.release is None or share.release in releases]
+    total = sum(share.fraction for share in kept)
+    shares = (replace(share, fraction=share.fraction / total) for share in kept if share.fraction)
+    return replace(split, shares=tuple(shares), releases=tuple(releases))

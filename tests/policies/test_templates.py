@@ -33,11 +33,17 @@ def follow(template, history, arriving, window=60):
 def test_dates_names_and_retrieved_text_become_placeholders():
     template = revise(None, prompts(BANK, 40))
     expected = "Today is {{date_1}}. You are helping {{value_1}}.\n" + BANK + "\n\nContext:\n"
-    assert template.text.startswith(expected + "{{text_1}}")
-    for prompt, (date, name, _) in filled(BANK, 100, seed=1):
+    assert template.text == expected + "{{text_1}}"
+    for prompt, parts in filled(BANK, 100, seed=1):
         values = template.match(prompt)
-        assert (values["date_1"], values["value_1"]) == (date, name)
+        assert tuple(values.values()) == parts
         assert fill(template.text, values) == prompt
+
+
+def test_an_id_or_an_address_is_one_value():
+    layout = "The order is ORD-{}, and the customer is {}@mail.example."
+    template = revise(None, [layout.format(n, name) for n, name in enumerate(["al", "bo", "cy"])])
+    assert template.text == "The order is {{value_1}}, and the customer is {{value_2}}."
 
 
 def test_a_constant_prompt_is_literal():

@@ -188,6 +188,24 @@ def test_a_damaged_file_means_the_baseline_until_the_mirror_repairs_it(replica, 
     assert replica.ask(first()).variant == BRIEF.id
 
 
+def test_a_damaged_challenger_leaves_the_served_release_in_place(replica):
+    for variant in (BRIEF, WARM):
+        release = Release.fixed("bank", "m", variant)
+        experiments.save_release(replica.store, Experiment("bank", "m", LITERAL), release)
+    replica.store.execute("UPDATE releases SET data = ? WHERE number = 2", [b"{"])
+    shares = (Share("serving", 0.5, 1), Share("testing", 0.5, 2))
+    replica.publish(Split(template=LITERAL, shares=shares, releases=(1, 2)))
+    choices = [replica.ask(first()) for _ in range(20)]
+    assert {(choice.variant, choice.propensity) for choice in choices} == {(BRIEF.id, 1.0)}
+
+
+@pytest.mark.parametrize("overruled", [False, True])
+def test_observe_in_the_settings_beats_a_split_from_before_a_restart(store, tmp_path, overruled):
+    replica = Replica(store, tmp_path, learning={"mode": "observe"})
+    replica.explore(BRIEF, operator_mode=overruled)
+    assert (replica.ask(first()).prompt is not None) == overruled
+
+
 def test_the_mirror_keeps_only_the_files_in_use(replica):
     for epoch in range(5):
         replica.explore(BRIEF, epoch=epoch)
