@@ -1,6 +1,6 @@
 """How long a scheduled refit takes at the paper's size, and at ten times that.
 
-python -m benchmarks.refit DATA [--skip-paper]
+python -m benchmarks.refit DATA [--paper]
 
 No recorded matrix is that large. So the queries are real, the prompts are pairs of real prompts,
 and an outcome is drawn with the mean of two recorded scores as its chance.
@@ -11,6 +11,7 @@ import resource
 import time
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from itertools import combinations, islice
 from pathlib import Path
 
@@ -79,27 +80,31 @@ def time_scoring(data: Path, embedder: Embedder) -> None:
         print(f"scoring a query of {size:,} characters: {each * 1e6:.0f} µs")
 
 
+def time_ours(data: Path, embedder: Embedder) -> None:
+    small, large = simulate(data, QUERIES), simulate(data, 10 * QUERIES)
+    refit(small, embedder)  # fills the embedder's cache
+    once = seconds(partial(refit, small, embedder), repeats=3)
+    print(f"{len(small):,} triplets: {once:.2f} s")
+    tenfold = seconds(partial(refit, large, embedder))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    print(f"{len(large):,} triplets: {tenfold:.2f} s, {tenfold / once:.1f} x, {peak:.2f} GiB")
+    time_scoring(data, embedder)
+
+
+def time_paper(data: Path, embedder: Embedder) -> None:
+    triplets = simulate(data, QUERIES)
+    import_module("econml.dml")
+    embedder.embed(list({text for row in triplets for text in (row.query, row.prompt)}))
+    print(f"{len(triplets):,} triplets: {seconds(partial(paper, triplets, embedder)):.1f} s")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="Time a refit on one core.")
     parser.add_argument("data", type=Path, help="the folder of recorded matrices")
-    parser.add_argument("--skip-paper", action="store_true")
+    parser.add_argument("--paper", action="store_true", help="time the causal forest instead")
     args = parser.parse_args()
-    embedder = SentenceEmbedder()
-    small, large = simulate(args.data, QUERIES), simulate(args.data, 10 * QUERIES)
-    refit(small, embedder)  # fills the embedder's cache
     with threadpool_limits(1):
-        ours = seconds(partial(refit, small, embedder), repeats=3)
-        print(f"{len(small):,} triplets: {ours:.2f} s", flush=True)
-        tenfold = seconds(partial(refit, large, embedder))
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-        print(f"{len(large):,} triplets: {tenfold:.2f} s, {tenfold / ours:.1f} x, {peak:.2f} GiB")
-        time_scoring(args.data, embedder)
-        if not args.skip_paper:
-            import econml.dml  # noqa: F401  (its import is not part of a refit)
-
-            embedder.embed(list({text for row in small for text in (row.query, row.prompt)}))
-            theirs = seconds(partial(paper, small, embedder))
-            print(f"the paper's configuration: {theirs:.1f} s, {theirs / ours:.0f} x ours")
+        (time_paper if args.paper else time_ours)(args.data, SentenceEmbedder())
 
 
 if __name__ == "__main__":
