@@ -62,7 +62,7 @@ def outage(folder: Path, upstream: Upstream, cluster: Cluster, seconds: int) -> 
         }
 
 
-def upgrade(folder: Path, upstream: Upstream, url: str) -> dict[str, object]:
+def upgrade(folder: Path, upstream: Upstream, url: str, watch: float = 5) -> dict[str, object]:
     """Kill a replica, and the learner that holds the BudgetAPO run, part of the way through it."""
     shop, asked = Shop(upstream, deck=["Be warm.", "Stay calm."]), questions(seed=1)
     answer = upstream.answer
@@ -92,7 +92,7 @@ def upgrade(folder: Path, upstream: Upstream, url: str) -> dict[str, object]:
             "runs": [(run["status"], run["attempts"], run["subject_calls"]) for run in runs],
             "budget": BUDGET,
             "releases": releases,
-            "seconds for a change to reach both": _propagation(replicas, store),
+            "seconds for a change to reach both": _propagation(replicas, store, watch),
         }
 
 
@@ -116,11 +116,11 @@ def _logged_release(store: Store, id: str) -> int | None:
     return row["release"]
 
 
-def _propagation(replicas: list[Gateway], store: Store) -> float:
-    """From pausing the route until the last rewritten reply of the next five seconds."""
+def _propagation(replicas: list[Gateway], store: Store, watch: float) -> float:
+    """From pausing the route until the last rewritten reply in the next `watch` seconds."""
     control.pause(store, Config(), "shop", reason="a benchmark")
     paused_at = rewritten_at = time.monotonic()
-    while time.monotonic() < paused_at + 5:
+    while time.monotonic() < paused_at + watch:
         for replica in replicas:
             if replica.ask("1 and 1?", route="shop").headers["x-causeway-variant"] != "baseline":
                 rewritten_at = time.monotonic()

@@ -1,4 +1,4 @@
-"""One target for each parser. A target lets through only the errors that its callers don't handle."""
+"""One target for each parser. A target swallows only the errors that the parser's callers do."""
 
 import gzip
 import tempfile

@@ -65,8 +65,10 @@ JSONL = (
     _json([{"query": _TURNS, "prompt": "", "outcome": "yes", "reference": 3}]),
 )
 CONFIG = (
-    b'[upstream]\nurl = "http://127.0.0.1:8000/v1"\n[learning]\nrefit_every = "15m"\nexplore = 0.1\n'
-    b'[storage]\nredact = ["email", "a+"]\n[routes.a]\nscore = {exact = 1, json = 2}\nmatch = "x"\n',
+    b'[upstream]\nurl = "http://127.0.0.1:8000/v1"\n'
+    b'[learning]\nrefit_every = "15m"\nexplore = 0.1\n'
+    b'[storage]\nredact = ["email", "a+"]\n'
+    b'[routes.a]\nscore = {exact = 1, json = 2}\nmatch = "x"\n',
 )
 WRITTEN = (
     b"<think>Hm.</think><prompt>Be brief.</prompt>\n<prompt>```\nUse {{value_1}}.\n```</prompt>",

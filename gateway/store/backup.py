@@ -1,4 +1,4 @@
-"""Copying a whole store, from either engine to either. A backup is a DuckDB store like any other."""
+"""Copying a whole store, from either engine to either. A backup is an ordinary DuckDB store."""
 
 import shutil
 import tempfile

@@ -15,7 +15,7 @@ from gateway.store.ingest import Ingest
 from gateway.store.remote import RemoteStore
 from gateway.store.server import StoreServer
 
-PATIENCE_SECONDS = 60
+PATIENCE_SECONDS = 30
 PROXY_TIMEOUT_SECONDS = 30
 
 
@@ -54,7 +54,7 @@ def is_served(config: Config) -> bool:
 
 
 def lazy_store(config: Config) -> Engine:
-    """The store for the proxy: it connects on first use, and raises soon while the store is down."""
+    """The store for the proxy: it connects on first use, and raises at once while it is down."""
     if config.store is not None:
         return _postgres(config.store)
     return RemoteStore(Folder.create(config.data).socket, timeout=PROXY_TIMEOUT_SECONDS)

@@ -2,9 +2,11 @@
 
 import os
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,10 +22,12 @@ from gateway.store.engine import (
     MAX_SECONDS,
     Batch,
     is_query,
+    result,
     to_builtin,
-    within_limit,
 )
 from gateway.store.protocol import Row
+
+Values = Sequence[Sequence[Any]]
 
 # Failures of the disk or the database, as opposed to those of one statement.
 _OUTAGES = (
@@ -54,6 +58,7 @@ class DuckStore:
 
     def __init__(self, path: Path | str, memory_mb: int = 1024) -> None:
         self.path = Path(path)
+        self._fresh = self.path.with_suffix(".fresh")
         self._memory = f"{memory_mb}MiB"
         self._writing = threading.RLock()
         self._idle = threading.Condition()
@@ -115,19 +120,19 @@ class DuckStore:
             finally:
                 self._transaction.cursor = None  # Closing the cursor rolls back.
 
-    def read_only(self, sql: str) -> list[Row]:
+    def read_only(self, sql: str, abandoned: Callable[[], bool] = lambda: False) -> list[Row]:
         with self._cursor() as cursor:
             cursor.execute("BEGIN TRANSACTION READ ONLY")
             [(tree,)] = cursor.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()
             readonly.check_syntax_tree(tree)
-            deadline = threading.Timer(MAX_SECONDS, cursor.interrupt)
-            deadline.start()
             try:
-                return within_limit(_rows(cursor, cursor.execute(sql).fetchmany(MAX_ROWS + 1)))
+                with _interrupting(cursor, abandoned):
+                    values = cursor.execute(sql).fetchmany(MAX_ROWS + 1)
             except duckdb.TransactionException:
                 raise StoreError(readonly.ONE_SELECT) from None
-            finally:
-                deadline.cancel()
+            except duckdb.InterruptException:
+                raise StoreError(f"the query was stopped after {MAX_SECONDS} s") from None
+            return result([column[0] for column in cursor.description], _plain(cursor, values))
 
     def dump(self) -> Iterator[Batch]:
         tables = migrations.tables(self)
@@ -140,7 +145,7 @@ class DuckStore:
 
     def purge(self) -> None:
         """Write the file afresh. DuckDB only marks rows deleted, and never clears a free block."""
-        fresh = self.path.with_suffix(".fresh")
+        fresh = self._fresh
         with self._writing, self._idle, _translated():
             self._idle.wait_for(lambda: self._cursors == 0)
             self._database.execute("CHECKPOINT").close()
@@ -154,6 +159,7 @@ class DuckStore:
                     )
                 fresh.replace(self.path)
             finally:
+                fresh.with_suffix(".fresh.wal").unlink(missing_ok=True)
                 fresh.unlink(missing_ok=True)
                 self._database = self._connect()
 
@@ -165,6 +171,10 @@ class DuckStore:
             **dict(_SEALED),
         }
         with _translated():
+            if not self.path.exists():  # A crash while it is created mustn't leave half a file.
+                self._fresh.unlink(missing_ok=True)
+                duckdb.connect(self._fresh).close()
+                self._fresh.replace(self.path)
             database = duckdb.connect(self.path, config=settings)
             database.execute("SET GLOBAL TimeZone = 'UTC'")
             return database
@@ -225,15 +235,35 @@ def _bindable(params: Sequence[Any]) -> list[Any]:
     return [to_builtin(value) if hasattr(value, "item") else value for value in params]
 
 
-def _rows(cursor: Cursor, values: list[tuple[Any, ...]]) -> list[Row]:
-    """Rows by column name. Decimals become floats, as they do from PostgreSQL."""
+def _rows(cursor: Cursor, values: Values) -> list[Row]:
     names = [column[0] for column in cursor.description]
-    rows = [dict(zip(names, row, strict=True)) for row in values]
-    for name, kind, *_ in cursor.description:
-        if str(kind).startswith("DECIMAL"):
-            for row in rows:
-                row[name] = None if row[name] is None else float(row[name])
-    return rows
+    return [dict(zip(names, row, strict=True)) for row in _plain(cursor, values)]
+
+
+def _plain(cursor: Cursor, values: Values) -> Values:
+    """Decimals become floats, as they do from PostgreSQL."""
+    if any(str(column[1]).startswith("DECIMAL") for column in cursor.description):
+        return [[float(v) if isinstance(v, Decimal) else v for v in row] for row in values]
+    return values
+
+
+@contextmanager
+def _interrupting(cursor: Cursor, abandoned: Callable[[], bool]) -> Iterator[None]:
+    """Stop the cursor's query once it has run too long, or nobody is waiting for it."""
+    done, deadline = threading.Event(), time.monotonic() + MAX_SECONDS
+
+    def watch() -> None:
+        while not done.wait(0.2):
+            if abandoned() or time.monotonic() > deadline:
+                cursor.interrupt()
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        done.set()
+        watcher.join()
 
 
 def _literal(path: Path) -> str:

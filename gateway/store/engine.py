@@ -1,7 +1,8 @@
 """What a database offers beyond `Store`, to the commands that look after it."""
 
-from collections.abc import Iterator
-from typing import Protocol
+from collections.abc import Iterator, Sequence
+from itertools import chain, count
+from typing import Any, Protocol
 
 from gateway.errors import StoreError
 from gateway.store.protocol import Row, Store
@@ -27,10 +28,15 @@ class Engine(Store, Protocol):
     def close(self) -> None: ...
 
 
-def within_limit(rows: list[Row]) -> list[Row]:
+def result(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[Row]:
+    """An operator's rows. Columns that share a name get `_2`, `_3` and so on, so none is lost."""
     if len(rows) > MAX_ROWS:
         raise StoreError(f"the query returns more than {MAX_ROWS:,} rows: add a LIMIT")
-    return rows
+    names: list[str] = []
+    for column in columns:
+        candidates = chain([column], (f"{column}_{number}" for number in count(2)))
+        names.append(next(name for name in candidates if name not in names))
+    return [dict(zip(names, row, strict=True)) for row in rows]
 
 
 def is_query(sql: str) -> bool:

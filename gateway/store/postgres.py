@@ -13,7 +13,7 @@ from psycopg import errors
 from psycopg.abc import Buffer
 from psycopg.adapt import Loader
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.rows import dict_row
+from psycopg.rows import dict_row, tuple_row
 
 from gateway.errors import ConfigError, StoreError, StoreUnavailable
 from gateway.store import migrations, readonly
@@ -22,8 +22,8 @@ from gateway.store.engine import (
     MAX_ROWS,
     MAX_SECONDS,
     Batch,
+    result,
     to_builtin,
-    within_limit,
 )
 from gateway.store.protocol import Row
 
@@ -120,8 +120,9 @@ class PostgresStore:
             connection.execute("SET TRANSACTION READ ONLY")
             connection.execute(f"SET LOCAL statement_timeout = '{MAX_SECONDS}s'")
             try:
-                with connection.cursor("operator") as cursor:
-                    return within_limit(cursor.execute(sql).fetchmany(MAX_ROWS + 1))
+                with connection.cursor("operator", row_factory=tuple_row) as cursor:
+                    rows = cursor.execute(sql).fetchmany(MAX_ROWS + 1)
+                    return result([column.name for column in cursor.description or ()], rows)
             except (errors.SyntaxError, errors.FeatureNotSupported) as error:
                 raise StoreError(f"{readonly.ONE_SELECT} ({_headline(error)})") from None
 

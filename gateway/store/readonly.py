@@ -14,9 +14,10 @@ from gateway.errors import StoreError
 
 ONE_SELECT = "causeway sql is read-only: give it one SELECT statement"
 
-_TABLE_FUNCTIONS = frozenset(
-    "duckdb_columns duckdb_tables duckdb_views generate_series json_each json_tree "
-    "pragma_database_size pragma_table_info pragma_version range repeat unnest".split()
+_TABLE_FUNCTIONS = (
+    *("generate_series", "json_each", "json_tree", "range", "repeat", "unnest"),
+    *("duckdb_columns", "duckdb_tables", "duckdb_views"),
+    *("pragma_database_size", "pragma_table_info", "pragma_version"),
 )
 
 

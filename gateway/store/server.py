@@ -6,18 +6,20 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from multiprocessing.connection import wait
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gateway.errors import StoreError, StoreUnavailable
 from gateway.store.channel import Channel, address
-from gateway.store.engine import Engine
+
+if TYPE_CHECKING:
+    from gateway.store.duckdb import DuckStore
 
 IDLE_TRANSACTION_SECONDS = 30
 """A client that goes silent inside a transaction would otherwise hold up every writer."""
 
 
 class StoreServer:
-    def __init__(self, engine: Engine, path: Path, catch_up: Callable[[], None]) -> None:
+    def __init__(self, engine: "DuckStore", path: Path, catch_up: Callable[[], None]) -> None:
         self._engine, self._path, self._catch_up = engine, path, catch_up
         self._stopping, self._stop = socket.socketpair()
         self._listener = socket.socket(socket.AF_UNIX)
@@ -60,7 +62,11 @@ class _Session:
     """One client's calls. A client rolls back by hanging up, which unwinds `transaction`."""
 
     def __init__(
-        self, engine: Engine, channel: Channel, transaction: ExitStack, catch_up: Callable[[], None]
+        self,
+        engine: "DuckStore",
+        channel: Channel,
+        transaction: ExitStack,
+        catch_up: Callable[[], None],
     ) -> None:
         self.open = False
         self._engine, self._channel, self._transaction = engine, channel, transaction
@@ -68,7 +74,7 @@ class _Session:
             "query": engine.query,
             "execute": engine.execute,
             "insert": engine.insert,
-            "read_only": engine.read_only,
+            "read_only": lambda sql: engine.read_only(sql, abandoned=channel.connection.poll),
             "purge": engine.purge,
             "dump": self._dump,
             "begin": self._begin,

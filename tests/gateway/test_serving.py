@@ -1,14 +1,18 @@
 """`causeway serve` under faults. `benchmarks/faults` runs the long versions of these."""
 
 import os
+import resource
 import signal
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
+import pytest
 
+from benchmarks.faults import replicas
 from gateway.config import Config
+from gateway.store import gaps, requests
 from gateway.store.connect import open_store
 from gateway.supervisor import Child, supervised
 from tests.harness import Gateway, eventually
@@ -113,3 +117,34 @@ def test_a_hung_child_is_killed_and_replaced(tmp_path):
         first.send_signal(signal.SIGSTOP)
         eventually(lambda: keeper.process is not first)
     assert first.returncode == -signal.SIGKILL
+
+
+def test_requests_flow_while_nothing_can_be_written_and_the_gap_is_reported(tmp_path, upstream):
+    if not hasattr(resource, "prlimit"):
+        pytest.skip("only Linux can limit another process's files")
+
+    def limit_files(size):
+        for pid in (gateway.process.pid, keeper.pid):
+            resource.prlimit(pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+    with Gateway(tmp_path, upstream.url, flags=NO_LEARNER) as gateway, Load([gateway.url]) as load:
+        keeper = child(gateway, "keeper")
+        load.wait_for(30)
+        limit_files(0)
+        load.wait_for(100)
+        limit_files(resource.RLIM_INFINITY)
+        load.wait_for(30)
+    with open_store(Config(data=tmp_path / "causeway-data")) as store:
+        audit, reported = load.audit(store), sum(gap.records for gap in gaps.recent(store))
+        assert requests.load(store, load.received[-1:])
+        missing = len(load.received) - len(requests.load(store, load.received))
+    assert (load.failed, audit.doubled) == (0, 0)
+    assert 0 < missing <= reported <= missing + load.unrated
+
+
+def test_an_upgrade_outlives_its_learner_and_a_replica(tmp_path, upstream, postgres_url):
+    result = replicas.upgrade(tmp_path, upstream, postgres_url, watch=0)
+    [(status, attempts, subject_calls)] = result["runs"]
+    assert (status, attempts) == ("done", 2)
+    assert subject_calls <= result["budget"]
+    assert len(set(result["releases"])) == 1

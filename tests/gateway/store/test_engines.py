@@ -129,6 +129,15 @@ def test_an_operators_query_reads_tables_and_nothing_else(engine, tmp_path):
     assert not (tmp_path / "out.csv").exists()
 
 
+def test_columns_that_share_a_name_are_all_kept(engine):
+    assert engine.read_only("SELECT 1 AS n, 0.5 AS n") == [{"n": 1, "n_2": 0.5}]
+
+
+def test_a_query_that_nobody_waits_for_is_stopped(store):
+    with pytest.raises(StoreError, match="stopped"):
+        store.read_only("SELECT sum(hash(n)) FROM range(1000000000000) t(n)", lambda: True)
+
+
 def test_an_operators_query_cannot_read_the_database_file(store):
     with pytest.raises(StoreError, match="read_blob"):
         store.read_only(f"SELECT (SELECT content FROM read_blob('{store.path}'))")

@@ -7,3 +7,4 @@ CREATE INDEX ON request_log (conversation);
 CREATE INDEX ON request_log (exchange);
 CREATE INDEX ON feedback (request_id);
 CREATE INDEX ON outcomes (route, created_at);
+CREATE INDEX ON replays (case_id);
