@@ -7,7 +7,7 @@ import re
 import resource
 import socket
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 
 import uvicorn
 from starlette.applications import Starlette
@@ -15,16 +15,15 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gateway.config import Config
-from gateway.proxy import upstreams
+from gateway.proxy import passthrough
 from gateway.proxy.access import Access
 from gateway.proxy.admin import Admin
 from gateway.proxy.choice import Chooser
 from gateway.proxy.client import Client, ClientLeft, Refusal
 from gateway.proxy.feedback import FeedbackDesk
 from gateway.proxy.handler import Handler
-from gateway.proxy.passthrough import Passthrough
 from gateway.proxy.recorder import Recorder
-from gateway.proxy.relay import open_session
+from gateway.proxy.upstreams import Upstreams
 from gateway.store.journal import Journal
 from gateway.store.protocol import Store
 from gateway.telemetry.metrics import Metrics
@@ -46,14 +45,22 @@ class Gateway:
     """Dispatches by hand, because a router and its middleware would double the request's cost."""
 
     def __init__(self, config: Config, journal: Journal, store: Store) -> None:
-        upstreams.check(config)
-        self._config = config
+        self._max_bytes = config.server.max_body_mb << 20
+        self._upstreams = Upstreams(config)
         self._access = Access(config.server)
         self._metrics = Metrics(journal)
         self._chooser = Chooser(config, store)
         self._feedback = FeedbackDesk(journal, store, self._access)
         self._recorder = Recorder(config, journal, self._feedback, self._metrics)
         self._admin = Admin(config, journal, store, self._metrics)
+        self._handler = Handler(
+            self._chooser,
+            self._upstreams,
+            self._recorder,
+            self._access,
+            self._metrics,
+            self._max_bytes,
+        )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -98,9 +105,11 @@ class Gateway:
             case _, "feedback":
                 raise Refusal(405, "method_not_allowed", "use POST", [(b"allow", b"POST")])
             case None, _:
-                await self._passthrough.websocket(client)
+                from gateway.proxy import websocket
+
+                await websocket.relay(client, self._upstreams, self._max_bytes)
             case _:
-                await self._passthrough.http(client)
+                await passthrough.relay(client, self._upstreams, self._max_bytes)
 
     async def _take_feedback(self, client: Client) -> None:
         try:
@@ -112,20 +121,12 @@ class Gateway:
 
     @asynccontextmanager
     async def _lifespan(self, _: object) -> AsyncIterator[None]:
-        max_bytes = self._config.server.max_body_mb << 20
-        async with open_session() as session:
-            serving = upstreams.Upstreams(self._config, session)
-            self._passthrough = Passthrough(serving, max_bytes)
-            self._handler = Handler(
-                self._chooser, serving, self._recorder, self._access, self._metrics, max_bytes
-            )
-            tasks = [
-                asyncio.create_task(job) for job in (self._chooser.follow(), self._admin.share())
-            ]
-            with closing(self._recorder):
-                yield
-            for task in tasks:
-                task.cancel()
+        tasks = [asyncio.create_task(job) for job in (self._chooser.follow(), self._admin.share())]
+        yield
+        for task in tasks:
+            task.cancel()
+        await self._upstreams.close()
+        self._recorder.close()
 
 
 def create_app(config: Config, journal: Journal, store: Store) -> ASGIApp:

@@ -108,6 +108,13 @@ class Chooser:
         if reply_id:
             self._conversations.remember(None, choice.model, "reply_id", reply_id, assigned)
 
+    def withdraw(self, choice: Choice) -> None:
+        """The upstream refused this rewrite, so the conversation's later turns get the baseline."""
+        choice.variant, label = BASELINE, choice.conversation
+        self._conversations.remember(
+            choice.route, choice.model, "conversation", label, _kept(choice)
+        )
+
     async def follow(self) -> None:
         """Keep up with the mirror until cancelled."""
         while True:

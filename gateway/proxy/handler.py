@@ -8,13 +8,13 @@ from gateway.proxy.access import Access
 from gateway.proxy.choice import Choice, Chooser
 from gateway.proxy.client import Client, Presence, Refusal
 from gateway.proxy.exchange import Exchange, new_id
+from gateway.proxy.pool import Cut
 from gateway.proxy.recorder import Recorder
-from gateway.proxy.relay import Answer, Call, Cut
+from gateway.proxy.relay import Answer, Call, relayed
 from gateway.proxy.upstreams import Upstreams
 from gateway.store.records import Ended, Wire
 from gateway.telemetry.metrics import Metrics
 from gateway.wire import Transcript, document, read_request
-from policies.tree import BASELINE
 
 MAX_NESTING = 200
 UNROUTED = "unrouted"
@@ -133,9 +133,8 @@ class Handler:
         )
         if streamed:
             presence.watch()
-            # Without a length, a stream that stops short can still be aborted.
-            answer.headers = [pair for pair in answer.headers if pair[0] != b"content-length"]
-        await client.start(answer.status, answer.headers + exchange.headers())
+        # Without a length, a stream that stops short can still be aborted.
+        await client.start(answer.status, relayed(answer, sized=not streamed) + exchange.headers())
         held = b""
         while chunk := await answer.read():
             with self._recording:
@@ -159,7 +158,7 @@ class Handler:
             row = exchange.row(ended, self._access.hash(exchange.client.key))
             self._recorder.record(row, exchange.client, exchange.provider)
             if exchange.resent:
-                exchange.choice.variant = BASELINE
+                self._chooser.withdraw(exchange.choice)
             self._chooser.remember(exchange.choice, row.exchange, row.reply_id)
 
 

@@ -1,6 +1,7 @@
 """Anthropic, Gemini, Bedrock and the rest, translated by litellm, which loads on first use."""
 
 import asyncio
+import json
 import os
 from collections.abc import AsyncIterator
 from typing import Any
@@ -10,7 +11,8 @@ import msgspec
 from gateway.config import NamedUpstream, Server
 from gateway.proxy.access import presents
 from gateway.proxy.client import Client, Headers, Refusal
-from gateway.proxy.relay import Answer, Call, Cut
+from gateway.proxy.pool import Cut
+from gateway.proxy.relay import Answer, Call
 from gateway.wire import translation
 from gateway.wire.document import mend
 
@@ -36,11 +38,11 @@ class Translated:
         try:
             result = await translate(**fields, api_base=self._named.url, api_key=key)
             if not fields.get("stream"):
-                return Converted(200, JSON, _document(result))
-            first = await anext(result)
+                return Converted(200, JSON, _document(result, result))
+            first = await _next_event(result)
         except _failures() as error:
             return _error(error, key)
-        return Converted(200, [(b"content-type", b"text/event-stream")], _event(first), result)
+        return Converted(200, [(b"content-type", b"text/event-stream")], first, result)
 
     def _key(self, client: Client) -> str | None:
         """The gateway's own credentials go only to a caller who shows the client token."""
@@ -82,7 +84,7 @@ class Converted:
         if self._ended or self._rest is None:
             return b""
         try:
-            return _event(await anext(self._rest))
+            return await _next_event(self._rest)
         except StopAsyncIteration:
             self._ended = True
             return b"data: [DONE]\n\n"
@@ -100,14 +102,17 @@ def _failures() -> tuple[type[Exception], ...]:
     return OpenAIError, StopAsyncIteration
 
 
-def _document(result: Any) -> bytes:
-    if served := translation.served_model(result):
-        result = result.model_copy(update={"model": served})
-    return str(result.model_dump_json(exclude_none=True, warnings=False)).encode()
+def _document(result: Any, source: Any) -> bytes:
+    """A reply, or an event of the stream `source`, naming the model that served it."""
+    fields = result.model_dump(mode="json", exclude_none=True, warnings=False)
+    reply = fields.get("response", fields)
+    if "model" in reply:
+        reply["model"] = translation.served_model(source) or reply["model"]
+    return json.dumps(fields).encode()
 
 
-def _event(chunk: Any) -> bytes:
-    return b"data: " + _document(chunk) + b"\n\n"
+async def _next_event(stream: AsyncIterator[Any]) -> bytes:
+    return b"data: " + _document(await anext(stream), stream) + b"\n\n"
 
 
 def _error(error: Exception, key: str | None) -> Converted:

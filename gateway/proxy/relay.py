@@ -1,29 +1,30 @@
 """Bytes to and from an upstream that speaks the OpenAI wire."""
 
 from collections.abc import AsyncIterator, Iterable
-from typing import Protocol
+from functools import cached_property
+from typing import TYPE_CHECKING, Protocol
 from urllib.request import getproxies, proxy_bypass
 
-import aiohttp
 from msgspec import Struct
 from yarl import URL
 
 from gateway.proxy.client import Client, Headers, Refusal
+from gateway.proxy.pool import Cut, Pool
+
+if TYPE_CHECKING:
+    from gateway.proxy.session import Session
 
 HOP_BY_HOP = frozenset(
-    b"connection keep-alive proxy-authenticate proxy-authorization proxy-connection te trailer"
-    b" transfer-encoding upgrade".split()
+    {b"connection", b"keep-alive", b"te", b"trailer", b"transfer-encoding", b"upgrade"}
+    | {b"proxy-authenticate", b"proxy-authorization", b"proxy-connection"}
 )
-NOT_FORWARDED = HOP_BY_HOP | {b"host", b"expect", b"content-length"}
-OURS = b"x-causeway-"
-
-CONNECT_SECONDS = 10
-IDLE_SECONDS = 4
-"""Under the 5 s after which uvicorn, and so vLLM, closes a connection that we might be reusing."""
-
-
-class Cut(Exception):
-    """The upstream stopped in the middle of a reply."""
+OURS = frozenset(
+    b"x-causeway-" + name
+    for name in (b"route", b"conversation", b"bypass", b"request-id", b"variant")
+)
+NOT_RELAYED = HOP_BY_HOP | OURS
+NOT_FORWARDED = NOT_RELAYED | {b"host", b"expect", b"content-length"}
+POST = b"POST %b HTTP/1.1\r\nhost: %b\r\ncontent-length: %d\r\n%b\r\n%b"
 
 
 class Call(Struct, gc=False):
@@ -38,6 +39,7 @@ class Call(Struct, gc=False):
 class Answer(Protocol):
     status: int
     headers: Headers
+    """With names in lower case."""
 
     async def read(self) -> bytes:
         """The next bytes as soon as there are any, and none at the end. Raises `Cut`."""
@@ -53,98 +55,71 @@ class Upstream(Protocol):
         """Returns with the reply's headers, or raises a `Refusal`."""
 
 
-def open_session() -> aiohttp.ClientSession:
-    """A client that adds, keeps and decodes nothing. Only the caller's patience limits a reply."""
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_SECONDS),
-        timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
-        cookie_jar=aiohttp.DummyCookieJar(),
-        skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
-        auto_decompress=False,
-        max_field_size=65536,
-    )
-
-
 class Direct:
-    """An OpenAI-wire upstream. It is sent the client's key, and never one of the gateway's."""
+    """An OpenAI-wire upstream. It is sent the client's key, and never one of the gateway's.
+
+    Only the client's patience limits how long a reply may take.
+    """
 
     provider = "openai"
 
-    def __init__(self, session: aiohttp.ClientSession, base_url: str) -> None:
-        self.session, self._base = session, URL(base_url).with_user(None)
-        self._v1 = self._base.raw_path.rstrip("/")
-        self._azure = self._v1.removesuffix("/v1").removesuffix("/openai")
-        self._origin = str(self._base.origin())
-        # Looked up once: aiohttp's `trust_env` would do it on a thread for every request.
-        bypassed = proxy_bypass(self._base.host or "")
-        self.proxy = None if bypassed else getproxies().get(self._base.scheme)
+    def __init__(self, base_url: str) -> None:
+        base = URL(base_url)
+        self._origin, self._host = str(base.origin()), (base.host_port_subcomponent or "").encode()
+        self._v1, self._query = base.raw_path.rstrip("/").encode(), base.raw_query_string.encode()
+        self._azure = self._v1.removesuffix(b"/v1").removesuffix(b"/openai")
+        self._proxy = None if proxy_bypass(base.host or "") else getproxies().get(base.scheme)
+        self._pool = Pool(base.raw_host or "", base.port or 0, secure=base.scheme == "https")
 
-    def url(self, client: Client) -> URL:
+    @cached_property
+    def session(self) -> "Session":
+        """For whatever the pool doesn't do."""
+        from gateway.proxy.session import Session
+
+        return Session(self._origin, self._proxy)
+
+    def target(self, client: Client) -> bytes:
         """`/v1/x` is `x` under the base URL. Azure's `/openai/x` keeps its prefix."""
-        path = client.scope["raw_path"].decode("latin-1")
-        path = self._v1 + path[3:] if path.startswith("/v1/") else self._azure + path
-        queries = self._base.raw_query_string, client.scope["query_string"].decode("latin-1")
-        query = "&".join(filter(None, queries))
-        return URL(f"{self._origin}{path}?{query}" if query else self._origin + path, encoded=True)
+        path: bytes = client.scope["raw_path"]
+        path = self._v1 + path[3:] if path.startswith(b"/v1/") else self._azure + path
+        query = b"&".join(filter(None, (self._query, client.scope["query_string"])))
+        return path + b"?" + query if query else path
 
     async def send(self, call: Call) -> Answer:
-        client = call.client
+        client, body = call.client, call.body
         headers = forwarded(client, [b"content-encoding"] if call.rewritten else ())
-        if not isinstance(call.body, bytes) and (length := client.header(b"content-length")):
-            headers.append(("content-length", length))
         try:
-            response = await self.session.request(
-                client.scope["method"],
-                self.url(client),
-                headers=headers,
-                data=call.body,
-                proxy=self.proxy,
-                allow_redirects=False,
+            if self._proxy or not isinstance(body, bytes) or client.scope["method"] != "POST":
+                return await self.session.send(client, self.target(client), headers, body)
+            lines = b"".join([b"%b: %b\r\n" % header for header in headers])
+            return await self._pool.send(
+                POST % (self.target(client), self._host, len(body), lines, body)
             )
-        except aiohttp.ClientError as error:
+        except (OSError, Cut) as error:
             raise self.unreachable(error) from None
-        return Relayed(response)
 
-    def unreachable(self, error: aiohttp.ClientError) -> Refusal:
-        """Only an OS error is quoted, since others spell out a URL that may hold a key."""
-        cause = (isinstance(error, OSError) and error.strerror) or type(error).__name__
+    def unreachable(self, error: OSError | Cut) -> Refusal:
         status = 504 if isinstance(error, TimeoutError) else 502
+        cause = str(error) or "it took too long to connect"
         message = f"Causeway got no reply from the upstream {self._origin}: {cause}"
         return Refusal(status, "upstream_unreachable", message)
 
-
-class Relayed:
-    def __init__(self, response: aiohttp.ClientResponse) -> None:
-        self._response = response
-        self.status = response.status
-        self.headers = relayed(response.raw_headers)
-
-    async def read(self) -> bytes:
-        try:
-            return await self._response.content.readany()
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
-            raise Cut from error
-
     async def close(self) -> None:
-        self._response.release()  # Closes the connection, unless the reply was read to its end.
+        self._pool.close()
+        if "session" in vars(self):
+            await self.session.close()
 
 
-def forwarded(client: Client, also_dropped: Iterable[bytes] = ()) -> list[tuple[str, str]]:
-    dropped = NOT_FORWARDED.union(also_dropped, _named_by(client.headers.get(b"connection")))
-    return [
-        (name.decode("latin-1"), value.decode(errors="replace"))
-        for name, value in client.scope["headers"]
-        if name not in dropped and not name.startswith(OURS)
-    ]
+def forwarded(client: Client, also_dropped: Iterable[bytes] = ()) -> Headers:
+    """The client's headers that are meant for the upstream."""
+    dropped = NOT_FORWARDED
+    connection = client.headers.get(b"connection", b"").lower()
+    if also_dropped or connection not in (b"", b"keep-alive"):
+        dropped = dropped.union(also_dropped, connection.replace(b",", b" ").split())
+    return [header for header in client.scope["headers"] if header[0] not in dropped]
 
 
-def relayed(headers: Iterable[tuple[bytes, bytes]]) -> Headers:
-    return [
-        (lower, value)
-        for name, value in headers
-        if (lower := name.lower()) not in HOP_BY_HOP and not lower.startswith(OURS)
-    ]
-
-
-def _named_by(connection: bytes | None) -> list[bytes]:
-    return connection.lower().replace(b",", b" ").split() if connection else []
+def relayed(answer: Answer, *, sized: bool = True) -> Headers:
+    """The upstream's headers that are meant for the client."""
+    dropped = NOT_RELAYED if sized else NOT_RELAYED | {b"content-length"}
+    return [header for header in answer.headers if header[0] not in dropped]

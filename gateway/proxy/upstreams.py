@@ -1,11 +1,8 @@
 """Which upstream serves a model. The configuration alone supplies hosts."""
 
-import fnmatch
-import re
+from fnmatch import fnmatchcase
 
-import aiohttp
-
-from gateway.config import Config, NamedUpstream
+from gateway.config import Config
 from gateway.errors import ConfigError
 from gateway.proxy.client import Refusal
 from gateway.proxy.providers import Translated
@@ -15,19 +12,16 @@ from gateway.proxy.relay import Direct, Upstream
 class Upstreams:
     """The first `[upstreams.NAME]` whose `models` match, else `[upstream]`."""
 
-    def __init__(self, config: Config, session: aiohttp.ClientSession) -> None:
-        self._default = Direct(session, config.upstream.url) if config.upstream.url else None
+    def __init__(self, config: Config) -> None:
+        self._default = Direct(config.upstream.url) if config.upstream.url else None
         self._named = [
-            (re.compile(fnmatch.translate(pattern)), upstream)
-            for named in config.upstreams.values()
-            for upstream in [_open(named, config, session)]
-            for pattern in named.models
+            (named.models, _open(name, config)) for name, named in config.upstreams.items()
         ]
         self.several = bool(self._named)
 
     def serving(self, model: str) -> Upstream:
-        for pattern, upstream in self._named:
-            if pattern.match(model):
+        for patterns, upstream in self._named:
+            if any(fnmatchcase(model, pattern) for pattern in patterns):
                 return upstream
         if self._default is None:
             raise Refusal(404, "model_not_found", f"no upstream serves the model {model[:100]!r}")
@@ -40,12 +34,16 @@ class Upstreams:
             raise Refusal(404, "unsupported_endpoint", message)
         return upstream
 
+    async def close(self) -> None:
+        for upstream in (self._default, *(upstream for _, upstream in self._named)):
+            if isinstance(upstream, Direct):
+                await upstream.close()
 
-def check(config: Config) -> None:
-    for name, named in config.upstreams.items():
-        if not (named.url or named.provider):
-            raise ConfigError(f"upstreams.{name} needs a url or a provider")
 
-
-def _open(named: NamedUpstream, config: Config, session: aiohttp.ClientSession) -> Upstream:
-    return Translated(named, config.server) if named.provider else Direct(session, named.url or "")
+def _open(name: str, config: Config) -> Upstream:
+    named = config.upstreams[name]
+    if named.provider:
+        return Translated(named, config.server)
+    if named.url is None:
+        raise ConfigError(f"upstreams.{name} needs a url or a provider")
+    return Direct(named.url)

@@ -90,13 +90,14 @@ class Stream:
     def whole(self) -> bool:
         """Some servers send no `[DONE]`. Their streams are whole once every choice has finished."""
         finished = bool(self._finished) and all(self._finished.values())
-        return self.closed or self._reply.failed or finished
+        return self.closed or finished
 
     def add(self, data: bytes) -> None:
         if data.startswith(b"[DONE]"):
             self.closed = True
         elif chunk := document.decode(COMPLETION, data):
             _note(self._reply, chunk)
+            self.closed = self._reply.failed
             for choice in chunk.choices or ():
                 index = choice.index or 0
                 self._finished[index] = bool(choice.finish_reason or self._finished.get(index))

@@ -41,7 +41,7 @@ class Stream(Protocol):
     """Assembles a reply from a stream's events."""
 
     closed: bool
-    """The stream's last event has come."""
+    """An event has come at which a client stops reading: the last one, or an error."""
 
     @property
     def whole(self) -> bool:

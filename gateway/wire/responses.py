@@ -7,7 +7,7 @@ from gateway.wire import document
 from gateway.wire.content import Content, text_of
 from gateway.wire.reply import Reply, ToolCall
 
-LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+LAST_EVENTS = ("response.completed", "response.incomplete")
 
 
 class Item(Struct, gc=False):
@@ -94,7 +94,7 @@ class Stream:
 
     @property
     def whole(self) -> bool:
-        return self.closed or self._failed
+        return self.closed
 
     def add(self, data: bytes) -> None:
         event = document.decode(EVENT, data) or Event()
@@ -105,7 +105,7 @@ class Stream:
             self._items.append(event.item)
         elif event.type in ("error", "response.failed") or event.error:
             self._failed = True
-        self.closed = event.type in LAST_EVENTS or data.startswith(b"[DONE]")
+        self.closed = self._failed or event.type in LAST_EVENTS or data.startswith(b"[DONE]")
 
     def reply(self) -> Reply:
         self._response.output = self._response.output or self._items

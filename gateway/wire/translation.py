@@ -23,7 +23,11 @@ FIELDS = (
 MODEL_NAME = re.compile(r"(?!.*(?:\.\.|//))[\w.:@/-]{1,300}", re.ASCII)
 """Providers put the name in a URL's path, and some read a URL in it as the host to call."""
 
-# Without these, litellm reads `.env`, fetches files of its own, and downloads what a message links.
+LINKS = ("url", "image_url", "video_url", "file_url", "file_id", "file_data", "server_url")
+"""Fields whose address litellm would itself connect to, from the gateway's place in the network."""
+FETCHES_LINKS_ITSELF = ("anthropic",)
+
+# Without these, litellm reads `.env`, fetches files of its own, and downloads linked images.
 ENVIRONMENT = (
     ("LITELLM_MODE", "PRODUCTION"),
     ("LITELLM_LOCAL_MODEL_COST_MAP", "True"),
@@ -46,15 +50,30 @@ def arguments(provider: str, request: Mapping[str, Any]) -> dict[str, Any]:
     model = str(request.get("model", "")).removeprefix(f"{provider}/")
     if not MODEL_NAME.fullmatch(model):
         raise ValueError(f"{model[:100]!r} is not a model's name")
-    tools = request.get("tools")
-    # litellm would itself connect to the server that such a tool names.
-    if isinstance(tools, list) and any(isinstance(t, dict) and "server_url" in t for t in tools):
-        raise ValueError(f"remote MCP tools are not translated for {provider}")
     fields = {name: value for name, value in request.items() if name in FIELDS}
+    links = ("server_url",) if provider in FETCHES_LINKS_ITSELF else LINKS
+    if _links_out([fields.get("messages"), fields.get("input"), fields.get("tools")], links):
+        raise ValueError(
+            f"links aren't followed for {provider}: send files inline, and no MCP tool"
+        )
     return fields | {"model": f"{provider}/{model}", "max_retries": 0, "drop_params": True}
 
 
 def served_model(result: Any) -> str | None:
-    """On streams litellm reports the requested model, and keeps the served one to itself."""
-    served: str | None = getattr(result, "_hidden_params", {}).get("provider_response_model")
+    """litellm may report the requested model, and keep the served one in a private attribute.
+
+    `result` is a plain reply or a stream. A Responses stream wraps the Chat stream that has it.
+    """
+    stream = getattr(result, "litellm_custom_stream_wrapper", result)
+    hidden = getattr(result, "_hidden_params", {}).get("provider_response_model")
+    served: str | None = getattr(stream, "_provider_response_model", None) or hidden
     return served
+
+
+def _links_out(value: object, links: tuple[str, ...], field: str = "") -> bool:
+    match value:
+        case dict():
+            return any(_links_out(inner, links, name) for name, inner in value.items())
+        case list():
+            return any(_links_out(inner, links, field) for inner in value)
+    return field in links and isinstance(value, str) and "://" in value

@@ -1,0 +1,158 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gateway.wire import document, read_request, with_prompt
+
+quick = settings(max_examples=120, derandomize=True, deadline=None, database=None)
+texts = st.text(st.sampled_from('ab "\\/{}[],:\n\0é😀\u2028'), max_size=8)
+values = st.recursive(
+    st.none() | st.booleans() | st.integers(-(2**70), 2**70) | texts,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(texts, inner, max_size=3),
+    max_leaves=8,
+)
+USER = {"role": "user", "content": "Hi"}
+
+
+def encode(**fields):
+    return json.dumps(fields).encode()
+
+
+def parts(*texts, kind="text"):
+    return [{"type": kind, "text": text} for text in texts]
+
+
+PLACES = {
+    "system": ("chat", lambda p: {"messages": [{"role": "system", "content": p}, USER]}),
+    "developer": ("chat", lambda p: {"messages": [{"content": p, "role": "developer"}, USER]}),
+    "parts": ("chat", lambda p: {"messages": [{"role": "system", "content": parts(p)}, USER]}),
+    "first of several": (
+        "chat",
+        lambda p: {
+            "messages": [{"role": "system", "content": p}, USER, {"role": "system", "content": "x"}]
+        },
+    ),
+    "instructions": ("responses", lambda p: {"input": "Hi", "instructions": p}),
+    "instructions before an item": (
+        "responses",
+        lambda p: {"input": [{"role": "developer", "content": "x"}, USER], "instructions": p},
+    ),
+    "input item": (
+        "responses",
+        lambda p: {
+            "instructions": None,
+            "input": [{"role": "system", "content": parts(p, kind="input_text")}, USER],
+        },
+    ),
+}
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_the_prompt_is_found_and_edited_wherever_it_lives(place):
+    wire, build = PLACES[place]
+    request = read_request(wire, encode(**build("Old.")))
+    assert (request.parsed.baseline, request.parsed.query) == ("Old.", "Hi")
+    assert request.with_prompt("Old. More.") == encode(**build("Old. More."))
+    assert request.with_prompt("New.") == encode(**build("New."))
+    assert b"Old." not in request.for_log()
+    assert with_prompt(wire, request.for_log(), "Old.") == request.body
+
+
+@quick
+@given(st.sampled_from(list(PLACES)), texts.filter(bool), texts, values, st.booleans())
+def test_a_rewrite_changes_the_prompt_and_nothing_else(place, old, new, extra, spaced):
+    wire, build = PLACES[place]
+
+    def whole(prompt):
+        return {"metadata": {"echo": old, "like": build(old)}, **build(prompt), "extra": extra}
+
+    body = json.dumps(whole(old), indent=2 if spaced else None, ensure_ascii=spaced).encode()
+    for prompt in (new, old + new):
+        assert json.dumps(json.loads(with_prompt(wire, body, prompt))) == json.dumps(whole(prompt))
+
+
+def test_odd_bytes_survive_a_rewrite():
+    body = (
+        rb' {"z":1e999, "seed":' + b"9" * 5000 + rb', "x":"Hi\ud83d\u0000", "messages" : ['
+        rb'{"role":"system","content":"Hi\ud83d\u0000"},'
+        rb'{"role":"user","content":"\udc00 \\ud800"}]}'
+    )
+    request = read_request("chat", body)
+    assert (request.parsed.baseline, request.parsed.query) == ("Hi\ufffd\0", "\ufffd \\ud800")
+    rewritten = request.with_prompt(request.parsed.baseline + "!")
+    assert rewritten == body.replace(rb'\u0000"},', rb'\u0000!"},')
+
+
+def test_of_duplicate_keys_the_one_that_parsers_keep_is_edited():
+    body = b'{"instructions":"a","input":"a","instructions":"a"}'
+    assert json.loads(with_prompt("responses", body, "b")) == {"instructions": "b", "input": "a"}
+
+
+@pytest.mark.parametrize(
+    ("prompt", "expected"),
+    [("a\nb\nc+", ["a", "b", "c+"]), ("a\nnew", ["a", "new"]), ("new", ["new"])],
+)
+def test_text_parts_keep_their_cache_marker(prompt, expected):
+    def body(*texts):
+        content = parts(*texts)
+        content[-1]["cache_control"] = {"type": "ephemeral"}
+        return encode(messages=[{"role": "system", "content": content}])
+
+    assert json.loads(with_prompt("chat", body("a", "b", "c"), prompt)) == json.loads(
+        body(*expected)
+    )
+
+
+@pytest.mark.parametrize(
+    ("wire", "fields"),
+    [
+        ("chat", {"messages": [USER]}),
+        ("chat", {"messages": []}),
+        ("responses", {"input": "Hi"}),
+        ("responses", {"input": "Hi", "instructions": None}),
+        ("responses", {}),
+    ],
+)
+def test_a_prompt_can_be_added_where_there_was_none(wire, fields):
+    request = read_request(wire, encode(**fields))
+    assert not request.parsed.has_system_prompt
+    after = read_request(wire, request.with_prompt("New.")).parsed
+    assert (after.baseline, after.query) == ("New.", request.parsed.query)
+
+
+def test_the_query_is_the_last_user_text_on_tool_turns_too():
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+    turns = [
+        {"role": "assistant", "content": "Welcome!"},
+        USER,
+        {"role": "assistant", "content": "Hello."},
+        {"role": "user", "content": [*parts("What is"), image, *parts("this?")]},
+        {"role": "assistant", "content": None, "tool_calls": [{"id": "c1"}]},
+        {"role": "tool", "tool_call_id": "c1", "content": "a cat"},
+    ]
+    parsed = read_request("chat", encode(messages=turns, tools=[{}])).parsed
+    assert (parsed.query, parsed.tools) == ("What is\nthis?", True)
+    assert (parsed.opening, parsed.first_reply, parsed.follow_up) == ("Hi", "Hello.", parsed.query)
+    assert read_request("chat", encode(messages=turns[:2])).parsed.first_reply is None
+
+
+@quick
+@given(st.dictionaries(st.sampled_from(["messages", "input", "instructions", "user"]), values))
+def test_no_shape_of_body_raises(fields):
+    for wire in ("chat", "responses"):
+        for body in (encode(**fields), encode(messages=[{"role": "system", "content": fields}])):
+            read_request(wire, body).for_log()
+            assert not read_request(wire, body[:-1]).readable
+
+
+def depth(value):
+    inner = value.values() if isinstance(value, dict) else value
+    return 1 + max(map(depth, inner), default=0) if isinstance(value, dict | list) else 0
+
+
+@quick
+@given(values, st.integers(0, 3))
+def test_nesting_ignores_brackets_in_strings(value, limit):
+    assert document.nested_beyond(json.dumps(value).encode(), limit) == (depth(value) > limit)
