@@ -46,20 +46,22 @@ def fill(store: DuckStore, size: int) -> dict[str, str]:
 
 
 def _multiply(store: DuckStore, copies: int) -> None:
-    """Copy each request and outcome, in order of time, with a reply of some 600 characters."""
+    """Copy each request and outcome, in order of time, with a reply of some 550 characters."""
     id = "'req_' || left(md5({} || copy), 24)"
-    noise = "list_aggregate(list_transform(range(17), lambda i: md5(id || copy || i)), 'string_agg', ' ')"
+    noise = " || ' ' || ".join(f"sha256(id || copy || {n})" for n in range(8))
     store.execute("CREATE TABLE seed AS SELECT * FROM request_log")
-    days = store.query("SELECT DISTINCT floor(created_at / 21600) AS part FROM seed ORDER BY 1")
-    for day in days:
+    for row in store.query(
+        "SELECT DISTINCT floor(created_at / 21600) AS part FROM seed ORDER BY 1"
+    ):
         store.execute(
             f"""INSERT INTO request_log SELECT seed.* REPLACE (
                     {id.format("id")} AS id, {id.format("id")} AS conversation,
-                    'chatcmpl-' || md5(copy || id) AS reply_id, created_at - copy / 10 AS created_at,
+                    'chatcmpl-' || md5(copy || id) AS reply_id,
+                    created_at - copy / 10 AS created_at,
                     query || ' Ref ' || copy AS query, reply || ' ' || {noise} AS reply)
                 FROM seed, range(1, ? + 1) AS copies(copy)
                 WHERE floor(seed.created_at / 21600) = ? ORDER BY 2""",
-            [copies, day["part"]],
+            [copies, row["part"]],
         )
     store.execute(
         f"""INSERT INTO outcomes SELECT outcomes.* REPLACE ({id.format("request_id")} AS request_id)

@@ -105,7 +105,7 @@ class Scene:
         )
 
     def _open_routes(self) -> None:
-        """The billing agent sends tools, so it is in review, with one approved variant to explore."""
+        """The billing agent sends tools, so it is in review. It explores one approved variant."""
         own = Variant(
             "v5f0c2a91be", "Confirm the amount in your reply." + self.suffix, approved=True
         )

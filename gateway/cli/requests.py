@@ -35,7 +35,7 @@ def requests(
     json: Json = False,
 ) -> None:
     """Search the log, newest first."""
-    from gateway.cli import reports
+    from gateway.cli.reports import requests as reports
     from gateway.store import pages
     from gateway.store.connect import open_store
 
@@ -52,7 +52,7 @@ def requests(
 @configured
 def request(config: Config, id: Id, json: Json = False) -> None:
     """One request: what was sent, what was changed and why, and its outcomes."""
-    from gateway.cli import reports
+    from gateway.cli.reports import requests as reports
     from gateway.store.connect import open_store
     from gateway.views.request import request_view
 

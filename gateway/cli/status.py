@@ -20,7 +20,7 @@ def status(
     json: Json = False,
 ) -> None:
     """Each route's state, lift and spend, and what it is waiting for."""
-    from gateway.cli import reports
+    from gateway.cli.reports import routes as reports
     from gateway.errors import NotFound
     from gateway.llm.ledger import Ledger
     from gateway.status import routes
@@ -51,7 +51,7 @@ def show_route(
     json: Json = False,
 ) -> None:
     """One route in full: outcomes, variants, the fit's report, decisions and runs."""
-    from gateway.cli import reports
+    from gateway.cli.reports import routes as reports
     from gateway.store.connect import open_store
     from gateway.views.route import route_view
 
@@ -88,7 +88,7 @@ def upgrades(
     json: Json = False,
 ) -> None:
     """BudgetAPO's latest runs, or one run's report."""
-    from gateway.cli import reports
+    from gateway.cli.reports import upgrades as reports
     from gateway.store.connect import open_store
     from gateway.views.upgrades import recent_upgrades, upgrade_view
 

@@ -16,6 +16,8 @@ from rich.progress import (
 from rich.table import Table
 from rich.text import Text
 
+Lines = Iterator[RenderableType]
+
 PIPE_WIDTH = 200
 
 # C0 and C1 controls but for tab and newline, the bidirectional overrides, and lone surrogates.

@@ -1,26 +1,23 @@
-"""The console's pages, laid out for a terminal."""
+"""The table of routes, and one route in full."""
 
 from collections.abc import Iterator, Sequence
 
-from rich.console import RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from gateway.cli.terminal import facts, heading, one_line, plain, table
+from gateway.cli.reports.changes import marked
+from gateway.cli.terminal import Lines, facts, heading, one_line, plain, table
 from gateway.config import Config
 from gateway.llm.ledger import Spend
 from gateway.standing import Standing
 from gateway.status import RouteStatus
 from gateway.store.journal import Gap
-from gateway.store.pages import Listed
-from gateway.views import diffs
 from gateway.views.figures import (
     UNKNOWN,
     ago,
     count,
     counted,
     dollars,
-    excerpt,
     gist,
     moment,
     percent,
@@ -28,16 +25,12 @@ from gateway.views.figures import (
     score,
     signed,
 )
-from gateway.views.request import RequestView
 from gateway.views.route import RouteView
 from gateway.views.timeline import Average
-from gateway.views.upgrades import UpgradeView
 from gateway.views.variants import Node
 from policies.outlook import Lift
 from policies.split import Share
 from reward.report import Interval
-
-Lines = Iterator[RenderableType]
 
 
 def status(
@@ -153,19 +146,7 @@ def _variant(node: Node, view: RouteView) -> Lines:
     about = f"  {status}, {effect}, share {percent(node.share or 0)}, {tokens}"
     yield Text.assemble(" " * indent, plain(variant.id, "bold"), plain(about, "dim"))
     change = plain(variant.text, "green") if variant.kind == "append" else None
-    yield Padding.indent(change or _diff(view.baseline, node.prompt), indent + 2)
-
-
-def _diff(before: str, after: str) -> Text:
-    """Marked as `git diff --word-diff` does it, so that it reads without colour."""
-    looks = {
-        "same": ("{}", ""),
-        "added": ("{{+{}+}}", "green"),
-        "removed": ("[-{}-]", "red"),
-        "skipped": ("({}) ", "dim"),
-    }
-    spans = diffs.changes(before, after)
-    return Text.assemble(*(plain(looks[k][0].format(text), looks[k][1]) for k, text in spans))
+    yield Padding.indent(change or marked(view.baseline, node.prompt), indent + 2)
 
 
 def _fit(view: RouteView) -> Lines:
@@ -208,70 +189,3 @@ def _history(view: RouteView) -> Lines:
     if view.runs:
         yield heading("Runs")
         yield facts((ago(r.created_at), f"{r.kind}, {r.status}. {gist(r)}") for r in view.runs)
-
-
-def requests(found: Sequence[Listed]) -> RenderableType:
-    return table(
-        ("Id", "Route", "Variant", "Outcome", "Query"),
-        [(r.id, r.route, r.variant, score(r.outcome), excerpt(r.query, 60)) for r in found],
-        whole=("Id", "Variant"),
-    )
-
-
-def request(view: RequestView) -> Lines:
-    sent = view.request
-    yield facts(
-        [
-            ("Id", sent.id),
-            ("Time", moment(sent.created_at)),
-            ("Route", sent.route),
-            ("Model", sent.model_version or sent.model),
-            ("Ended", f"{sent.ended}, status {sent.status}"),
-            ("Tokens", f"{count(sent.input_tokens)} in, {count(sent.output_tokens)} out"),
-            ("Conversation", sent.conversation),
-            ("Variant", sent.variant),
-            ("Why", view.why),
-            *(("Outcome", f"{score(each.outcome)} by {each.scorer}") for each in view.outcomes),
-            *(("Correct answer", each.reference) for each in view.feedback),
-            *(("Comment", each.comment) for each in view.feedback),
-        ]
-    )
-    prompt = sent.baseline if sent.prompt is None else _diff(sent.baseline, sent.prompt)
-    texts = {"System prompt": prompt, "Query": sent.query, "Reply": sent.reply}
-    for title, text in (texts | {"Tool calls": sent.tool_calls}).items():
-        if text:
-            yield from (heading(title), text)
-
-
-def upgrades(views: Sequence[UpgradeView]) -> RenderableType:
-    rows = [
-        (
-            v.run.id,
-            ago(v.run.created_at),
-            v.run.route,
-            v.run.model_version or v.run.model,
-            _verdict(v),
-        )
-        for v in views
-    ]
-    return table(("Run", "When", "Route", "Model", "Result"), rows, whole=("Run",))
-
-
-def _verdict(view: UpgradeView) -> str:
-    return view.report.conclusion if view.report else gist(view.run) or view.run.status
-
-
-def upgrade(view: UpgradeView) -> Lines:
-    calls = ", ".join(f"{view.calls(role):,} {role}" for role in ("subject", "writer", "judge"))
-    yield facts([("Route", view.run.route), ("Result", _verdict(view)), ("Calls", calls)])
-    if (report := view.report) is None:
-        return
-    if report.after is not None:
-        fresh = f"{report.test_queries:,} unseen queries"
-        yield f"From {score(report.before)} to {score(report.after)} on {fresh}."
-    rows = [
-        (c.variant, score(c.score), c.rows, c.spent, "kept" if c.kept else "", c.text)
-        for c in report.candidates
-    ]
-    yield from ("", table(("Variant", "Score", "Rows", "Calls spent", "", "Text"), rows))
-    yield from (f"Stopped by the checks: {reason}" for reason in report.refused)
