@@ -14,6 +14,7 @@ from gateway.store.experiments import Experiment
 from policies import checks
 from policies.tree import BASELINE, Origin, Variant
 
+ATTEMPTS = 3
 SCREENED_AGAINST = 2000
 """The logged queries of each source that a variant is compared with."""
 
@@ -80,6 +81,7 @@ class Grower:
         calls = Calls(job.store, job.config, job.run)
         self._writer = Writer(calls, self._route, experiment.template)
         self._screen = Screen(job, experiment, queries)
+        self._refused: set[str] = set()
 
     def vary(self, parent: Variant | None, n: int) -> Iterator[Variant]:
         return self._write(self._writer.vary, parent, n, "pool")
@@ -90,12 +92,17 @@ class Grower:
     def _write(
         self, ask: Callable[..., list[str]], parent: Variant | None, n: int, origin: Origin
     ) -> Iterator[Variant]:
-        tree = self._experiment.tree
+        """Refused candidates are made up for, as long as the writer has more to offer."""
+        tree, parent_id = self._experiment.tree, parent.id if parent else BASELINE
         self._job.progress(f"writing variants ({len(tree.variants)} so far)")
-        known = {variant.text for variant in tree}
-        for text in ask(parent.text if parent else "", n, known=known, queries=self._queries):
-            if not self._screen.problems(text):
-                child = Variant.of(
-                    text, self._route.rewrite, parent.id if parent else BASELINE, origin
-                )
-                yield plant(self._job, self._experiment, child)
+        for _ in range(ATTEMPTS):
+            known = self._refused | {variant.text for variant in tree}
+            texts = ask(parent.text if parent else "", n, known=known, queries=self._queries)
+            for text in texts:
+                if self._screen.problems(text):
+                    self._refused.add(text)
+                else:
+                    child = Variant.of(text, self._route.rewrite, parent_id, origin)
+                    yield plant(self._job, self._experiment, child)
+            if not (n := len(self._refused.intersection(texts))):
+                return

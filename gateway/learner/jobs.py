@@ -12,7 +12,7 @@ from typing import Any
 
 from gateway.config import Config
 from gateway.errors import CausewayError, StoreUnavailable
-from gateway.learner import confirmation, cycle, probing, schedule, search, upgrade
+from gateway.learner import confirmation, cycle, probing, schedule, search, survey, upgrade
 from gateway.learner.job import Job
 from gateway.store import connect, experiments, runs
 from gateway.store.protocol import Store
@@ -41,11 +41,13 @@ class Worker:
         self.id = f"{socket.gethostname()}:{os.getpid()}:{uuid.uuid4().hex[:6]}"
         self._store, self._config = store, config
         self._embedder = SentenceEmbedder(config.learning.embedder)
+        self._claiming, self._resigned = threading.Lock(), False
 
-    def work(self, route: str | None = None) -> bool:
+    def work(self, route: str | None = None) -> None:
         """Run the next job, if there is one. Its failure is recorded, and not raised."""
-        if (run := runs.claim(self._store, self.id, route)) is None:
-            return False
+        with self._claiming:
+            if self._resigned or (run := runs.claim(self._store, self.id, route)) is None:
+                return
         result = error = None
         with self._holding(run):
             try:
@@ -54,12 +56,19 @@ class Worker:
             except StoreUnavailable:
                 raise  # The lease lapses, and the job is resumed.
             except Exception as failure:
+                if self._resigned:
+                    return
                 expected = isinstance(failure, CausewayError)
                 log.warning("%s %s failed: %s", run.kind, run.id, failure, exc_info=not expected)
                 error = str(failure).partition("\n")[0] or type(failure).__name__
         if runs.holds(self._store, self.id, run.id):
             runs.finish(self._store, run.id, result=result, error=error)
-        return True
+
+    def resign(self) -> None:
+        """Take no more jobs, and leave those under way for the next learner to resume."""
+        with self._claiming:
+            self._resigned = True
+        runs.resign(self._store, self.id)
 
     @contextmanager
     def _holding(self, run: Run) -> Iterator[None]:
@@ -106,7 +115,7 @@ def wait(store: Store, config: Config, run: Run, on_progress: OnProgress | None 
                 thread.start()
             time.sleep(POLL_SECONDS)
     finally:
-        runs.resign(store, worker.id)
+        worker.resign()
     return run
 
 
@@ -114,7 +123,7 @@ def learn(
     store: Store, config: Config, route: str, on_progress: OnProgress | None = None
 ) -> list[Run]:
     """One learning cycle now: its fit, and the search that follows where a writer is named."""
-    experiment = experiments.current(store, route)
+    experiment = survey.current(store, config, route)
     params = schedule.marks(store, config, experiment) | {"asked": True, "search": True}
     done = [perform(store, config, route, "fit", experiment.model, params, on_progress)]
     for queued in runs.recent(store, route, "search", limit=1):

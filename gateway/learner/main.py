@@ -29,10 +29,11 @@ def main(config: Config, beat: Callable[[], None] = lambda: None) -> None:
     """Learn until told to stop. `beat` tells a supervisor that the main loop is turning."""
     with open_store(config) as store:
         worker, patrol, setup = Worker(store, config), Patrol(store, config), lacks.of_setup(config)
-        _repeat("scoring", lambda: scoring.score_live(store, config))
-        _repeat("notifying", lambda: notify.deliver(store, config))
+        stopping = threading.Event()
+        _repeat("scoring", lambda: scoring.score_live(store, config), stopping)
+        _repeat("notifying", lambda: notify.deliver(store, config), stopping)
         for _ in range(JOB_THREADS):
-            _repeat("running jobs", worker.work)
+            _repeat("running jobs", worker.work, stopping)
         try:
             while True:
                 beat()
@@ -42,8 +43,9 @@ def main(config: Config, beat: Callable[[], None] = lambda: None) -> None:
                     patrol.go_round()
                 time.sleep(max(TICK_SECONDS, min(time.monotonic() - started, 5)))
         finally:
+            stopping.set()
             with _surviving("resigning"):
-                runs.resign(store, worker.id)
+                worker.resign()
 
 
 class Patrol:
@@ -75,20 +77,21 @@ class Patrol:
                 schedule.queue_if_due(store, config, route, experiment)
 
 
-def _repeat(doing: str, step: Callable[[], object]) -> None:
+def _repeat(doing: str, step: Callable[[], object], stopping: threading.Event) -> None:
     def loop() -> None:
-        while True:
-            with _surviving(doing):
+        while not stopping.wait(TICK_SECONDS):
+            with _surviving(doing, stopping):
                 step()
-            time.sleep(TICK_SECONDS)
 
     threading.Thread(target=loop, name=doing, daemon=True).start()
 
 
 @contextmanager
-def _surviving(doing: str) -> Iterator[None]:
+def _surviving(doing: str, stopping: threading.Event | None = None) -> Iterator[None]:
     """The learner's fail-open boundary: one step's failure stops no other step or route."""
     try:
         yield
     except Exception as error:
-        log.warning("%s failed: %s", doing, error, exc_info=not isinstance(error, CausewayError))
+        if not (stopping and stopping.is_set()):
+            unexpected = not isinstance(error, CausewayError)
+            log.warning("%s failed: %s", doing, error, exc_info=unexpected)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from gateway import publishing
 from gateway.config import Config
+from gateway.learner import detection
 from gateway.store import events, experiments, texts, traffic
 from gateway.store.experiments import Experiment
 from gateway.store.protocol import Store
@@ -67,3 +68,14 @@ class Survey:
                 experiment.start_over(reason)
                 events.record(store, route, model, "baseline_changed", f"{reason.capitalize()}.")
             publishing.publish(store, self._config, experiment)
+
+
+def current(store: Store, config: Config, route: str) -> Experiment:
+    """The route's current experiment, even if no learner has seen its traffic yet."""
+    if not experiments.find(store, route):
+        for logged in traffic.routes(store):
+            if logged.name == route:
+                Survey(store, config).look(logged)
+                for experiment in experiments.find(store, route):
+                    detection.detect(store, config, route, experiment.model)
+    return experiments.current(store, route)
