@@ -37,7 +37,8 @@ def local_models(folder: Path, seed: int) -> Iterator[str]:
     command = ["-m", "transformers.cli.transformers", "serve", "--host", "127.0.0.1"]
     command += ["--port", str(port), "--default-seed", str(seed), "--model-timeout", "3600"]
     url = f"http://127.0.0.1:{port}"
-    environment = os.environ | {"HF_HUB_DISABLE_UPDATE_CHECK": "1"}
+    # OpenMP's threads spin by default, which stalls generation while anything else wants a core.
+    environment = {"OMP_WAIT_POLICY": "PASSIVE", "HF_HUB_DISABLE_UPDATE_CHECK": "1", **os.environ}
     with _server("transformers", command, folder, environment, f"{url}/health"):
         yield f"{url}/v1"
 

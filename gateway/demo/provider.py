@@ -3,7 +3,7 @@
 import json
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
@@ -46,6 +46,10 @@ def listening(provider: Provider, key: str) -> Iterator[None]:
             self.send_header("content-length", str(len(response.body)))
             self.end_headers()
             self.wfile.write(response.body)
+
+        def handle(self) -> None:
+            with suppress(ConnectionError):  # the gateway stops first
+                super().handle()
 
         def log_message(self, format: str, *args: Any) -> None:
             """The demo's own output says what is happening."""

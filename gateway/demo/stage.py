@@ -5,7 +5,7 @@ import os
 import secrets
 import signal
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -84,9 +84,11 @@ def set_up(cast: Cast, seed: int, keep: Path | None, store_url: str | None) -> I
         )
 
 
-def _variables(settings: dict[str, object]) -> dict[str, str]:
-    return {
-        f"CAUSEWAY_{name.upper()}": value if isinstance(value, str) else json.dumps(value)
-        for name, value in settings.items()
-        if value is not None
-    }
+def _variables(settings: Mapping[str, object], prefix: str = "CAUSEWAY_") -> dict[str, str]:
+    variables: dict[str, str] = {}
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            variables |= _variables(value, f"{prefix}{key.upper()}__")
+        elif value is not None:
+            variables[f"{prefix}{key.upper()}"] = str(value)
+    return variables

@@ -33,7 +33,12 @@ class Tour:
 
     def run(self) -> None:
         self._step(f"A shop asks {self._stage.cast.model} about orders, through Causeway")
-        show(facts([("System prompt", BASELINE), ("Task, as the writer is told it", TASK)]))
+        setting = [
+            ("System prompt", BASELINE),
+            ("Task, for the writer", TASK),
+            ("A reply is right if", "it is the expected word and nothing else."),
+        ]
+        show(facts(setting))
         before = self._examine()
 
         self._step(f"It sends feedback, and {self._stage.cast.writer} writes variants to replay")
