@@ -82,7 +82,10 @@ class Release:
     @classmethod
     def from_bytes(cls, data: bytes) -> "Release":
         """Raises `ValueError` for anything but a whole release of a known format."""
-        document = msgspec.json.decode(data, type=_Document)
+        try:
+            document = msgspec.json.decode(data, type=_Document)
+        except RecursionError:
+            raise ValueError("the release nests too deeply") from None
         if document.format > FORMAT:
             raise ValueError(f"release format {document.format} needs a newer Causeway")
         effects = Effects.from_bytes(document.effects) if document.effects else None
