@@ -14,7 +14,7 @@ from threading import Event
 from typing import BinaryIO
 
 from gateway.config import Config
-from gateway.errors import StoreError, StoreUnavailable
+from gateway.errors import CausewayError, ConfigError, StoreError, StoreUnavailable
 from gateway.store import connect, retention
 from gateway.store.folder import Folder
 from gateway.store.mirror import Mirror
@@ -36,6 +36,8 @@ def main(config: Config, beat: Callable[[], None], ready: Callable[[], None]) ->
         while True:
             try:
                 _keep(config, folder, beat, ready)
+            except ConfigError:
+                raise
             except (StoreError, OSError) as error:
                 if time.monotonic() > complained + 60:
                     complained = time.monotonic()
@@ -82,18 +84,25 @@ def _keep(
 
 
 def _repeat(chore: Callable[[], object], pause: float, stop: Event) -> None:
-    """Do the chore until told to stop, and once more then. Only a store that is down ends this."""
-    failing = stopping = False
+    """Do the chore until told to stop, and once more then.
+
+    This is the keeper's fail-open boundary: one chore's failure doesn't stop the others. A store
+    that is down ends them all, so that it can be opened afresh.
+    """
+    failures, stopping = 0, False
     while True:
         try:
             chore()
-            failing = False
+            failures = 0
         except StoreUnavailable:
             raise
-        except (StoreError, OSError) as error:
-            if not failing:
-                log.error("the keeper will keep trying: %s", error)
-            failing = True
+        except Exception as error:
+            failures += 1
+            if failures.bit_count() == 1:
+                expected = isinstance(error, CausewayError | OSError)
+                log.error(
+                    "a chore failed (%d in a row): %s", failures, error, exc_info=not expected
+                )
         if stopping:
             return
         stopping = stop.wait(pause)

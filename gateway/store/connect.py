@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pydantic import SecretStr
 
 from gateway.config import Config
-from gateway.errors import ConfigError, StoreUnavailable
+from gateway.errors import ConfigError, StoreError
 from gateway.store import migrations
 from gateway.store.engine import Engine
 from gateway.store.folder import Folder
@@ -43,7 +43,7 @@ def open_store(config: Config) -> Iterator[Engine]:
 
         with closing(RemoteStore(folder.socket, patience=PATIENCE_SECONDS, vacant=claim)) as remote:
             remote.query("SELECT 1")
-            with suppress(StoreUnavailable):  # On a full disk, reading still works.
+            with suppress(StoreError):  # On a full disk, reading still works.
                 remote.catch_up()
             yield remote
 

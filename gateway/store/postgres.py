@@ -52,6 +52,10 @@ _OUTAGES = (
 _PLACEHOLDER = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|(\?)""")
 
 
+class LoginRefused(ConfigError, StoreUnavailable):
+    """A mistake that stops a process from starting, and an outage to one that is running."""
+
+
 class _Transaction(threading.local):
     connection: Connection | None = None
 
@@ -187,7 +191,7 @@ class PostgresStore:
             connection: Connection = psycopg.connect(**self._options)
         except psycopg.OperationalError as error:
             if re.search("authentication failed|no password|does not exist", str(error)):
-                raise ConfigError(f"PostgreSQL refused the login: {_headline(error)}") from None
+                raise LoginRefused(f"PostgreSQL refused the login: {_headline(error)}") from None
             raise
         connection.adapters.register_loader("numeric", _Number)
         connection.execute("SET TimeZone = 'UTC'; SET idle_in_transaction_session_timeout = '30s'")
