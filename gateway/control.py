@@ -8,6 +8,7 @@ import msgspec
 
 from gateway.config import Config, Mode
 from gateway.errors import CausewayError, NotFound
+from gateway.learner import survey
 from gateway.publishing import mode, publish
 from gateway.store import events, experiments, runs, splits
 from gateway.store.experiments import Experiment
@@ -113,7 +114,7 @@ def set_mode(store: Store, config: Config, route: str, mode: str | None, reason:
 
 def add_variant(store: Store, config: Config, route: str, text: str, reason: str = "") -> Variant:
     """Add the operator's own variant. It counts as approved, and is tested like any other."""
-    known, settings = experiments.current(store, route), config.route(route)
+    known, settings = survey.current(store, config, route), config.route(route)
     problems = checks.problems(
         text,
         kind=settings.rewrite,

@@ -9,6 +9,13 @@ class ConfigError(CausewayError):
     """A setting is unknown, malformed or missing."""
 
 
+class MissingExtra(ConfigError):
+    """An optional dependency is not installed."""
+
+    def __init__(self, feature: str, extra: str) -> None:
+        super().__init__(f"{feature} needs an extra: run `pip install '.[{extra}]'` in the clone")
+
+
 class NotFound(CausewayError):
     """No such route, variant, release, run or request."""
 

@@ -15,6 +15,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from benchmarks.budget.methods import METHODS, Task
 from benchmarks.budget.results import Result
 from benchmarks.matrices import Matrix
+from gateway.demo.processes import fastest_dtype
 from policies.budgetapo import Failure, Trial, mean
 from reward.scorers import REFERENCE_SCORERS
 
@@ -32,7 +33,7 @@ class LocalModel:
     @cached_property
     def _parts(self) -> tuple[Any, Any]:
         tokenizer = AutoTokenizer.from_pretrained(self.name, padding_side="left")
-        return tokenizer, AutoModelForCausalLM.from_pretrained(self.name, dtype=torch.bfloat16)
+        return tokenizer, AutoModelForCausalLM.from_pretrained(self.name, dtype=fastest_dtype())
 
     def generate(self, chats: list[list[dict[str, str]]], start: str, **options: Any) -> list[str]:
         """Each chat's reply, continuing from `start`."""

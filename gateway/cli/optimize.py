@@ -80,13 +80,12 @@ def upgraded(
     config: Config, route: Route, model: Model = None, reason: Reason = "", json: Json = False
 ) -> None:
     """Declare that the model behind a route has changed, where its name doesn't show it."""
-    from gateway.learner import detection
-    from gateway.store import experiments
+    from gateway.learner import detection, survey
     from gateway.store.connect import open_store
 
     why = "an operator declared it" + (f" ({one_line(reason)[:500]})" if reason else "")
     with open_store(config) as store:
-        current = experiments.current(store, route)
+        current = survey.current(store, config, route)
         run = detection.declare(store, config, route, model or current.model, why)
     if json:
         emit_json({key: getattr(run, key) for key in RECORD + CALLS})

@@ -30,12 +30,22 @@ def download(models: Sequence[str]) -> None:
             raise CausewayError(f"can't download {model}: {error}") from error
 
 
+def fastest_dtype() -> str:
+    """The weights are bfloat16, which a CPU without instructions for it runs five times slower."""
+    import torch
+
+    cpu = torch.cpu.get_capabilities()
+    native = torch.accelerator.is_available() or cpu.get("avx512_bf16") or cpu.get("bf16")
+    return "auto" if native else "float32"
+
+
 @contextmanager
 def local_models(folder: Path, seed: int) -> Iterator[str]:
     """`transformers serve`, which loads each model on first use and keeps them side by side."""
     port = _free_port()
     command = ["-m", "transformers.cli.transformers", "serve", "--host", "127.0.0.1"]
     command += ["--port", str(port), "--default-seed", str(seed), "--model-timeout", "3600"]
+    command += ["--dtype", fastest_dtype()]
     url = f"http://127.0.0.1:{port}"
     # OpenMP's threads spin by default, which stalls generation while anything else wants a core.
     environment = {"OMP_WAIT_POLICY": "PASSIVE", "HF_HUB_DISABLE_UPDATE_CHECK": "1", **os.environ}

@@ -35,7 +35,7 @@ LOCAL_SAMPLING = {
 @dataclass(frozen=True)
 class Cast:
     model: str = "HuggingFaceTB/SmolLM2-360M-Instruct"
-    next_model: str = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+    next_model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
     writer: str = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
     upstream: str | None = None
     """Unset, the models run here."""

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from gateway.config import Config
 from gateway.errors import CausewayError
-from gateway.learner import detection, jobs
+from gateway.learner import detection, jobs, survey
 from gateway.learner.quote import Quote, quote
 from gateway.store import experiments, runs, versions
 from gateway.store.experiments import Experiment
@@ -24,7 +24,7 @@ def optimize(
     on_progress: jobs.OnProgress | None = None,
 ) -> Run:
     """Run the search and the test of its winner, and return the search's run when both are over."""
-    current, model = _target(store, route, model)
+    current, model = _target(store, config, route, model)
     upgrade = replace(detection.inherit(current, reason=""), budget=budget)
     unknown = all(each.model != model for each in experiments.find(store, route))
     if model != current.model:
@@ -43,12 +43,12 @@ def price(
     store: Store, config: Config, route: str, model: str | None = None, budget: int | None = None
 ) -> Quote:
     """What `optimize` would spend."""
-    current, model = _target(store, route, model)
+    current, model = _target(store, config, route, model)
     return quote(store, config, current, model, budget or config.learning.upgrade_budget)
 
 
-def _target(store: Store, route: str, model: str | None) -> tuple[Experiment, str]:
-    current = experiments.current(store, route)
+def _target(store: Store, config: Config, route: str, model: str | None) -> tuple[Experiment, str]:
+    current = survey.current(store, config, route)
     if not (model := model or current.model):
         raise CausewayError(f"route {route!r} was imported without a model: name one with --model")
     if len(model) > LONGEST_NAME or not model.isprintable():

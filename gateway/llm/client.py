@@ -48,7 +48,7 @@ def missing_key(config: Config, model: str | None = None) -> str | None:
             endpoints.named(config, r) for r in ("writer", "judge") if getattr(config, r).model
         ]
     except ConfigError as error:
-        return str(error)
+        return f"a setting, as {error}"
     return next((_key_wanted(endpoint) for endpoint in needed if endpoint.lacks_key), None)
 
 

@@ -4,7 +4,7 @@ import logging
 from typing import TYPE_CHECKING
 
 from gateway.config import Config
-from gateway.errors import ConfigError
+from gateway.errors import MissingExtra
 from gateway.proxy.client import Client
 from gateway.proxy.feedback import FeedbackDesk
 from gateway.store.journal import Journal
@@ -49,5 +49,5 @@ def _spans(collector: str) -> "Spans":
     try:
         from gateway.telemetry.spans import Spans
     except ImportError:
-        raise ConfigError("telemetry.otlp_url needs the extra: install causeway[otel]") from None
+        raise MissingExtra("telemetry.otlp_url", "otel") from None
     return Spans(collector)

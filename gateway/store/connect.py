@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pydantic import SecretStr
 
 from gateway.config import Config
-from gateway.errors import ConfigError, StoreError
+from gateway.errors import ConfigError, MissingExtra, StoreError
 from gateway.store import migrations
 from gateway.store.engine import Engine
 from gateway.store.folder import Folder
@@ -90,7 +90,7 @@ def _postgres(url: SecretStr) -> Engine:
     try:
         from gateway.store.postgres import PostgresStore
     except ImportError:
-        raise ConfigError("PostgreSQL needs an extra: pip install 'causeway[postgres]'") from None
+        raise MissingExtra("PostgreSQL", "postgres") from None
     return PostgresStore(url.get_secret_value())
 
 

@@ -140,14 +140,14 @@ def search(
 ) -> Page:
     """Matching requests, newest first.
 
-    No index can find a substring, so the log is read backwards a stretch at a time. After
-    `patience` seconds the page ends early, and `older` takes the search up where it stopped.
+    Matching text or outcomes is slow, so for those the log is read backwards a stretch at a time.
+    After `patience` seconds the page ends early, and `older` takes it up where it stopped.
     """
     started = time.monotonic()
     found: list[Listed] = []
     rest: Search | None = wanted
     while rest:
-        floor = _stretch_floor(store, rest, stretch)
+        floor = _stretch_floor(store, rest, stretch) if rest.text or rest.outcome else None
         found += _matches(store, rest, floor, limit + 1 - len(found))
         if len(found) > limit:
             del found[limit:]
