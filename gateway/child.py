@@ -71,6 +71,8 @@ def main(role: str, *descriptors: str) -> None:
     try:
         run(role, lifeline, [int(number) for number in descriptors[1:]])
     except CausewayError as error:
+        # The parent answers with SIGTERM, which would print a traceback over the error's one line.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
         lifeline.send(error)
         sys.exit(1)
 

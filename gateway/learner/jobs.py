@@ -43,11 +43,11 @@ class Worker:
         self._embedder = SentenceEmbedder(config.learning.embedder)
         self._claiming, self._resigned = threading.Lock(), False
 
-    def work(self, route: str | None = None) -> None:
-        """Run the next job, if there is one. Its failure is recorded, and not raised."""
+    def work(self, route: str | None = None) -> bool:
+        """Run the next job, and say whether there was one. Its failure is recorded, not raised."""
         with self._claiming:
             if self._resigned or (run := runs.claim(self._store, self.id, route)) is None:
-                return
+                return False
         result = error = None
         with self._holding(run):
             try:
@@ -57,12 +57,13 @@ class Worker:
                 raise  # The lease lapses, and the job is resumed.
             except Exception as failure:
                 if self._resigned:
-                    return
+                    return True
                 expected = isinstance(failure, CausewayError)
                 log.warning("%s %s failed: %s", run.kind, run.id, failure, exc_info=not expected)
                 error = str(failure).partition("\n")[0] or type(failure).__name__
         if runs.holds(self._store, self.id, run.id):
             runs.finish(self._store, run.id, result=result, error=error)
+        return True
 
     def resign(self) -> None:
         """Take no more jobs, and leave those under way for the next learner to resume."""
