@@ -1,9 +1,12 @@
 """Every setting, as one typed object. Flags beat `CAUSEWAY_*` variables, which beat the file."""
 
 import difflib
+import json
+import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 from urllib.parse import urlsplit
@@ -19,21 +22,13 @@ from pydantic import (
     model_validator,
 )
 from pydantic_core import ErrorDetails
-from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
+from gateway import variables
 from gateway.errors import ConfigError
 
 DEFAULT_FILE = Path("causeway.toml")
+SERVED_FILE, SERVED_SECTIONS = "settings.json", {"learning", "routes", "storage"}
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-SHORTHANDS = {
-    "causeway_upstream": "causeway_upstream__url",
-    "causeway_writer": "causeway_writer__model",
-    "causeway_judge": "causeway_judge__model",
-    "causeway_host": "causeway_server__host",
-    "causeway_port": "causeway_server__port",
-    "causeway_admin_token": "causeway_server__admin_token",
-    "causeway_feedback_token": "causeway_server__feedback_token",
-}
 SCORERS = ("exact", "f1", "contains", "number", "judge", "similar")
 CHECKS = ("json", "schema", "tool_call", "regex", "complete")
 
@@ -229,40 +224,46 @@ class Config(Section):
 
 def load(file: Path | None = None, **flags: Any) -> Config:
     """Read the configuration. Flags nest as the file does, and `None` means "not given"."""
-    settings = _merge(_read(file), _environment(), flags)
+    return _validated(_merge(_read(file), variables.settings(Config), flags))
+
+
+def remember(config: Config) -> None:
+    """Leave the settings that govern the data beside it, for `load_as_served`."""
+    draft = config.data / f"{SERVED_FILE}.{os.getpid()}"
+    with suppress(OSError):  # A gateway starts even on a full disk.
+        draft.write_text(config.model_dump_json(include=SERVED_SECTIONS, exclude_unset=True))
+        draft.replace(config.data / SERVED_FILE)
+
+
+def load_as_served(file: Path | None = None, **flags: Any) -> Config:
+    """Like `load`, but where there is no file, the folder's last gateway stands in for one.
+
+    Otherwise a command run from another shell would act on a reviewed route as if it were `auto`.
+    """
+    config = load(file, **flags)
+    served = config.data / SERVED_FILE
+    if file or DEFAULT_FILE.exists() or not served.is_file():
+        return config
+    return _validated(_merge(_read(served, json.loads), variables.settings(Config), flags))
+
+
+def _validated(settings: Mapping[str, Any]) -> Config:
     try:
         return Config.model_validate(settings)
     except ValidationError as error:
         raise ConfigError(_explain(error.errors()[0])) from None
 
 
-def _read(file: Path | None) -> dict[str, Any]:
+def _read(
+    file: Path | None, parse: Callable[[str], dict[str, Any]] = tomllib.loads
+) -> dict[str, Any]:
     if file is None and not DEFAULT_FILE.exists():
         return {}
     file = file or DEFAULT_FILE
     try:
-        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        return parse(file.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise ConfigError(f"can't read the config file {file}: {error}") from None
-
-
-def _environment() -> dict[str, Any]:
-    """`CAUSEWAY_LEARNING__DAILY_CALLS` and the like, as nested settings."""
-
-    class Variables(Config, BaseSettings):
-        model_config = SettingsConfigDict(env_prefix="CAUSEWAY_", env_nested_delimiter="__")
-
-    source = EnvSettingsSource(Variables)
-    source.env_vars = {
-        SHORTHANDS.get(name, name): value
-        for name, value in source.env_vars.items()
-        # Kubernetes sets CAUSEWAY_PORT=tcp://... wherever a service is named causeway.
-        if value and not value.startswith("tcp://")
-    }
-    try:
-        return source()
-    except SettingsError as error:
-        raise ConfigError(f"a CAUSEWAY_ variable must hold JSON: {error}") from None
 
 
 def _merge(*layers: Mapping[str, Any]) -> dict[str, Any]:

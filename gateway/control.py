@@ -106,8 +106,11 @@ def set_mode(store: Store, config: Config, route: str, mode: str | None, reason:
     """Override the configured mode; `None` goes back to it."""
     if mode is not None and mode not in get_args(Mode):
         raise CausewayError(f"{mode!r} is not a mode: use observe, review or auto")
+    waiting = [each for each in experiments.find(store, route) if each.tree.having("pending")]
     with _switching(store, config, route) as before:
         splits.set_switches(store, route, msgspec.convert(mode, Mode | None), paused=before.paused)
+    for experiment in waiting:
+        _learn_soon(store, config, experiment)
     done = f"Set the mode to {mode or 'the configured one'}"
     return _record_for_route(store, route, "mode", done, reason)
 
@@ -140,7 +143,8 @@ def _activate(experiment: Experiment, variant_id: str) -> None:
 def _learn_soon(store: Store, config: Config, experiment: Experiment) -> None:
     if mode(store, config, experiment.route) != "observe":
         version = experiment.model_version
-        runs.enqueue(store, experiment.route, experiment.model, "fit", model_version=version)
+        where, params = (experiment.route, experiment.model), {"asked": True}
+        runs.enqueue(store, *where, "fit", model_version=version, params=params)
 
 
 def _discard_emptied_releases(store: Store, experiment: Experiment) -> None:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from gateway.errors import CausewayError, NotFound
 from gateway.store import experiments, imports
-from gateway.store.experiments import Experiment
+from gateway.store.experiments import MAX_MODELS, Experiment
 from gateway.store.imports import Imported
 from gateway.store.protocol import Store
 from policies.release import Release
@@ -15,7 +15,6 @@ from policies.templates import Template
 from policies.tree import Variant
 
 MAX_PROMPTS = 2000
-MAX_MODELS = 16
 
 
 class Summary(Struct):

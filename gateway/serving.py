@@ -7,15 +7,14 @@ import time
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from importlib import import_module
 
-from gateway.config import Config
+from gateway.config import Config, remember
 from gateway.errors import ConfigError
 from gateway.store.folder import Folder, LockName
-from gateway.supervisor import Child, exit_on, supervised
+from gateway.supervisor import DRAIN_SECONDS, Child, exit_on, supervised
 from gateway.telemetry import logs
 
 log = logging.getLogger(__name__)
 
-DRAIN_SECONDS = 600
 HANDOVER_SECONDS = 3
 
 
@@ -28,6 +27,7 @@ def serve(config: Config) -> None:
     with ExitStack() as running:
         listener = running.enter_context(_bind(config.server.host, config.server.port))
         running.enter_context(_claim(config, "serve"))
+        remember(config)
         keeper = Child("keeper", config, grace=30)
         running.callback(keeper.stop)
         import_module("gateway.proxy.app")  # While the keeper starts.

@@ -1,6 +1,6 @@
 """Where to spend replays: on the prompts still in contention, side by side on the same queries."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import Self
@@ -107,19 +107,23 @@ def plan_replays(
     queries: Sequence[str],
     calls: int,
     rng: np.random.Generator | Random,
+    failed: Collection[tuple[str, str]] = (),
 ) -> list[tuple[str, str]]:
     """At most `calls` unplayed (query, prompt) pairs. Call it again as their results come in.
 
     Every prompt gets a first look, and after that replays in proportion to its worth. All walk
     the queries in one order, most played first, so they meet on the same ones, where a query's
     ease cancels. That order ignores outcomes, or the comparisons would be biased.
+    `failed` pairs were paid for and gave no outcome, and aren't asked for again.
     """
     generator = np.random.default_rng(rng.getrandbits(64) if isinstance(rng, Random) else rng)
     table = _Table.of(triplets, [baseline, *prompts], queries)
-    played = table.played[: len(set(queries))]
+    paid = _Table.of([Triplet(*pair, 0) for pair in failed], table.prompts, table.queries).played
+    paid = paid[: len(table.queries)] | table.played
+    played = paid[: len(set(queries))]
     order = np.lexsort((generator.random(len(played)), -played.sum(axis=1)))
     waiting = [order[~column[order]].tolist()[::-1] for column in played.T]
-    worth, counts = table.worth(generator), table.played.sum(axis=0)
+    worth, counts = table.worth(generator), paid.sum(axis=0)
     worth[played.all(axis=0)] = 0
 
     plan: list[tuple[str, str]] = []

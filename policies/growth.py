@@ -15,10 +15,11 @@ Write = Callable[[Variant | None, int], Iterable[Variant]]
 """Asks the writer for up to n new children of a variant, or of the baseline for `None`."""
 
 
-def grow_pool(tree: Tree, vary: Write, size: int) -> None:
+def grow_pool(tree: Tree, vary: Write, size: int) -> bool:
     """Grow a binary tree of variations from the baseline, breadth first (§4.1.2).
 
-    A pool that was cut short is taken up where it stopped.
+    It stops, and returns False, as soon as the writer has nothing new. A pool that was cut short
+    is taken up where it stopped.
     """
     frontier = deque([BASELINE])
     while frontier and (room := size - len(pool(tree))) > 0:
@@ -26,7 +27,10 @@ def grow_pool(tree: Tree, vary: Write, size: int) -> None:
         if not pool(tree, node):
             for child in vary(tree.variants.get(node), min(2, room)):
                 tree.add(child)
-        frontier += (child.id for child in pool(tree, node))
+        if not (children := pool(tree, node)):
+            return False
+        frontier += (child.id for child in children)
+    return True
 
 
 def pool(tree: Tree, parent: str | None = None) -> list[Variant]:

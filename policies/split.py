@@ -42,6 +42,7 @@ class Split(msgspec.Struct, frozen=True, kw_only=True):
     shares: tuple[Share, ...] = ()  # they sum to 1; none while paused or observing
     variants: dict[str, Variant] = {}  # explored or pinned, for new or running conversations
     releases: tuple[int, ...] = ()  # likewise
+    fallback: int | None = None  # the release served before, for when this one's file is damaged
     barred: frozenset[str] = frozenset()  # ids that get the baseline when a release picks them
     expires_at: float | None = None
     operator_mode: bool = False  # an operator's command, not the settings, chose the mode

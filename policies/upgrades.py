@@ -85,6 +85,8 @@ class Detector(Struct, omit_defaults=True):
     was_primary: bool = False
     postponed: tuple[float, Upgrade] | None = None
     """A run that the daily cap had no room for, and when to try it again."""
+    awaiting_rows: Upgrade | None = None
+    """A run that had too few queries to replay."""
 
     probes: list[Probe] = []
     probed_at: float = 0.0

@@ -4,6 +4,9 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+MAX_QUERY_CHARS = 4000
+"""How much of a query tells it from another."""
+
 
 class CannotLearn(ValueError):
     """The triplets cannot tell prompts apart. The message says why, and what to do."""
@@ -39,5 +42,5 @@ def is_test_query(query: str) -> bool:
 
     It goes by a hash of the text, so a query that repeats always falls on the same side.
     """
-    text = " ".join(query.casefold().split())
+    text = " ".join(query[:MAX_QUERY_CHARS].casefold().split())
     return hashlib.sha256(text.encode(errors="replace")).digest()[0] % 4 == 0

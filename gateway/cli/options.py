@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
-from gateway.config import Config, load
+from gateway.config import Config, load, load_as_served
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 Route = Annotated[str, typer.Option("--route", metavar="NAME", help="The route's name.")]
@@ -50,11 +50,10 @@ def configured(command: Callable[..., None]) -> Callable[..., None]:
     def wrapper(*, _data: Path | None, _file: Path | None, _store: str | None, **own: Any) -> None:
         flags = {"data": _data, "store": _store}
         given: dict[str, Any] = {name: value for name, value in flags.items() if value is not None}
-        loader = functools.partial(load, _file, **given)
         if "load" in signature.parameters:
-            command(load=loader, **own)
+            command(load=functools.partial(load, _file, **given), **own)
         else:
-            command(config=loader(), **own)
+            command(config=load_as_served(_file, **given), **own)
 
     own = [p for p in signature.parameters.values() if p.name not in ("config", "load")]
     wrapper.__signature__ = signature.replace(parameters=[*own, *_SHARED])  # type: ignore[attr-defined]

@@ -31,7 +31,8 @@ def admit(job: Job, release: Release, replayer: Replayer | None = None) -> Admis
     cases = [case for case in replayer.cases(CASES) if is_test_query(case.query)]
     random.Random(job.run.id).shuffle(cases)
     duels = [
-        (case, rival and rival.choose(case.query), release.choose(case.query)) for case in cases
+        (case, rival.choose(case.query) if rival else None, release.choose(case.query))
+        for case in cases
     ]
     duels = [(case, theirs, ours) for case, theirs, ours in duels if _id(theirs) != _id(ours)]
     admission = _duel(job, replayer, duels[:MAX_PAIRS])
@@ -69,4 +70,4 @@ def _duel(
 
 
 def _id(variant: Variant | None) -> str | None:
-    return variant and variant.id
+    return variant.id if variant else None

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from gateway import lacks, publishing
-from gateway.learner import admission, examples, fitting, trial
+from gateway.learner import admission, detection, examples, fitting, trial
 from gateway.learner.grow import Grower, ensure_current
 from gateway.learner.job import Job
 from gateway.learner.replay import Case, Replayer
@@ -16,6 +16,8 @@ from gateway.llm.ledger import BudgetSpent
 from gateway.store import experiments, runs, triplets
 from gateway.store.experiments import Experiment
 from policies import growth
+from policies.admission import MIN_PAIRS
+from policies.budgetapo import MIN_ROWS
 from policies.release import Release
 from policies.tree import Variant
 from reward.triplets import CannotLearn, is_test_query
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
 
 MIN_CASES = 20
 MIN_OUTCOMES = 20
+DRY_CYCLES = 24
+"""How long a writer that had nothing new is left alone."""
 READMIT_AFTER_GROWTH = 1.2
 READMIT_AFTER_SECONDS = 86_400
 
@@ -44,11 +48,14 @@ class Cycle:
         self.job = job
         self.experiment = experiments.load(job.store, job.run.route, job.run.model)
         self.waiting_for: list[str] = []
+        self._asked = bool(job.run.params.get("asked"))
 
     def run(self) -> Result:
         job = self.job
         self._adopt_imports()
         cases = self._replayable()
+        if len(cases) >= MIN_ROWS and detection.retry_with_rows(job.store, self.experiment):
+            return Result("BudgetAPO goes first: the model changed while rows were too few.")
         with self._within_budget():
             if cases:
                 self._replay(cases)
@@ -88,7 +95,7 @@ class Cycle:
 
     def _replay(self, cases: list[Case]) -> None:
         if not trial.allowance(self.job):
-            raise BudgetSpent("what is left of daily_calls is kept for a model change")
+            raise BudgetSpent("this route's share of daily_calls is spent until midnight UTC")
         queries = [case.query for case in cases if not is_test_query(case.query)]
         self._grow_pool(self.job.config.learning.pool, queries)
         with self._edit() as experiment:
@@ -104,14 +111,19 @@ class Cycle:
         if lacks.may_spend(job.store, job.config, self.experiment):
             untried = len(self.experiment.tree.having("pending"))
             size = len(growth.pool(self.experiment.tree)) + max(0, exploration.wanted - untried)
-            self._grow_pool(min(size, job.config.learning.max_variants), [])
+            with self._within_budget():
+                self._grow_pool(min(size, job.config.learning.max_variants), [])
         with self._edit() as experiment:
             experiment.rollout.explore(variant.id for variant in experiment.tree.having("active"))
 
     def _grow_pool(self, size: int, queries: list[str]) -> None:
-        if self.job.config.writer.model:
+        config = self.job.config
+        rested_at = self.experiment.writer_dry_at + DRY_CYCLES * config.learning.refit_every
+        if config.writer.model and (self._asked or time.time() > rested_at):
             grower = Grower(self.job, self.experiment, queries)
-            growth.grow_pool(self.experiment.tree, grower.vary, size)
+            if not growth.grow_pool(self.experiment.tree, grower.vary, size):
+                with self._edit() as experiment:
+                    experiment.writer_dry_at = time.time()
         if crossed := examples.crossed(self.job.config, self.experiment):
             with self._edit() as experiment:
                 for variant in crossed:
@@ -149,10 +161,11 @@ class Cycle:
         if not (experiment.model and self._worth_another_look(size)):
             return ""
         verdict = ""
-        if cases:
+        if sum(is_test_query(case.query) for case in cases) >= MIN_PAIRS:
             with self._within_budget():
-                outcome = admission.admit(job, release)
-                verdict = f"scored {outcome}" if outcome.pairs else "changes no choice"
+                if not (outcome := admission.admit(job, release)).pairs:
+                    return "changes no choice"
+                verdict = f"scored {outcome}"
         else:
             report = fitted.report
             lift = report.lift_over_best if experiment.rollout.serving else report.lift
@@ -168,7 +181,7 @@ class Cycle:
         """A fit on much the same data as the last would only give luck another chance."""
         when, last_size = self.experiment.admission
         return (
-            bool(self.job.run.params.get("asked"))
+            self._asked
             or size >= READMIT_AFTER_GROWTH * last_size
             or time.time() > when + READMIT_AFTER_SECONDS
         )

@@ -41,6 +41,13 @@ def declare(store: Store, config: Config, route: str, model: str, reason: str) -
         return _queue(store, experiment, _start_over(store, config, experiment, reason))
 
 
+def retry_with_rows(store: Store, seen: Experiment) -> Run | None:
+    """Queue the run that had too few rows, if there is one."""
+    with experiments.edit(store, seen.route, seen.model) as experiment:
+        upgrade = experiment.detector.awaiting_rows
+        return _queue(store, experiment, upgrade) if upgrade else None
+
+
 def inherit(old: Experiment, reason: str) -> Upgrade:
     """What a run should check first: whatever `old` was serving, or else was about to."""
     release = old.rollout.serving or old.rollout.challenger or old.latest_fit
@@ -112,7 +119,8 @@ def _follow_behaviour(store: Store, config: Config, seen: Experiment) -> None:
         due = drift or now > detector.probed_at + every
         if due and learning.probes and (config.writer.model or config.judge.model):
             detector.probed_at = now
-            runs.enqueue(store, route, seen.model, "probe", model_version=seen.model_version)
+            params, version = {"drift": bool(drift)}, seen.model_version
+            runs.enqueue(store, route, seen.model, "probe", model_version=version, params=params)
 
 
 def _drift(store: Store, experiment: Experiment) -> str | None:
@@ -142,7 +150,7 @@ def _start_over(store: Store, config: Config, experiment: Experiment, reason: st
     upgrade = inherit(experiment, reason)
     experiment.start_over(reason)
     experiment.detector.forget_behaviour()
-    experiment.detector.postponed = None
+    experiment.detector.postponed = experiment.detector.awaiting_rows = None
     events.record(
         store, experiment.route, experiment.model, "upgrade", f"A model change: {reason}."
     )
@@ -151,7 +159,7 @@ def _start_over(store: Store, config: Config, experiment: Experiment, reason: st
 
 
 def _queue(store: Store, experiment: Experiment, upgrade: Upgrade) -> Run:
-    experiment.detector.postponed = None
+    experiment.detector.postponed = experiment.detector.awaiting_rows = None
     params = msgspec.to_builtins(msgspec.structs.replace(upgrade, since=experiment.since))
     route, model, version = experiment.route, experiment.model, experiment.model_version
     return runs.enqueue(store, route, model, "budgetapo", model_version=version, params=params)

@@ -17,16 +17,16 @@ if TYPE_CHECKING:
 
 
 def gather(job: Job, experiment: Experiment, *, hold_out: bool) -> list[Triplet]:
-    """The triplets of one scorer: the route's or people's, whichever has more, and the imports.
+    """The triplets of one scorer, and the imports.
 
-    With `hold_out`, the test queries are left for the replays that will admit the release.
+    With `hold_out`, replays will admit the release: the scorer is theirs, and the test queries are
+    left for them. Otherwise it is the route's or people's, whichever has more.
     """
     store, scorer = job.store, scoring.scorer(job.config, experiment.route).version
-    rows = max(
-        triplets.replayed(store, experiment, scorer) + triplets.live(store, experiment, scorer),
-        triplets.live(store, experiment, "feedback"),
-        key=len,
-    ) + triplets.imported(store, experiment)
+    rows = triplets.replayed(store, experiment, scorer) + triplets.live(store, experiment, scorer)
+    if not hold_out:
+        rows = max(rows, triplets.live(store, experiment, "feedback"), key=len)
+    rows += triplets.imported(store, experiment)
     return [row for row in rows if not (hold_out and is_test_query(row.query))]
 
 

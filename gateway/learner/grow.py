@@ -49,7 +49,7 @@ class Screen:
             queries=[*self._shown, *queries],
             references=references,
         )
-        if not found and job.config.judge.model and template.text:
+        if not found:
             calls = Calls(job.store, job.config, job.run)
             if conflict := judge.conflict(calls, template.text, text):
                 found.append(f"it conflicts with the baseline: {conflict}")

@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 
 from gateway.config import Config
-from gateway.errors import CausewayError
 from gateway.store import runs
 from gateway.store.protocol import Store
 from gateway.store.runs import Run
 from reward.embeddings import Embedder
+
+
+class LeaseLost(Exception):
+    """Another learner has resumed this run, so nothing more may be written to it from here."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class Job:
     def progress(self, doing: str) -> None:
         """Tell whoever is waiting what the job is doing now, unless it has been taken over."""
         if self.holder and not runs.holds(self.store, self.holder, self.run.id):
-            raise CausewayError("this run's lease lapsed, and another learner has resumed it")
+            raise LeaseLost
         runs.report_progress(self.store, self.run.id, doing)
 
     def checkpoint(self, state: object) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 from gateway.config import Config
 from gateway.errors import CausewayError, StoreUnavailable
 from gateway.learner import confirmation, cycle, probing, schedule, search, survey, upgrade
-from gateway.learner.job import Job
+from gateway.learner.job import Job, LeaseLost
 from gateway.store import connect, experiments, runs
 from gateway.store.protocol import Store
 from gateway.store.runs import Run
@@ -45,23 +45,24 @@ class Worker:
 
     def work(self, route: str | None = None) -> bool:
         """Run the next job, and say whether there was one. Its failure is recorded, not raised."""
+        holder = f"{self.id}/{threading.get_ident()}"
         with self._claiming:
-            if self._resigned or (run := runs.claim(self._store, self.id, route)) is None:
+            if self._resigned or (run := runs.claim(self._store, holder, route)) is None:
                 return False
         result = error = None
-        with self._holding(run):
+        with self._holding(holder, run):
             try:
-                job = Job(self._store, self._config, run, self._embedder, self.id)
+                job = Job(self._store, self._config, run, self._embedder, holder)
                 result = JOBS[run.kind](job)
             except StoreUnavailable:
                 raise  # The lease lapses, and the job is resumed.
             except Exception as failure:
-                if self._resigned:
+                if self._resigned or isinstance(failure, LeaseLost):
                     return True
                 expected = isinstance(failure, CausewayError)
                 log.warning("%s %s failed: %s", run.kind, run.id, failure, exc_info=not expected)
                 error = str(failure).partition("\n")[0] or type(failure).__name__
-        if runs.holds(self._store, self.id, run.id):
+        if runs.holds(self._store, holder, run.id):
             runs.finish(self._store, run.id, result=result, error=error)
         return True
 
@@ -72,13 +73,13 @@ class Worker:
         runs.resign(self._store, self.id)
 
     @contextmanager
-    def _holding(self, run: Run) -> Iterator[None]:
+    def _holding(self, holder: str, run: Run) -> Iterator[None]:
         done = threading.Event()
 
         def renew() -> None:
             while not done.wait(runs.LEASE_SECONDS / 5):
                 try:
-                    runs.renew(self._store, self.id, run.id)
+                    runs.renew(self._store, holder, run.id)
                 except StoreUnavailable as error:
                     log.warning("can't renew the lease of %s: %s", run.id, error)
 

@@ -12,10 +12,11 @@ from gateway.errors import CausewayError
 from gateway.learner import detection, schedule, scoring, watch
 from gateway.learner.jobs import Worker
 from gateway.learner.survey import Survey
-from gateway.store import experiments, runs, traffic
+from gateway.store import experiments, runs, traffic, versions
 from gateway.store.connect import open_store
 from gateway.store.protocol import Store
 from gateway.store.traffic import RouteTraffic
+from policies.upgrades import WINDOW
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +24,8 @@ JOB_THREADS = 2
 TICK_SECONDS = 0.5
 BUSY_FOR_SECONDS = 600.0
 QUIET_TICK_SECONDS = 10.0
+IDLE_SECONDS = 2 * 86_400
+"""With no request for this long, a route is no longer probed."""
 
 
 def main(config: Config, beat: Callable[[], None] = lambda: None) -> None:
@@ -68,11 +71,16 @@ class Patrol:
         store, config = self._store, self._config
         with _surviving(f"surveying {route.name}"):
             self._survey.look(route)
-        for experiment in experiments.find(store, route.name):
+        known = experiments.find(store, route.name)
+        in_use = set(versions.requested(store, route.name, WINDOW)) if len(known) > 1 else set()
+        for experiment in known:
             with _surviving(f"watching {route.name}"):
                 watch.watch(store, config, route.name, experiment.model)
+            if in_use and experiment.model not in in_use:
+                continue  # Nothing is spent on a model that the client has left.
             with _surviving(f"looking for a model change on {route.name}"):
-                detection.detect(store, config, route.name, experiment.model)
+                if time.time() - route.last_seen < IDLE_SECONDS:
+                    detection.detect(store, config, route.name, experiment.model)
             with _surviving(f"scheduling {route.name}"):
                 schedule.queue_if_due(store, config, route, experiment)
 

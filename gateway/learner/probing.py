@@ -73,11 +73,11 @@ def _calibrate(job: Job, experiment: Experiment) -> Result:
 
 
 def _reserve(job: Job, calls: int) -> bool:
-    """Probes of all routes together take at most a tenth of a day's calls."""
+    """All routes' probes take at most a tenth of a day's calls, unless outcomes drift."""
     ledger, spent = Ledger(job.store, job.config), versions.probe_calls(job.store, _midnight())
-    room = min(
-        SHARE_OF_CAP * job.config.learning.daily_calls - spent, ledger.reservable(job.run.route)
-    )
+    room = ledger.budget(job.run.route).spare()
+    if not job.run.params.get("drift"):
+        room = min(room, int(SHARE_OF_CAP * job.config.learning.daily_calls) - spent)
     if calls <= room:
         ledger.reserve(job.run, calls)
     return calls <= room

@@ -6,6 +6,7 @@ from statistics import fmean
 from msgspec import Struct
 
 from gateway.config import Config
+from gateway.learner.admission import CASES
 from gateway.learner.job import Job
 from gateway.learner.replay import Replayer
 from gateway.llm.ledger import Ledger
@@ -22,7 +23,6 @@ from policies.budgetapo import MIN_ROWS, PER_STEP
 from reward.embeddings import SentenceEmbedder
 from reward.triplets import is_test_query
 
-CASES = 2000
 BYTES_PER_TOKEN = 4
 USUAL_OUTPUT = 300
 INSTRUCTIONS = 600

@@ -28,14 +28,17 @@ REFRESH_AFTER_SECONDS = 86_400
 def run(job: Job) -> Result:
     experiment = experiments.load(job.store, job.run.route, job.run.model)
     played = trial.played_so_far(job, experiment)
-    if not played or _has_untried(experiment, played):
+    if not played or _has_untried(job, experiment, played):
         return Result("The tree still has variants to try.")
     if not trial.allowance(job):
         return Result("No calls are left today for trying new variants.")
     fitted = fitting.fit(job, experiment, fitting.gather(job, experiment, hold_out=True))
     queries = sorted({row.query for row in played})
     queries = random.Random(job.run.id).sample(queries, min(WALKS, len(queries)))
+    known = set(experiment.tree.variants)
     experiment = _prune(job, experiment, fitted, played, queries)
+    if not known.issubset(experiment.tree.variants):  # the fit has effects for deleted variants
+        fitted = fitting.fit(job, experiment, fitting.gather(job, experiment, hold_out=True))
 
     size = len(experiment.tree.variants)
     scores = _Scores(experiment, fitted)
@@ -69,8 +72,9 @@ class _Scores:
         return float(self._score(query)[0][self._nodes[node]])
 
 
-def _has_untried(experiment: Experiment, played: list[Triplet]) -> bool:
-    tried, baseline = {row.prompt for row in played}, experiment.template.text
+def _has_untried(job: Job, experiment: Experiment, played: list[Triplet]) -> bool:
+    failed = {prompt for _, prompt in trial.failed_lately(job, experiment)}
+    tried, baseline = {row.prompt for row in played} | failed, experiment.template.text
     living = experiment.tree.having("active", "pending")
     return any(variant.render(baseline) not in tried for variant in living)
 

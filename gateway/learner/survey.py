@@ -15,7 +15,6 @@ from policies import templates
 from policies.discovery import UNSORTED
 
 WINDOW = 200
-MAX_MODELS = 16
 REST = 10
 """Inferring a template from long prompts is slow, so a route rests this many times as long."""
 
@@ -55,7 +54,7 @@ class Survey:
     def _revise(self, route: str, model: str, prompts: list[str]) -> None:
         store, known = self._store, {e.model: e for e in experiments.find(self._store, route)}
         current = known[model].template if model in known else None
-        if current is None and len(known) >= MAX_MODELS:
+        if current is None and len(known) >= experiments.MAX_MODELS:
             return
         if (template := templates.revise(current, prompts)) == current:
             return

@@ -1,6 +1,7 @@
 """Trying variants by replay, in rounds, so that each round's calls go where they matter."""
 
 import random
+import time
 from collections.abc import Sequence
 
 from gateway.learner import fitting, scoring
@@ -13,20 +14,16 @@ from gateway.store.experiments import Experiment
 from policies import allocation
 from policies.admission import MAX_PAIRS
 from policies.tree import Variant
-from reward.triplets import Triplet, is_test_query
+from reward.triplets import MAX_QUERY_CHARS, Triplet, is_test_query
 
 ROUND = 60
+RETRY_AFTER_SECONDS = 86_400
 
 
 def allowance(job: Job) -> int:
-    """The replays that this cycle may spend on its fit.
-
-    Calls are left for admitting the result, and for the BudgetAPO run that a model change would
-    start, though each takes at most a quarter of what there is.
-    """
+    """The replays that this cycle may spend on its fit. Some are left for admitting the result."""
     learning, route = job.config.learning, job.run.route
-    for_upgrade = min(learning.upgrade_budget + 2 * MAX_PAIRS, learning.daily_calls // 4)
-    calls = max(0, Ledger(job.store, job.config).available(route) - for_upgrade)
+    calls = Ledger(job.store, job.config).available(route)
     replays = calls // (1 + scoring.scorer(job.config, route).calls_per_score)
     return min(learning.cycle_replays, replays - min(2 * MAX_PAIRS, replays // 4))
 
@@ -34,9 +31,9 @@ def allowance(job: Job) -> int:
 def try_variants(job: Job, experiment: Experiment, cases: Sequence[Case], replays: int) -> None:
     """Replay training queries under the baseline and the living variants."""
     baseline = experiment.template.text
-    by_query = {c.query[: triplets.MAX_QUERY_CHARS]: c for c in cases if not is_test_query(c.query)}
+    by_query = {c.query[:MAX_QUERY_CHARS]: c for c in cases if not is_test_query(c.query)}
     replayer, rng = Replayer(job, experiment), random.Random(job.run.id)
-    played = played_so_far(job, experiment)
+    played, failed = played_so_far(job, experiment), failed_lately(job, experiment)
     contenders = _contenders(job, experiment, played, replays)
     spent = 0
     while plan := allocation.plan_replays(
@@ -46,20 +43,17 @@ def try_variants(job: Job, experiment: Experiment, cases: Sequence[Case], replay
         queries=list(by_query),
         calls=min(ROUND, replays - spent),
         rng=rng,
+        failed=failed,
     ):
         ensure_current(experiments.load(job.store, experiment.route, experiment.model), experiment)
         job.progress(f"replaying logged requests ({spent} of at most {replays})")
         pairs = [(by_query[query], contenders.get(prompt)) for query, prompt in plan]
-        scored = [
-            Triplet(query, prompt, replay.outcome)
-            for (query, prompt), replay in zip(
-                plan, replayer.run(pairs, purpose="fit"), strict=True
-            )
-            if replay.outcome is not None
-        ]
+        results = list(zip(plan, replayer.run(pairs, purpose="fit"), strict=True))
+        scored = [Triplet(*pair, r.outcome) for pair, r in results if r.outcome is not None]
         if not scored:
             return
         played += scored
+        failed |= {pair for pair, replay in results if replay.outcome is None}
         spent += len(plan)
 
 
@@ -69,6 +63,11 @@ def played_so_far(job: Job, experiment: Experiment) -> list[Triplet]:
         job.store, experiment
     )
     return [row for row in rows if not is_test_query(row.query)]
+
+
+def failed_lately(job: Job, experiment: Experiment) -> set[tuple[str, str]]:
+    scorer = scoring.scorer(job.config, experiment.route).version
+    return triplets.unscored(job.store, experiment, scorer, after=time.time() - RETRY_AFTER_SECONDS)
 
 
 def _contenders(

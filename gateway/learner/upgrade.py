@@ -131,6 +131,7 @@ class _Attempt:
         """Hand the route back to the learning cycle, which explores live where it can't replay."""
         with self._edit() as experiment:
             experiment.waiting_for = lack
+            experiment.detector.awaiting_rows = self.upgrade if self.upgrade.reason else None
         return CausewayError(f"it needs {lack}. Variants are tried on live traffic instead")
 
     def _reserve(self) -> None:

@@ -1,8 +1,8 @@
 """How one day's cap is divided. Arithmetic only: `ledger` reads and writes the rows.
 
 Routes have equal shares. Within a share, watching live traffic has first call on a half, if it
-needs a judge, and ordinary learning gets the rest. A run with a reservation may go beyond its
-route's share: with many routes, a share alone would be too small for an upgrade.
+needs a judge, and ordinary learning gets the rest, less its part of what is kept for an upgrade.
+A run with a reservation may go beyond its route's share, which with many routes is too small.
 """
 
 from collections.abc import Collection, Sequence
@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from gateway.config import Config
 from gateway.store.ledger import Reservation, Usage
+from policies.admission import MAX_PAIRS
 
 WATCHING = 0.5  # of a judged route's share
 
@@ -28,8 +29,12 @@ class Budget:
     reservations: Sequence[Reservation]
 
     def for_learning(self, route: str) -> int:
-        own = self._share() - self._taken(route) - self.kept_for_watching(route)
-        return max(0, min(own, self.for_reserving()))
+        kept = self.kept_for_watching(route) + self.kept_for_upgrade() // len(self.routes)
+        return max(0, min(self._share() - self._taken(route) - kept, self.spare()))
+
+    def spare(self) -> int:
+        """What is neither spent, reserved nor kept."""
+        return max(0, self.for_reserving() - self.kept_for_upgrade())
 
     def for_watching(self, route: str) -> int:
         own = max(self._share() - self._taken(route), self.kept_for_watching(route))
@@ -55,6 +60,13 @@ class Budget:
         share = cap / len(self.routes) * (1 - WATCHING * is_judged(self.config, route))
         spent = sum(use.usd for use in self.usage if use.route == route and not use.watching)
         return min(left, share - spent)
+
+    def kept_for_upgrade(self) -> int:
+        """One BudgetAPO run and its test, up to a quarter of the cap, if that pays for the run."""
+        learning = self.config.learning
+        each = 1 + any(is_judged(self.config, route) for route in self.routes)
+        kept = min(each * (learning.upgrade_budget + 2 * MAX_PAIRS), learning.daily_calls // 4)
+        return kept if self.config.writer.model and kept >= each * learning.upgrade_budget else 0
 
     def kept_for_watching(self, route: str) -> int:
         return max(0, self.watching_allowance(route) - self.watched(route))

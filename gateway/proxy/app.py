@@ -26,6 +26,7 @@ from gateway.proxy.recorder import Recorder
 from gateway.proxy.upstreams import Upstreams
 from gateway.store.journal import Journal
 from gateway.store.protocol import Store
+from gateway.supervisor import DRAIN_SECONDS
 from gateway.telemetry.metrics import Metrics
 
 # Azure's clients use `/openai`, and its older API names the deployment in the path.
@@ -34,7 +35,6 @@ API = re.compile(
 )
 DOT_SEGMENT = re.compile(r"[/\\]\.\.?(?:[/\\;]|$)")
 
-DRAIN_SECONDS = 600
 KEEP_ALIVE_SECONDS = 620
 """Longer than any common load balancer's, so that it is never we who close as it sends."""
 

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import random
 from collections.abc import Mapping
-from typing import Self
 
 from msgspec import Struct
 
@@ -41,11 +40,6 @@ class Choice(Struct, gc=False):
     baseline_version: str | None = None
     model: str = ""
 
-    @classmethod
-    def unchanged(cls, route: str, conversation: str) -> Self:
-        """The client's own prompt, outside every test."""
-        return cls(route, conversation)
-
 
 class Chooser:
     """The request path's only decision. It reads memory, except to look up a lost conversation."""
@@ -74,7 +68,10 @@ class Chooser:
         route = self.router.find(request.baseline, route)
         assigned = None
         if label or not first_turn:
-            assigned = await self._recall(request, route, label, look_up=not first_turn)
+            # A Responses conversation lives upstream, so its later turns look like first ones.
+            maybe_later = not first_turn or request.wire == "responses"
+            look_up = inherits or (maybe_later and self._rewrites(route, request.model))
+            assigned = await self._recall(request, route, label, look_up=look_up)
         if assigned and inherits:
             route = assigned.route
         elif assigned and assigned.route != route:
@@ -128,17 +125,18 @@ class Chooser:
     async def _recall(
         self, request: Parsed, route: str, label: str | None, *, look_up: bool
     ) -> Assigned | None:
-        """The store is asked only where its answer could change the prompt."""
         clue = conversations.clue(request, label)
         if clue is None:
             return None
         scope = None if clue.link == "reply_id" else route
         if assigned := self._conversations.recall(scope, request.model, clue):
             return assigned
-        plan = self._snapshot.plans.get((route, request.model))
-        if look_up and plan and plan.split.shares:
-            return await self._conversations.look_up(scope, request.model, clue)
-        return None
+        return await self._conversations.look_up(scope, request.model, clue) if look_up else None
+
+    def _rewrites(self, route: str, model: str) -> bool:
+        """The store is asked only where its answer could change the route or the prompt."""
+        plan = self._snapshot.plans.get((route, model))
+        return bool(plan and plan.split.shares)
 
     async def _draw(self, choice: Choice, request: Parsed, plan: Plan) -> Variant | None:
         arguments = request.query, plan.releases, self._rng

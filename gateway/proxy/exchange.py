@@ -67,7 +67,7 @@ class Exchange:
             exchange=conversations.exchange(parsed, reply.said),
             tools=parsed.tools,
             end_user=request.end_user,
-            key_hash=key_hash,
+            key_hash=key_hash if self.status < 400 else None,  # an error vouches for no key
             baseline_version=choice.baseline_version,
             arm=choice.arm,
             release=choice.release,

@@ -89,7 +89,7 @@ class Handler:
         request = read_request(wire, body)
         request.parsed.model = request.parsed.model or deployment
         id = new_id(now)
-        return Exchange(client, request, id, now, Choice.unchanged(UNROUTED, id))
+        return Exchange(client, request, id, now, Choice(UNROUTED, id))
 
     async def _choose(self, exchange: Exchange) -> None:
         """A choice is kept only once its rewrite is made, so that the log tells what was sent."""
@@ -157,7 +157,7 @@ class Handler:
         with self._recording:
             row = exchange.row(ended, self._access.hash(exchange.client.key))
             self._recorder.record(row, exchange.client, exchange.provider)
-            if exchange.resent:
+            if row.refused:
                 self._chooser.withdraw(exchange.choice)
             self._chooser.remember(exchange.choice, row.exchange, row.reply_id)
 

@@ -13,7 +13,7 @@ from gateway.store.mirror import INDEX, Entry, Index
 from policies.discovery import Catalog
 from policies.release import Release
 from policies.sketches import Sketch
-from policies.split import Split
+from policies.split import Share, Split
 from policies.templates import Template
 
 log = logging.getLogger(__name__)
@@ -111,10 +111,13 @@ class Reader:
 
 
 def _within(split: Split, releases: Mapping[int, Release]) -> Split:
-    """The split without its damaged releases, whose traffic the other arms share out."""
-    if releases.keys() >= set(split.releases):
-        return split
-    kept = [share for share in split.shares if share.release is None or share.release in releases]
-    total = sum(share.fraction for share in kept)
-    shares = (replace(share, fraction=share.fraction / total) for share in kept if share.fraction)
-    return replace(split, shares=tuple(shares), releases=tuple(releases))
+    """The split without its damaged releases. No unproven prompt gains traffic by their loss."""
+    served = [share.release for share in split.shares if share.arm == "serving"]
+    good = next((number for number in (*served, split.fallback) if number in releases), None)
+
+    def mended(share: Share) -> Share:
+        if share.release is None or share.release in releases:
+            return share
+        return Share("serving" if good else "holdout", share.fraction, good)
+
+    return replace(split, shares=tuple(map(mended, split.shares)), releases=tuple(releases))

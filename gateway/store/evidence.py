@@ -21,7 +21,7 @@ SLACK = 15.0
 
 # Later turns inherit their conversation's assignment. `words` is people's word on each reply:
 # their score, else their reference's. `rated` prefers a score for the whole conversation to the
-# mean over its replies.
+# mean over its replies. A caller whom the upstream turned away has no say in a test.
 _SUMS = f"""
     WITH turns AS (
         SELECT id, conversation, epoch, arm, coalesce(release, 0) AS release,
@@ -32,6 +32,7 @@ _SUMS = f"""
                input_tokens + output_tokens AS tokens
         FROM request_log
         WHERE route = ? AND model = ? AND arm IS NOT NULL AND epoch >= ? AND epoch = ANY(?)
+          AND status NOT IN (401, 403)
     ), conversations AS (
         SELECT conversation, epoch, arm, release, max(variant) AS variant,
                max(failed) AS failed, sum(tokens) AS tokens

@@ -17,6 +17,9 @@ from policies.tree import BASELINE, Tree
 from policies.upgrades import Detector
 from reward.report import Report
 
+MAX_MODELS = 16
+"""Experiments of one route."""
+
 
 class Experiment(Struct):
     """One route under one requested model, which is "" for an import that names none."""
@@ -36,6 +39,8 @@ class Experiment(Struct):
     """What the last learning cycle lacked."""
     admission: tuple[float, int] = (0.0, 0)
     """When a fit was last put to the test on replays, and how much data it had."""
+    writer_dry_at: float = 0.0
+    """When the writer last had nothing new for the pool."""
     searched_at: float = 0.0
     """When CPO last refined a node."""
 
@@ -50,7 +55,7 @@ class Experiment(Struct):
         self.tree.revive()
         self.detector.forget_behaviour()
         self.since, self.latest_fit, self.waiting_for = time.time(), None, ""
-        self.admission = (0.0, 0)
+        self.admission, self.writer_dry_at = (0.0, 0), 0.0
 
 
 def find(store: Store, route: str | None = None) -> list[Experiment]:
@@ -141,12 +146,6 @@ def load_report(store: Store, route: str, number: int) -> Report | None:
     sql = "SELECT report FROM releases WHERE route = ? AND number = ? AND report IS NOT NULL"
     rows = store.query(sql, [route, number])
     return msgspec.json.decode(rows[0]["report"], type=Report) if rows else None
-
-
-def latest_release(store: Store, route: str) -> Release | None:
-    """The release made from the latest fit of the route's current experiment."""
-    number = current(store, route).latest_fit
-    return None if number is None else load_release(store, route, number)
 
 
 def discard_release(store: Store, route: str, number: int) -> None:

@@ -118,8 +118,12 @@ def _rescore(store: Store, config: Config, replies: dict[str, Row], arrived: lis
 
 
 def _rating(reply: Row, history: list[Row]) -> Row | None:
-    """The latest score, unless a reference has come since. A comment alone changes nothing."""
-    for item in reversed(history):
+    """The latest score, unless a reference has come since. A comment alone changes nothing.
+
+    A conversation's score is kept on its first reply, and outranks any word on that reply.
+    """
+    on_the_whole = [item for item in history if item["conversation"] is not None]
+    for item in reversed([*history, *on_the_whole]):
         if item["score"] is not None:
             return _outcome(reply, "feedback", item["score"], item["conversation"] is not None)
         if item["reference"] is not None:

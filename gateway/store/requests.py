@@ -14,6 +14,8 @@ from gateway.store.records import Request
 
 RECENT_SECONDS = 120
 """Most lookups are for a reply just sent. DuckDB skips older rows by their time, with no index."""
+TOOL_SECONDS = 3600
+"""The longest that a client is expected to take over a tool call."""
 
 
 class Found(Struct, frozen=True):
@@ -27,7 +29,9 @@ def add(store: Store, requests: Sequence[Request]) -> None:
     prompts = {request.prompt for request in requests if request.prompt is not None}
     with store.transaction("log"):
         hashes = texts.save(store, prompts | {request.baseline for request in requests})
-        store.insert("request_log", [_row(request, hashes) for request in requests])
+        rows = [_row(request, hashes) for request in requests]
+        _inherit_queries(store, rows)
+        store.insert("request_log", rows)
         _count(store, requests)
 
 
@@ -64,6 +68,27 @@ def find_conversation(store: Store, conversation: str) -> list[Found]:
         [conversation],
     )
     return [Found(**row) for row in rows]
+
+
+def _inherit_queries(store: Store, rows: list[Row]) -> None:
+    """A chained tool turn sends only the tool's output. Its query is the conversation's last."""
+    lacking = {row["conversation"] for row in rows if _lacks_query(row)}
+    if not lacking:
+        return
+    earlier = store.query(
+        """SELECT DISTINCT ON (conversation) conversation, query FROM request_log
+           WHERE conversation = ANY(?) AND created_at > ? ORDER BY conversation, created_at DESC""",
+        [list(lacking), rows[0]["created_at"] - TOOL_SECONDS],
+    )
+    last = {row["conversation"]: row["query"] for row in earlier}
+    for row in rows:
+        if _lacks_query(row):
+            row["query"] = last.get(row["conversation"], "")
+        last[row["conversation"]] = row["query"]
+
+
+def _lacks_query(row: Row) -> bool:
+    return bool(not row["query"] and row["wire"] == "responses" and row["body"])
 
 
 def _row(request: Request, hashes: dict[str, str]) -> Row:

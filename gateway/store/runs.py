@@ -133,11 +133,6 @@ def recent(store: Store, route: str, kind: str | None = None, limit: int = 50) -
     return [_run(row) for row in store.query(sql, [*params, limit])]
 
 
-def unfinished(store: Store) -> list[Run]:
-    sql = "SELECT * FROM jobs WHERE status IN ('queued', 'running') ORDER BY created_at"
-    return [_run(row) for row in store.query(sql)]
-
-
 def announce(store: Store, learner: str, lacks: Sequence[str] = ()) -> None:
     """Say that a learner is alive, and forget those that have fallen silent."""
     now = time.time()
@@ -151,12 +146,12 @@ def announce(store: Store, learner: str, lacks: Sequence[str] = ()) -> None:
 
 
 def resign(store: Store, learner: str) -> None:
-    """Hand a stopping learner's jobs on at once."""
+    """Hand a stopping learner's jobs on at once. Their holders' names begin with its own."""
     with store.transaction(LOCK):
         store.execute("DELETE FROM learners WHERE id = ?", [learner])
         sql = """
             UPDATE jobs SET leased_until = 0, holder = NULL, attempts = attempts - 1
-            WHERE holder = ? AND status = 'running'"""
+            WHERE starts_with(holder, ?) AND status = 'running'"""
         store.execute(sql, [learner])
 
 

@@ -8,12 +8,10 @@ from gateway.store import texts
 from gateway.store.experiments import Experiment
 from gateway.store.protocol import Row, Store
 from policies.tree import BASELINE
-from reward.triplets import Triplet
+from reward.triplets import MAX_QUERY_CHARS, Triplet
 
 MAX_ROWS = 50_000
 """The newest rows of each source that a fit reads, which bounds its time and memory."""
-
-MAX_QUERY_CHARS = 4000
 
 
 class Tally(NamedTuple):
@@ -51,7 +49,7 @@ def replayed(
     era, params = _era(experiment, earlier)
     sql = f"""
         SELECT left(query, {MAX_QUERY_CHARS}) AS query, variant, outcome FROM replays AS r
-        WHERE {era} AND scorer = ? AND outcome IS NOT NULL AND purpose <> 'probe'
+        WHERE {era} AND scorer = ? AND outcome IS NOT NULL
         ORDER BY created_at DESC LIMIT {MAX_ROWS}"""
     prompts = experiment.prompts()
     return [
@@ -59,6 +57,18 @@ def replayed(
         for row in store.query(sql, [*params, scorer])
         if row["variant"] in prompts
     ]
+
+
+def unscored(
+    store: Store, experiment: Experiment, scorer: str, *, after: float
+) -> set[tuple[str, str]]:
+    """The (query, prompt) of each replay since then that was refused or couldn't be scored."""
+    era, params = _era(experiment, earlier=False)
+    sql = f"""
+        SELECT left(query, {MAX_QUERY_CHARS}) AS query, variant FROM replays AS r
+        WHERE {era} AND scorer = ? AND outcome IS NULL AND created_at > ?"""
+    prompts, rows = experiment.prompts(), store.query(sql, [*params, scorer, after])
+    return {(row["query"], prompts[row["variant"]]) for row in rows if row["variant"] in prompts}
 
 
 def live(store: Store, experiment: Experiment, scorer: str) -> list[Triplet]:

@@ -5,24 +5,25 @@ from msgspec.json import Decoder
 
 from gateway.wire import document
 from gateway.wire.content import Content, text_of
-from gateway.wire.reply import Reply, ToolCall
+from gateway.wire.reply import Reply, ToolCall, as_text
 
 
 class Function(Struct, gc=False):
     name: str | None = None
-    arguments: str | None = None
+    arguments: str | dict[str, Raw] | None = None
     input: str | None = None
 
 
 class Call(Struct, gc=False):
     index: int | None = None
-    id: str | None = None
+    id: str | int | None = None
     function: Function | None = None
     custom: Function | None = None
 
     def read(self) -> ToolCall:
         target = self.function or self.custom or Function()
-        return ToolCall(self.id or "", target.name or "", target.arguments or target.input or "")
+        arguments = as_text(target.arguments) or target.input or ""
+        return ToolCall(str(self.id or ""), target.name or "", arguments)
 
 
 class Message(Struct, gc=False):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Protocol
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 
 class ToolCall(Struct, gc=False):
@@ -50,6 +50,11 @@ class Stream(Protocol):
     def add(self, data: bytes) -> None: ...
 
     def reply(self) -> Reply: ...
+
+
+def as_text(arguments: str | dict[str, Raw] | None) -> str | None:
+    """A tool call's arguments. Some servers send the object itself in place of its JSON."""
+    return msgspec.json.encode(arguments).decode() if isinstance(arguments, dict) else arguments
 
 
 def said(text: str, call_ids: Iterable[str | None]) -> str:

@@ -5,7 +5,7 @@ from msgspec.json import Decoder
 
 from gateway.wire import document
 from gateway.wire.content import Content, text_of
-from gateway.wire.reply import Reply, ToolCall
+from gateway.wire.reply import Reply, ToolCall, as_text
 
 LAST_EVENTS = ("response.completed", "response.incomplete")
 
@@ -19,8 +19,8 @@ class Item(Struct, gc=False):
     input: str | None = None
 
     def call(self) -> ToolCall:
-        arguments = self.arguments if isinstance(self.arguments, str) else self.input
-        return ToolCall(self.call_id or "", self.name or self.type or "", arguments or "")
+        arguments = as_text(self.arguments) or self.input or ""
+        return ToolCall(self.call_id or "", self.name or self.type or "", arguments)
 
 
 class Details(Struct, gc=False):

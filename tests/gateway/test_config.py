@@ -72,3 +72,30 @@ def test_the_manual_lists_every_setting():
     sections = [config.Config, *config.Section.__subclasses__(), config.NamedUpstream]
     keys = {key for s in sections for key, field in s.model_fields.items() if field.description}
     assert {key for key in keys if f"| `{key}` |" not in page} == set()
+
+
+def test_a_variable_needs_only_one_underscore_and_others_are_left_alone(load, monkeypatch):
+    monkeypatch.setenv("CAUSEWAY_LEARNING_DAILY_CALLS", "0")
+    for foreign in ("URL", "SERVICE_HOST", "PORT_4000_TCP_PORT"):
+        monkeypatch.setenv(f"CAUSEWAY_{foreign}", "theirs")
+    assert load("").learning.daily_calls == 0
+
+
+@pytest.mark.parametrize("name", ["DAILY_CALLS", "LEARNING_DAILY_CALS"])
+def test_a_near_miss_of_a_variable_is_an_error(load, monkeypatch, name):
+    monkeypatch.setenv(f"CAUSEWAY_{name}", "0")
+    with pytest.raises(ConfigError, match="nearest known one is CAUSEWAY_LEARNING__DAILY_CALLS"):
+        load("")
+
+
+def test_a_command_with_no_file_takes_the_gateways_settings_but_not_its_writer(
+    tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    routes = {"default": {"score": "number"}, "shop": {"mode": "review"}}
+    served = config.Config(data=tmp_path, routes=routes, writer={"model": "w"})
+    config.remember(served)
+    taken = config.load_as_served(data=tmp_path)
+    assert (taken.route("shop"), taken.writer.model) == (served.route("shop"), None)
+    config.DEFAULT_FILE.write_text("")
+    assert config.load_as_served(data=tmp_path).routes == {}

@@ -70,3 +70,17 @@ def test_equal_prompts_are_seldom_dropped():
     rates = dict.fromkeys(["base", *"abcdefg"], 0.8)
     dropped = [losers(play(rates, rounds=3, calls=80, seed=s), baseline="base") for s in range(20)]
     assert sum(map(len, dropped)) <= 7
+
+
+def test_a_pair_that_gave_no_outcome_is_not_bought_again():
+    failed = {("q0", "a"), ("q1", "a"), ("gone", "a"), ("q2", "retired")}
+    pairs = plan_replays(
+        [],
+        baseline="base",
+        prompts=["a"],
+        queries=QUERIES[:3],
+        calls=9,
+        rng=random.Random(0),
+        failed=failed,
+    )
+    assert sorted(pairs) == [("q0", "base"), ("q1", "base"), ("q2", "a"), ("q2", "base")]

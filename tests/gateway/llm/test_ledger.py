@@ -113,3 +113,15 @@ def test_any_order_of_claims_stays_under_the_cap_and_leaves_watching_its_half(se
         assert allowed >= cap // 3 // 2
         usage.append(Usage(route, "judge", True, cap // 3 // 2, 0, 0))
     assert sum(use.calls for use in usage) + sum(each.unused for each in held) <= cap
+
+
+@pytest.mark.parametrize("judge", [None, "j"])
+@pytest.mark.parametrize("count", [1, 3, 8])
+def test_every_route_learns_and_one_upgrade_is_still_affordable(judge, count):
+    config = Config(writer={"model": "w"}, judge={"model": judge})
+    routes, usage = [f"route-{n}" for n in range(count)], []
+    for route in routes:
+        calls = Budget(config, routes, usage, []).for_learning(route)
+        assert calls > 400 / count
+        usage.append(Usage(route, "subject", False, calls, 0, 0))
+    assert Budget(config, routes, usage, []).for_reserving() >= 250 * (1 + bool(judge))

@@ -75,3 +75,10 @@ def test_the_sweep_finds_rows_that_reached_the_store_long_after_their_time(store
         counted = count(store, changed=(), epochs=range(3))
     assert counted[1][3][ERRORS].count == 1
     assert set(count(store, changed=(), epochs=range(2, 4))) == {2, 3}
+
+
+def test_a_caller_with_a_bad_key_has_no_say(store):
+    refused = request(**TESTING, status=401, ended="upstream_error")
+    requests.add(store, [refused])
+    Live(store).rate(request_id=refused.id, score=0.0)
+    assert count(store) == {1: {}}

@@ -257,3 +257,25 @@ def test_the_cache_holds_the_newest_entries_within_its_size():
     held = [key for key in range(1, 1001) if cache.get(key)]
     assert 50 <= len(held) <= 100
     assert held == list(range(1001 - len(held), 1001))
+
+
+@pytest.mark.parametrize(("fallback", "instead"), [(None, "baseline"), (1, BRIEF.id)])
+def test_a_damaged_served_release_gives_the_challenger_nothing(replica, fallback, instead):
+    for variant in (BRIEF, Variant.of("Be lost."), WARM):
+        release = Release.fixed("bank", "m", variant)
+        experiments.save_release(replica.store, Experiment("bank", "m", LITERAL), release)
+    replica.store.execute("UPDATE releases SET data = ? WHERE number = 2", [b"{"])
+    shares = (Share("serving", 0.9, 2), Share("testing", 0.1, 3))
+    replica.publish(Split(template=LITERAL, shares=shares, releases=(1, 2, 3), fallback=fallback))
+    assert replica.ask(first()).chances == {instead: 0.9, WARM.id: 0.1}
+
+
+def test_turns_whose_history_is_upstream_are_recognized_after_a_restart(replica):
+    turn = replace(first(), wire="responses")
+    replica.explore(BRIEF)
+    replica.ask(turn, reply_id="r-1", log=True, conversation="conv_1")
+    replica.explore(WARM, variants={BRIEF.id: BRIEF, WARM.id: WARM})
+    replica.restart()
+    assert replica.ask(turn, conversation="conv_1").variant == BRIEF.id
+    bare = Parsed("responses", "m", "", "More", has_system_prompt=False, previous_id="r-1")
+    assert replica.ask(bare, route=None).route == "bank"

@@ -67,3 +67,19 @@ def test_a_route_that_stores_no_text_keeps_only_the_score(store):
     assert store.query("SELECT score, reference, comment FROM feedback") == [
         {"score": 1, "reference": None, "comment": None}
     ]
+
+
+def test_a_word_on_the_first_reply_leaves_the_conversations_score(store):
+    requests.add(store, [request("a", conversation="talk")])
+    log.add(store, CONFIG, [feedback(conversation="talk", score=1), feedback("a", score=0)])
+    assert outcomes(store) == {"a": 1}
+
+
+def test_a_chained_tool_turn_is_logged_under_its_conversations_query(any_store):
+    turn = {"conversation": "talk", "wire": "responses"}
+    requests.add(
+        any_store, [request("a", query="Weather?", **turn), request("b", query="", **turn)]
+    )
+    requests.add(any_store, [request("c", query="", **turn), request("d", query="")])
+    logged = any_store.query("SELECT query FROM requests ORDER BY id")
+    assert [row["query"] for row in logged] == ["Weather?", "Weather?", "Weather?", ""]

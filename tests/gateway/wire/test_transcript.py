@@ -163,3 +163,10 @@ def test_decompression_stops_at_the_limit(encoding):
     assert len(Decompressor(encoding, 1 << 20).feed(packed)) == 1 << 20
     with pytest.raises(TooLarge):
         Decompressor(encoding, 1000).feed(packed)
+
+
+def test_tool_arguments_may_come_as_an_object():
+    call = {"id": 7, "function": {"name": "find", "arguments": {"city": "Oslo"}}}
+    body = {"id": "r", "choices": [{"message": {"tool_calls": [call]}}]}
+    reply = read_reply("chat", json.dumps(body).encode())
+    assert (reply.id, reply.calls) == ("r", [ToolCall("7", "find", '{"city":"Oslo"}')])

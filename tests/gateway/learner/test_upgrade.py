@@ -4,8 +4,8 @@ import msgspec
 import pytest
 from aiohttp import web
 
-from gateway.learner import detection, rehearsal, upgrade
-from gateway.learner.job import Job
+from gateway.learner import detection, jobs, rehearsal, upgrade
+from gateway.learner.job import Job, LeaseLost
 from gateway.llm.ledger import Ledger
 from gateway.store import events, experiments, runs
 from gateway.upgrade_report import UpgradeReport
@@ -251,3 +251,24 @@ def test_a_misspelt_model_fails_and_leaves_nothing_behind(shop):
 
     assert "404" in run.error
     assert [each.model for each in experiments.find(shop.store, "shop")] == ["chat"]
+
+
+def test_a_run_that_lacked_rows_starts_once_there_are_enough(shop):
+    switch(shop, queries=10)
+    assert finished(shop)[1].verdict == "not_started"
+    shop.log(["v2"] * 100, reference=True)
+
+    jobs.learn(shop.store, shop.config, "shop")
+
+    assert finished(shop)[1].verdict == "admitted"
+    assert len(shop.runs()) == 2
+
+
+def test_a_learner_that_lost_its_lease_leaves_the_run_to_the_new_holder(shop):
+    switch(shop)
+    run = runs.claim(shop.store, "new")
+
+    with pytest.raises(LeaseLost):
+        upgrade.run(Job(shop.store, shop.config, run, None, holder="old"))
+
+    assert runs.holds(shop.store, "new", run.id)
