@@ -21,6 +21,7 @@ SIZES = (500, 1500, 4000, COMPLETE_ROWS)
 BUDGETS = (720, 2000)
 ROUNDS = 6
 PROMPT_FOLDS = 3
+PARTITIONS = 4  # for each split: with 15 variants, which ones are left out matters a great deal
 
 
 def value(log: Log, scores: Floats) -> float:
@@ -68,9 +69,9 @@ class Study:
     def unseen_prompts(self) -> Floats:
         """Tau-b of Causeway and of the non-causal model, among a third of prompts left out."""
         taus = []
-        for split, whole in enumerate(self.logs("complete", COMPLETE_ROWS // 2)):
+        for number, whole in enumerate(PARTITIONS * self.logs("complete", COMPLETE_ROWS // 2)):
             variants = np.arange(1, len(self.matrix.prompts))
-            variants = np.random.default_rng([self.seed, split]).permutation(variants)
+            variants = np.random.default_rng([self.seed, number]).permutation(variants)
             for out in np.array_split(variants, PROMPT_FOLDS):
                 kept = ~np.isin(whole.prompts, out)
                 log = replace(whole, queries=whole.queries[kept], prompts=whole.prompts[kept])

@@ -48,6 +48,8 @@ LITELLM = """model_list:
   - model_name: bench
     litellm_params: {{model: openai/bench, api_base: "{upstream}", api_key: none}}
 litellm_settings: {{telemetry: false}}
+# On loopback, and like the others it checks no key.
+general_settings: {{dangerously_permit_weak_or_unset_master_key: true}}
 """
 OFFLINE = {
     "LITELLM_MODE": "PRODUCTION",
@@ -175,8 +177,8 @@ def _running(command: Sequence[str], folder: Path, core: int, **where) -> Iterat
         server.start_seconds = time.perf_counter() - started
         yield server
     finally:
-        process.terminate()
-        with suppress(psutil.TimeoutExpired):
+        with suppress(psutil.NoSuchProcess, psutil.TimeoutExpired):
+            process.terminate()
             process.wait(30)
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)

@@ -29,7 +29,7 @@ def demo(
     model: Annotated[str | None, _option("NAME", "The application's model.")] = None,
     writer: Annotated[str | None, _option("NAME", "The model that writes variants.")] = None,
     next_model: Annotated[
-        str | None, _option("NAME", "The model swapped in. Default on an upstream: the writer.")
+        str | None, _option("NAME", "The model swapped in. Default: the writer.")
     ] = None,
     seed: Annotated[int, typer.Option(help="Seeds the queries and the local writer.")] = 0,
     data: Annotated[Path | None, _option("DIR", "Keep the data, in this new folder.")] = None,
@@ -52,7 +52,7 @@ def demo(
         next_model,
     )
     if cast.upstream is None:
-        show("Fetching the models (4.4 GB, the first time only) and starting the servers.")
+        show("Fetching the models (4.2 GB, the first time only) and starting the servers.")
         processes.download(sorted({cast.model, cast.writer, cast.next_model}))
     with stage.set_up(cast, seed, data, store) as running:
         try:
@@ -71,7 +71,6 @@ def _cast(config: Config, model: str | None, writer: str | None, next_model: str
     if url and not (model and writer):
         raise CausewayError("on an upstream, the demo needs --model and --writer")
     model, writer = model or Cast.model, writer or Cast.writer
-    next_model = next_model or (writer if url else Cast.next_model)
-    if next_model == model:
+    if (next_model := next_model or writer) == model:
         raise CausewayError("the demo swaps models, so it needs another one: pass --next-model")
     return Cast(model, next_model, writer, url, config.upstream.api_key_env if url else "")

@@ -22,7 +22,7 @@ KEY_ENV = "DEMO_PROVIDER_KEY"
 WRITER = "shop-writer"
 CAPS = {"daily_calls": 1500, "calls_per_minute": 600}
 # Small, so that two cores finish in minutes. The demo starts each cycle itself.
-LEARNING = {"pool": 6, "cycle_replays": 100, "upgrade_budget": 80, "refit_every": "1d"}
+LEARNING = {"pool": 6, "cycle_replays": 100, "upgrade_budget": 50, "refit_every": "1d"}
 LOCAL_REPLY_TOKENS, LOCAL_WRITER_TOKENS = 6, 70
 # `transformers serve` is greedy unless told otherwise, where hosted models sample.
 LOCAL_SAMPLING = {
@@ -35,7 +35,7 @@ LOCAL_SAMPLING = {
 @dataclass(frozen=True)
 class Cast:
     model: str = "HuggingFaceTB/SmolLM2-360M-Instruct"
-    next_model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    next_model: str = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
     writer: str = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
     upstream: str | None = None
     """Unset, the models run here."""

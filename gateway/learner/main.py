@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 JOB_THREADS = 2
 TICK_SECONDS = 0.5
+REST = 8
+"""On a busy machine a round is slow, and the learner rests this many times as long."""
 BUSY_FOR_SECONDS = 600.0
 QUIET_TICK_SECONDS = 10.0
 IDLE_SECONDS = 2 * 86_400
@@ -44,7 +46,7 @@ def main(config: Config, beat: Callable[[], None] = lambda: None) -> None:
                 with _surviving("patrolling"):
                     runs.announce(store, worker.id, setup)
                     patrol.go_round()
-                time.sleep(max(TICK_SECONDS, min(time.monotonic() - started, 5)))
+                time.sleep(max(TICK_SECONDS, min(REST * (time.monotonic() - started), 5)))
         finally:
             stopping.set()
             with _surviving("resigning"):

@@ -73,7 +73,7 @@ def agreement(store: Store, config: Config, route: str) -> Agreement | None:
 def _run_checks(store: Store, config: Config, experiment: Experiment) -> None:
     """Checks only veto, so they run only while some traffic is rewritten."""
     route = config.route(experiment.route)
-    if not (route.checks and experiment.rollout.shares):
+    if not (route.checks and experiment.rollout.at_risk):
         return
     marker = CHECK + route.checks[0]  # always stored, to show that a reply has been checked
     pending = Pending(experiment.route, experiment.model, marker, time.time() - LOOK_BACK)
