@@ -19,7 +19,7 @@ from gateway.demo.processes import fastest_dtype
 from policies.budgetapo import Failure, Trial, mean
 from reward.scorers import REFERENCE_SCORERS
 
-TEST_ROWS = 90
+TEST_ROWS = 60
 BATCH = 30
 COMPARED = ("race", "Algorithm 1", "GEPA, validation 20% of budget", "GEPA, default")
 

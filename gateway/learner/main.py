@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 JOB_THREADS = 2
 TICK_SECONDS = 0.5
+ROUND_SECONDS = 1.0
 REST = 8
 """On a busy machine a round is slow, and the learner rests this many times as long."""
 BUSY_FOR_SECONDS = 600.0
@@ -46,7 +47,7 @@ def main(config: Config, beat: Callable[[], None] = lambda: None) -> None:
                 with _surviving("patrolling"):
                     runs.announce(store, worker.id, setup)
                     patrol.go_round()
-                time.sleep(max(TICK_SECONDS, min(REST * (time.monotonic() - started), 5)))
+                time.sleep(max(ROUND_SECONDS, min(REST * (time.monotonic() - started), 5)))
         finally:
             stopping.set()
             with _surviving("resigning"):

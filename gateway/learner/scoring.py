@@ -53,7 +53,10 @@ def score_live(store: Store, config: Config) -> None:
     """Score one batch of each experiment's newest replies."""
     for experiment in experiments.find(store):
         route = experiment.route
-        if config.route(route).store_text and mode(store, config, route) != "observe":
+        wanted = (
+            experiment.rollout.at_risk or scorer(config, route).version not in REFERENCE_SCORERS
+        )
+        if wanted and config.route(route).store_text and mode(store, config, route) != "observe":
             _run_checks(store, config, experiment)
             _run_scorer(store, config, experiment)
 

@@ -165,6 +165,7 @@ def run(config: Config, journal: Journal, store: Store, sock: socket.socket) -> 
     server = Server(create_app(config, journal, store), config)
     _allow_many_connections()
     gc.freeze()  # What is loaded by now lives for good, so the collector needn't look at it.
+    gc.set_threshold(20_000)  # Most of what a request allocates is gone before it would look.
     host, port = sock.getsockname()[:2]
     log.info("listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)
     server.run([sock])

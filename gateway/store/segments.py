@@ -11,7 +11,7 @@ import msgspec
 
 from gateway.store.journal import HEADER, Record
 
-BATCH_BYTES = 4 << 20
+BATCH_BYTES = 16 << 20
 
 _DECODER: msgspec.msgpack.Decoder[Record] = msgspec.msgpack.Decoder(Record)
 _TAG = msgspec.msgpack.encode("type")
