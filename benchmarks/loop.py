@@ -26,7 +26,7 @@ daily_calls = 6000
 calls_per_minute = 1000000
 """
 UNSEEN_SHARE = 1 / 3
-REQUESTS = 4000
+REQUESTS = 8000
 REQUESTS_PER_SECOND = 25
 
 

@@ -62,6 +62,12 @@ class Problem:
         changes = self.changes if changes is None else changes
         return np.asarray((changes - self.changes.mean(axis=0)) @ self.axes[:, :size])
 
+    def lengths(self, others: Sequence[str] = ()) -> Floats:
+        """The standardized log length of each tried prompt, and then of the others."""
+        lengths = np.log1p([len(prompt) for prompt in (*self.log.prompts, *others)])
+        tried = lengths[: len(self.changes)]
+        return np.asarray((lengths - tried.mean()) / (tried.std() + 0.05))
+
     def transfer(self, spec: Spec, prompts: Sequence[str], changes: Floats) -> Floats:
         """Each new prompt as a weighted mean of the tried ones, by regression on z.
 
@@ -72,22 +78,22 @@ class Problem:
         z = self.z(spec.prompt_components, np.vstack([self.changes, changes]))
         ridge = 1e-9
         if spec.estimator != "forest":
-            lengths = np.log1p([len(prompt) for prompt in (*self.log.prompts, *prompts)])
-            lengths = (lengths - lengths[:tried].mean()) / (lengths[:tried].std() + 0.05)
+            lengths = self.lengths(prompts)
             z = np.column_stack([z / np.sqrt(z[:tried].var(axis=0).sum() or 1), lengths / 2])
             ridge = 0.3
         gram = z[:tried].T @ z[:tried] + ridge * np.eye(z.shape[1])
         return np.asarray(1 / tried + z[:tried] @ np.linalg.solve(gram, z[tried:].T))
 
     def solve(self, spec: Spec, units: Mask) -> Posterior:
-        """Prompts may be unrelated, alike as their embeddings are, or alike as they were before."""
-        z = self.z(spec.prompt_components)
-        own, near = np.eye(len(z)), normalized(z @ z.T)
+        """Prompts may be unrelated, alike in meaning and length, or alike as they were before."""
+        z, lengths = self.z(spec.prompt_components), self.lengths()
+        own, near = np.eye(len(z)), 0.7 * normalized(z @ z.T) + 0.3 * np.outer(lengths, lengths)
         kernels = [(1 - share) * own + share * near for share in (0.0, 0.5, 0.8)]
         if self.earlier.any():
             before = normalized(np.outer(self.earlier, self.earlier))
             kernels += [(1 - share) * k + share * before for k in kernels for share in (0.5, 0.8)]
-        return pooled(self.design[units], self.unit_x[units, : spec.query_components], kernels)
+        x = self.unit_x[units, : spec.query_components]
+        return pooled(self.design[units], x, kernels, confounded=bool(self.bias.any()))
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ from reward.arrays import Floats
 from reward.design import Design
 
 _SCALES = np.geomspace(1e-5, 10, 49)
+_CLEAR_SCALES = _SCALES[_SCALES >= 0.05**2]  # prompts that differ by five points or more
 _MAIN_EVIDENCE = 1.0  # log Bayes factor; between two prompts, about z = 2.1
 _SLOPE_EVIDENCE = 3.0
 
@@ -49,8 +50,13 @@ class _Prior:
         return np.asarray(1 / (1 + self.information) @ ((self.root - self.root[prompt]) ** 2).T)
 
 
-def pooled(design: Design, x: Floats, kernels: Sequence[Floats]) -> Posterior:
-    """`x` has a row for each unit; `kernels` are the candidates for the shape of K0 and K1."""
+def pooled(
+    design: Design, x: Floats, kernels: Sequence[Floats], *, confounded: bool = False
+) -> Posterior:
+    """`x` has a row for each unit; `kernels` are the candidates for the shape of K0 and K1.
+
+    Confounding can cancel real differences, so in such a log K0 is never taken to be zero.
+    """
     sizes, axes = np.linalg.eigh(design.information)
     known = sizes > 1e-9 * max(sizes[-1], 1)
     sizes, axes = sizes[known], axes[:, known]
@@ -59,7 +65,8 @@ def pooled(design: Design, x: Floats, kernels: Sequence[Floats]) -> Posterior:
     noise = _noise(design, plain, len(sizes))
     whiten, basis = axes / np.sqrt(sizes * noise), axes * np.sqrt(sizes / noise)
 
-    main = _choose_prior(kernels, basis, (score @ whiten)[None], np.ones(1), _MAIN_EVIDENCE)
+    scales, needed = (_CLEAR_SCALES, -np.inf) if confounded else (_SCALES, _MAIN_EVIDENCE)
+    main = _choose_prior(kernels, scales, basis, (score @ whiten)[None], np.ones(1), needed)
     spread = design.leverage @ x**2 / max(design.leverage.sum(), 1e-12) + 1e-12
     scores = x.T @ design.gradient(plain) @ whiten / np.sqrt(spread)[:, None]
     # On a bounded scale a large effect shrinks where queries are very easy or very hard.
@@ -68,7 +75,7 @@ def pooled(design: Design, x: Floats, kernels: Sequence[Floats]) -> Posterior:
         *kernels,
         *((1 - share) * k + share * shape for k in kernels for share in (0.5, 0.9)),
     ]
-    slopes = _choose_prior(kernels, basis, scores, spread, _SLOPE_EVIDENCE)
+    slopes = _choose_prior(kernels, _SCALES, basis, scores, spread, _SLOPE_EVIDENCE)
     return _posterior(design, x, noise, main, slopes)
 
 
@@ -85,17 +92,22 @@ def normalized(kernel: Floats) -> Floats:
 
 
 def _choose_prior(
-    kernels: Sequence[Floats], basis: Floats, scores: Floats, spread: Floats, needed: float
+    kernels: Sequence[Floats],
+    scales: Floats,
+    basis: Floats,
+    scores: Floats,
+    spread: Floats,
+    needed: float,
 ) -> _Prior:
     """The kernel K and scale s under which scores[j] ~ N(0, I + s spread[j] B'KB) is likeliest."""
     best = _Prior(np.zeros((len(basis), 0)), np.zeros((len(spread), 0)))
     for kernel in kernels:
         sizes, axes = np.linalg.eigh(basis.T @ kernel @ basis)
-        signal = _SCALES[:, None, None] * np.outer(spread, np.maximum(sizes, 0))
+        signal = scales[:, None, None] * np.outer(spread, np.maximum(sizes, 0))
         gains = ((scores @ axes) ** 2 * signal / (1 + signal) - np.log1p(signal)).sum((1, 2)) / 2
         if gains.max() > needed:
             needed = gains.max()
-            root = np.linalg.cholesky(_SCALES[gains.argmax()] * kernel)
+            root = np.linalg.cholesky(scales[gains.argmax()] * kernel)
             sizes, axes = np.linalg.eigh(root.T @ basis @ basis.T @ root)
             best = _Prior(root @ axes, np.outer(spread, np.maximum(sizes, 0)))
     return best

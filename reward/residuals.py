@@ -14,7 +14,7 @@ from reward.log import Log
 FOLDS = 4
 _PENALTIES = (0.3, 3.0, 30.0, 1000.0)
 _TREATMENT_COMPONENTS = 32
-_FIRM_SORTING = 0.6  # as when two kinds of query each get their own prompt four times in five
+_FIRM_SORTING = 0.75  # as when two kinds of query each get their own prompt seven times in eight
 _MAX_UNSEEN = 12
 _MIN_CHANCE = 0.05  # of the prompt's overall share
 
@@ -110,19 +110,22 @@ def _hidden_bias(counts: Floats, ease: Floats, rows: Floats) -> Floats:
     nothing for chance. If prompts were sorted by true ease with strength S, and the prediction
     has correlation r with the truth, we see strength s = S r and the share r**2 of each lead. So a
     firm sorter may have left (S / s)**2 - 1 times the lead unseen. This is an allowance, not a
-    bound: no estimator can see what the log omits.
+    bound: no estimator can see what the log omits. A lead counts from the baseline's, or from the
+    median one if that is lower, so that variants are also compared fairly with each other.
     """
     size = counts.sum(axis=0)
     leads = (ease - ease.mean()) @ counts
     chi_square = (leads**2 / np.maximum(size, 1e-9)).sum() / (ease.var() + 1e-12)
-    by_chance = chi2.isf(0.01, max(np.count_nonzero(size) - 1, 1))
+    by_chance = chi2.isf(0.05, max(np.count_nonzero(size) - 1, 1))
     if chi_square <= by_chance:
         return np.zeros(len(size))
     shrinkage = 1 - by_chance / chi_square
     strength = shrinkage * np.sqrt(chi_square / size.sum())
     unseen = np.clip((_FIRM_SORTING / strength) ** 2 - 1, 0, _MAX_UNSEEN)
     leads *= shrinkage / rows
-    return np.asarray(unseen * np.maximum(leads - leads[0], 0))
+    bias: Floats = unseen * np.maximum(leads - min(leads[0], np.median(leads)), 0)
+    bias[0] = 0
+    return bias
 
 
 def _treatment_model(counts: Floats, inputs: Floats, folds: Ints) -> Floats:
