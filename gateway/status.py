@@ -95,7 +95,9 @@ def _next(status: RouteStatus, experiment: Experiment, last: Run | None) -> list
         needs.append(f"a {last.kind} run that works: the last failed, as {last.error}")
     if status.pending:
         needs.append(f"approval: `causeway show` lists the pending variants ({status.pending})")
-    if status.outcomes and not any(needs) and status.state != "serving":
-        fitted = experiment.latest_fit is not None
-        needs.append("a variant that beats the baseline" if fitted else "a learning cycle")
+    if status.outcomes and not (any(needs) or status.doing) and status.state != "serving":
+        if experiment.latest_fit is None:
+            needs.append(lacks.CYCLE)
+        else:
+            needs.append("a variant that beats the baseline" if status.requests else lacks.LIVE)
     return needs

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
@@ -63,7 +64,10 @@ class SentenceEmbedder:
     @cached_property
     def _model(self) -> "SentenceTransformer":
         from sentence_transformers import SentenceTransformer
+        from transformers.utils import logging
 
+        if not sys.stderr.isatty():  # a progress bar would break a line of JSON logs
+            logging.disable_progress_bar()
         try:
             model: SentenceTransformer = SentenceTransformer(self.name, local_files_only=True)
         except (OSError, ValueError):

@@ -44,9 +44,13 @@ def backup(
     as_json: Json = False,
 ) -> None:
     """Copy the whole store to one file, while the gateway goes on serving."""
+    from gateway.errors import NotFound
     from gateway.store.backup import save
     from gateway.store.connect import open_store
+    from gateway.store.folder import Folder
 
+    if config.store is None and not Folder(config.data).database.exists():
+        raise NotFound(f"there is no store in {config.data.resolve()}: check --data")
     with open_store(config) as store, _copying() as update:
         rows = save(store, file, update)
     _report(as_json, f"Saved {rows:,} rows to {file}.", rows=rows)

@@ -21,17 +21,17 @@ def status(
 ) -> None:
     """Each route's state, lift and spend, and what it is waiting for."""
     from gateway.cli.reports import routes as reports
-    from gateway.errors import NotFound
     from gateway.llm.ledger import Ledger
     from gateway.status import routes
     from gateway.store.connect import open_store
+    from gateway.store.traffic import unknown_route
     from gateway.views.overview import recent_gaps
 
     with open_store(config) as store:
         found, spend = routes(store, config, route), Ledger(store, config).spend()
         gaps = recent_gaps(store)
-    if route is not None and not found:
-        raise NotFound(f"no route is named {route!r}")
+        if route is not None and not found:
+            raise unknown_route(store, route)
     if json:
         emit_json({"routes": found, "spend": spend, "gaps": gaps})
     else:

@@ -142,6 +142,9 @@ class Cycle:
         summary = f"Release {release.number} was fitted on {len(rows):,} triplets"
         if verdict := self._put_forward(release, fitted, cases, len(rows)):
             summary += f", and {verdict}"
+        elif lift := fitted.report.lift:
+            interval = f"{lift.low:.2f} to {lift.high:.2f}"
+            summary += f", with a held-out lift of {lift.estimate:.2f} ({interval})"
         return Result(f"{summary}.", release.number, len(rows))
 
     def _publish(self, fitted: "Fit") -> Release:

@@ -13,6 +13,7 @@ import uvicorn
 from starlette.applications import Starlette
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
+from yarl import URL
 
 from gateway.config import Config
 from gateway.proxy import passthrough
@@ -83,6 +84,8 @@ class Gateway:
             raise Refusal(404, "not_found", "WebSockets are relayed under /v1/ only")
         elif path in ("/healthz", "/readyz"):
             await client.answer(200, b'{"status":"ok"}')
+        elif path in ("/chat/completions", "/responses", "/models", "/embeddings", "/feedback"):
+            raise Refusal(404, "not_found", f"try /v1{path}: the client's base_url must end in /v1")
         else:
             self._access.require_admin(client)
             await self._admin(client)
@@ -168,7 +171,17 @@ def run(config: Config, journal: Journal, store: Store, sock: socket.socket) -> 
     gc.set_threshold(20_000)  # Most of what a request allocates is gone before it would look.
     host, port = sock.getsockname()[:2]
     log.info("listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+    log.info(_summary(config))
     server.run([sock])
+
+
+def _summary(config: Config) -> str:
+    url = config.upstream.url
+    upstream = URL(url).with_user(None).with_query(None) if url else "chosen by model"
+    return (
+        f"the upstream is {upstream}, the writer {config.writer.model or 'unset'}, "
+        f"the judge {config.judge.model or 'unset'}, and the data in {config.data.resolve()}"
+    )
 
 
 def _allow_many_connections() -> None:

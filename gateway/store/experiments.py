@@ -10,6 +10,7 @@ from msgspec import Struct, field
 
 from gateway.errors import NotFound
 from gateway.store.protocol import Store
+from gateway.store.traffic import unknown_route
 from policies.release import Release
 from policies.rollout import Rollout
 from policies.templates import Template
@@ -76,10 +77,9 @@ def current(store: Store, route: str) -> Experiment:
     """The experiment that a command means when it names only a route: the busiest of late."""
     known = {experiment.model: experiment for experiment in find(store, route)}
     if not known:
-        names = [row["name"] for row in store.query("SELECT name FROM routes ORDER BY 1 LIMIT 10")]
-        if route in names:
+        if store.query("SELECT 1 FROM routes WHERE name = ?", [route]):
             raise NotFound(f"route {route!r} has too little traffic to act on yet")
-        raise NotFound(f"no route is named {route!r}; the routes are: {', '.join(names) or 'none'}")
+        raise unknown_route(store, route)
     if len(known) > 1:
         sql = """
             SELECT model FROM (

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from gateway.errors import NotFound
 from gateway.store import texts
 from gateway.store.protocol import Row, Store
+from gateway.store.traffic import unknown_route
 
 _PAGE = 5000
 
@@ -52,7 +52,7 @@ def has_traffic(store: Store, route: str) -> bool:
 def triplet_pages(store: Store, route: str) -> Iterator[list[Row]]:
     """All of a route's triplets, with their references, a page at a time."""
     if not store.query("SELECT 1 FROM routes WHERE name = ?", [route]):
-        raise NotFound(f"no route is named {route!r}")
+        raise unknown_route(store, route)
     sql = f"""
         SELECT t.id, t.query, t.prompt, t.outcome, t.model_version AS model, t.source,
                coalesce(i.reference, f.reference) AS reference

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from gateway.errors import NotFound
 from gateway.store.protocol import Store
 
 
@@ -16,6 +17,11 @@ class Sent(NamedTuple):
     created_at: float
     model: str
     baseline_hash: str
+
+
+def unknown_route(store: Store, name: str) -> NotFound:
+    names = [row["name"] for row in store.query("SELECT name FROM routes ORDER BY 1 LIMIT 10")]
+    return NotFound(f"no route is named {name!r}; the routes are: {', '.join(names) or 'none'}")
 
 
 def routes(store: Store) -> list[RouteTraffic]:

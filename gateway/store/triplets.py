@@ -23,7 +23,7 @@ class Tally(NamedTuple):
 def tally(store: Store, route: str) -> Tally:
     """How many scored replies a route has, of any age."""
     sql = """
-        SELECT count(*) AS outcomes, coalesce(max(created_at), 0) AS last_outcome,
+        SELECT count(DISTINCT request_id) AS outcomes, coalesce(max(created_at), 0) AS last_outcome,
                (SELECT count(*) FROM imports WHERE route = ?) AS imports
         FROM outcomes WHERE route = ? AND outcome IS NOT NULL AND scorer NOT LIKE 'check:%'"""
     return Tally(**store.query(sql, [route, route])[0])

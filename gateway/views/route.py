@@ -8,7 +8,6 @@ from msgspec import Struct
 
 from gateway import publishing, status
 from gateway.config import Config, Mode
-from gateway.errors import NotFound
 from gateway.llm.budget import is_judged
 from gateway.standing import Standing, standing
 from gateway.status import RouteStatus
@@ -17,6 +16,7 @@ from gateway.store.events import Event
 from gateway.store.experiments import Experiment
 from gateway.store.protocol import Store
 from gateway.store.runs import Run
+from gateway.store.traffic import unknown_route
 from gateway.views.figures import percent, points, score
 from gateway.views.timeline import Timeline, timeline
 from gateway.views.variants import Node, nodes
@@ -69,7 +69,7 @@ def route_view(
     """Without `model`, the one that the route asks for most."""
     found = status.routes(store, config, name)
     if not found:
-        raise NotFound(f"no route is named {name!r}")
+        raise unknown_route(store, name)
     model = found[0].model if model is None else model
     first_seen = next(route.created_at for route in traffic.routes(store) if route.name == name)
     start = max(time.time() - SPANS[span], first_seen)

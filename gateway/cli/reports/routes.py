@@ -37,7 +37,9 @@ def status(
     routes: Sequence[RouteStatus], spend: Spend, gaps: Sequence[Gap], config: Config
 ) -> Lines:
     if not routes:
-        yield "No request has come through yet. Start `causeway serve --upstream URL`, and set"
+        where = "the store" if config.store else config.data.resolve()
+        yield f"No request has come through yet: {where} is empty."
+        yield "Start `causeway serve --upstream URL`, and set"
         yield f"your application's base_url to http://127.0.0.1:{config.server.port}/v1"
         return
     yield table(

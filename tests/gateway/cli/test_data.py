@@ -71,3 +71,8 @@ def test_data_moves_to_postgres_and_back(causeway, postgres_url):
     )
     assert len(here) == 2
     assert here == there == back
+
+
+def test_a_mistyped_folder_is_not_backed_up(causeway, tmp_path):
+    assert "there is no store in" in causeway("backup", "b.duckdb", "--data", "causway-data")
+    assert not (tmp_path / "causway-data").exists()

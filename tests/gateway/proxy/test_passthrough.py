@@ -101,3 +101,9 @@ def test_a_refused_websocket_keeps_its_status(rig, script):
     script.reply({"error": {}}, status=401)
     with pytest.raises(InvalidStatus, match="401"):
         connect(f"ws://127.0.0.1:{rig.port}/v1/realtime", proxy=None).close()
+
+
+def test_a_base_url_without_v1_is_told_so(rig, script):
+    response = rig.http.post("/chat/completions", json={})
+    assert (response.status_code, script.seen) == (404, [])
+    assert "must end in /v1" in response.json()["error"]["message"]
