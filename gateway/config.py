@@ -262,7 +262,7 @@ def _read(
     file = file or DEFAULT_FILE
     try:
         return parse(file.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise ConfigError(f"can't read the config file {file}: {error}") from None
 
 

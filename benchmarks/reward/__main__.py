@@ -20,6 +20,7 @@ from reward.validation import mean_tau
 SIZES = (500, 1500, 4000, COMPLETE_ROWS)
 BUDGETS = (720, 2000)
 ROUNDS = 6
+FURTHER_SEEDS = range(100, 108)
 PROMPT_FOLDS = 3
 PARTITIONS = 4  # for each split: with 15 variants, which ones are left out matters a great deal
 
@@ -111,6 +112,21 @@ def choice(studies: list[Study]) -> None:
     print_table(["matrix", "log", *names], rows)
 
 
+def luck(studies: list[Study]) -> None:
+    """A thin confounded log is a lottery, so the cell without chances is drawn again."""
+
+    def again(study: Study, seed: int) -> list[list[float]]:
+        logs = [draw(study.matrix, "confounded", split, seed) for split in range(SPLITS)]
+        choosers = [study.choosers[name] for name in ("baseline", "by average", "Causeway")]
+        return [[choose(replace(log, chances=None)) for choose in choosers] for log in logs]
+
+    rows = (
+        [study.matrix.name, *np.mean([again(study, seed) for seed in FURTHER_SEEDS], axis=(0, 1))]
+        for study in studies
+    )
+    print_table(["matrix", "baseline", "by average", "Causeway"], rows)
+
+
 def features(studies: list[Study]) -> None:
     rows = (
         [study.matrix.name, kind]
@@ -162,7 +178,7 @@ def plot(studies: list[Study], path: Path) -> None:
 
 
 def main() -> None:
-    sections = {section.__name__: section for section in (choice, features, prompts, replays)}
+    sections = {section.__name__: section for section in (choice, luck, features, prompts, replays)}
     parser = argparse.ArgumentParser(description="Compare ways of choosing a prompt.")
     parser.add_argument("data", type=Path, help="the folder of recorded matrices")
     parser.add_argument("--cache", type=Path, default=Path.home() / ".cache/causeway-benchmarks")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from gateway.errors import CausewayError
 
@@ -26,7 +27,7 @@ class Columns:
         self.required = required
         self._fields = (*required, *optional, "messages")
         self._chosen = dict(map(self._parse_choice, chosen))
-        self._layouts: dict[tuple[str, ...], dict[str, int]] = {}
+        self._layouts: dict[tuple[str, ...], dict[str, int] | str] = {}
 
     def is_header(self, cells: Sequence[str]) -> bool:
         return not self._missing({f for f in self._fields if self._candidates(f, cells)})
@@ -34,8 +35,13 @@ class Columns:
     def locate(self, names: tuple[str, ...]) -> Mapping[str, int]:
         """The index of each field that is present. Raises `ValueError` if that isn't enough."""
         if names not in self._layouts:
-            self._layouts[names] = self._layout(names)
-        return self._layouts[names]
+            try:
+                self._layouts[names] = self._layout(names)
+            except ValueError as error:  # kept too, since every row of a CSV will meet it
+                self._layouts[names] = str(error)
+        if isinstance(layout := self._layouts[names], str):
+            raise ValueError(layout)
+        return layout
 
     def _layout(self, names: tuple[str, ...]) -> dict[str, int]:
         layout = {}
@@ -81,6 +87,7 @@ class Columns:
         return field, name
 
 
+@lru_cache(maxsize=4096)
 def _key(name: str) -> str:
     """`System Prompt`, `system_prompt` and `systemPrompt` are one name."""
     return re.sub(r"[^\w.%]|_", "", name.casefold())

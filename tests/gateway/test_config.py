@@ -46,6 +46,7 @@ def test_durations(load, text, seconds):
         ("[learning]\nholdout = 0.9", "more than 1"),
         ("[upstream]\nurl = 'localhost:8000'", "upstream.url: 'localhost:8000' is not a URL"),
         ("[learning", "causeway.toml"),
+        pytest.param("a = " + "[" * 5000, "causeway.toml", id="nested"),
     ],
 )
 def test_a_mistake_is_one_line_that_names_its_cause(load, text, message):
