@@ -89,12 +89,17 @@ def _tidy(shape: str) -> str:
     pieces = MARKER.split(shape)
     kept = pieces[:2]
     for between, marker in zip(pieces[2::2], pieces[3::2], strict=False):
-        if _is_anchor(between) or (between and kept[-1] == DATE and marker != TEXT):
+        after_date = between and kept[-1] == DATE and marker != TEXT
+        if after_date or _is_anchor(between, amid_text=kept[-1] == marker == TEXT):
             kept += [between, marker]
         else:
             kept[-1] = _marker_for(kept[-1] + between + marker)
-    return "".join(kept) + (pieces[-1] if len(pieces) > 1 else "")
+    tidy = "".join(kept) + (pieces[-1] if len(pieces) > 1 else "")
+    return tidy if tidy == shape else _tidy(tidy)
 
 
-def _is_anchor(text: str) -> bool:
-    return sum(map(str.isalnum, text)) >= _SHORTEST_ANCHOR or _LABEL.search(text) is not None
+def _is_anchor(text: str, *, amid_text: bool) -> bool:
+    """Long retrieved texts all hold common phrases, so between two it takes a whole sentence."""
+    whole = not amid_text or len(SENTENCE_END.findall(text)) >= 2
+    long = sum(map(str.isalnum, text)) >= _SHORTEST_ANCHOR
+    return (whole and long) or _LABEL.search(text) is not None

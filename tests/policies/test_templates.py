@@ -1,3 +1,4 @@
+import random
 import re
 from itertools import cycle, islice
 
@@ -152,3 +153,14 @@ def test_any_prompts_give_a_template_that_loses_nothing(window):
     matches = [(prompt, template.match(prompt)) for prompt in window]
     assert any(values is not None for _, values in matches)
     assert all(v is None or fill(template.text, v) == prompt for prompt, v in matches)
+
+
+def test_a_phrase_that_every_retrieved_text_holds_is_not_fixed():
+    rng = random.Random(0)
+
+    def sentence():
+        return " ".join(rng.randbytes(4).hex() for _ in range(4))
+
+    found = [f"{sentence()}. {sentence()} how many {sentence()}? {sentence()}" for _ in range(20)]
+    template = revise(None, [f"Use this context:\n{text}" for text in found])
+    assert template.text == "Use this context:\n{{text_1}}"
