@@ -19,7 +19,7 @@ from gateway.demo.processes import fastest_dtype
 from policies.budgetapo import Failure, Trial, mean
 from reward.scorers import REFERENCE_SCORERS
 
-TEST_ROWS = 60
+TEST_ROWS, SEARCH_ROWS = 60, 120
 BATCH = 30
 COMPARED = ("race", "Algorithm 1", "GEPA, validation 20% of budget", "GEPA, default")
 
@@ -114,7 +114,7 @@ class LiveWriter:
 def compare(matrix: Matrix, cache_file: Path, runs: int, budget: int) -> Iterator[Result]:
     """Every method's result on each run, scored on queries that no search saw."""
     shuffled = random.Random(0).sample(range(len(matrix.queries)), len(matrix.queries))
-    test, rows = shuffled[:TEST_ROWS], shuffled[TEST_ROWS:]
+    test, rows = shuffled[:TEST_ROWS], shuffled[TEST_ROWS : TEST_ROWS + SEARCH_ROWS]
     writing = LocalModel("HuggingFaceTB/SmolLM2-1.7B-Instruct")
     with shelve.open(str(cache_file)) as cache:
         subject = LiveSubject(LocalModel(f"HuggingFaceTB/{matrix.model}"), matrix, cache)
