@@ -31,11 +31,17 @@ def on_recordings(data: Path, runs: int = 500) -> None:
 
 
 @app.command("live")
-def on_real_models(data: Path, cache: Path, runs: int = 3, budget: int = 100) -> None:
+def on_real_models(
+    data: Path,
+    cache: Path,
+    runs: int = 3,
+    budget: int = 100,
+    writer: str = "HuggingFaceTB/SmolLM2-360M-Instruct",
+) -> None:
     """Every method on real models. CACHE keeps their replies, so a stopped run can go on."""
     from benchmarks.budget import live
 
-    print(table(list(live.compare(matrices.load(data, "shopdesk"), cache, runs, budget))))
+    print(table(list(live.compare(matrices.load(data, "shopdesk"), cache, runs, budget, writer))))
 
 
 @app.command("ideas")

@@ -1,10 +1,11 @@
-"""The comparison on real models: SmolLM2-360M answers, and SmolLM2-1.7B writes."""
+"""The comparison on real models: SmolLM2-360M answers, and a local model writes."""
 
 import random
 import shelve
 from collections.abc import Collection, Iterator, MutableMapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -36,12 +37,22 @@ class LocalModel:
         return tokenizer, AutoModelForCausalLM.from_pretrained(self.name, dtype=fastest_dtype())
 
     def generate(self, chats: list[list[dict[str, str]]], start: str, **options: Any) -> list[str]:
-        """Each chat's reply, continuing from `start`."""
+        """Each chat's reply, continuing from `start`. What the chats share is read only once."""
         tokenizer, model = self._parts
         texts = tokenizer.apply_chat_template(chats, add_generation_prompt=True, tokenize=False)
-        inputs = tokenizer([text + start for text in texts], padding=True, return_tensors="pt")
-        tokens = model.generate(**inputs, tokenizer=tokenizer, **options)
-        replies = tokens[:, inputs["input_ids"].shape[1] :]
+        ids = tokenizer([text + start for text in texts])["input_ids"]
+        columns = zip(*(each[:-1] for each in ids), strict=False)
+        shared = [column[0] for column in takewhile(lambda c: len(set(c)) == 1, columns)]
+        with torch.no_grad():
+            cache = model.base_model(torch.tensor([shared]), use_cache=True).past_key_values
+        cache.batch_repeat_interleave(len(ids))
+        rest = tokenizer.pad({"input_ids": [each[len(shared) :] for each in ids]})
+        inputs = torch.tensor([shared + each for each in rest["input_ids"]])
+        mask = torch.tensor([[1] * len(shared) + each for each in rest["attention_mask"]])
+        tokens = model.generate(
+            inputs, attention_mask=mask, past_key_values=cache, tokenizer=tokenizer, **options
+        )
+        replies = tokens[:, inputs.shape[1] :]
         return list(tokenizer.batch_decode(replies, skip_special_tokens=True))
 
 
@@ -94,28 +105,29 @@ class LiveWriter:
         template = Template(Path(__file__).with_name("reflect.txt").read_text())
         request = template.substitute(text=text, failures=shown)
         self.asked += 1
-        key = repr((request, n, self.run, self.asked))
+        key = repr((self.model.name, request, n, self.run, self.asked))
         if key not in self.cache:
             torch.manual_seed(1000 * self.run + self.asked)
             self.cache[key] = self.model.generate(
-                [[{"role": "user", "content": request}]],
+                [[{"role": "user", "content": request}]] * n,
                 'New instruction: "',
                 max_new_tokens=36,
                 do_sample=True,
                 temperature=1.0,
                 top_p=0.9,
-                num_return_sequences=n,
                 stop_strings=['"', "\n"],
             )
         texts = [reply.split('"')[0].split("\n")[0].strip() for reply in self.cache[key]]
         return [text for text in texts if text]
 
 
-def compare(matrix: Matrix, cache_file: Path, runs: int, budget: int) -> Iterator[Result]:
+def compare(
+    matrix: Matrix, cache_file: Path, runs: int, budget: int, writer: str
+) -> Iterator[Result]:
     """Every method's result on each run, scored on queries that no search saw."""
     shuffled = random.Random(0).sample(range(len(matrix.queries)), len(matrix.queries))
     test, rows = shuffled[:TEST_ROWS], shuffled[TEST_ROWS : TEST_ROWS + SEARCH_ROWS]
-    writing = LocalModel("HuggingFaceTB/SmolLM2-1.7B-Instruct")
+    writing = LocalModel(writer)
     with shelve.open(str(cache_file)) as cache:
         subject = LiveSubject(LocalModel(f"HuggingFaceTB/{matrix.model}"), matrix, cache)
         for run in range(runs):
