@@ -80,7 +80,11 @@ class Child:
             # -P keeps a `gateway` or `reward` module in the working directory from hiding ours.
             command = [sys.executable, "-P", "-m", "gateway.child", self.role]
             self.process = subprocess.Popen(
-                [*command, *map(str, descriptors)], stdin=subprocess.DEVNULL, pass_fds=descriptors
+                [*command, *map(str, descriptors)],
+                stdin=subprocess.DEVNULL,
+                pass_fds=descriptors,
+                # By default OpenMP's threads spin, which stalls a fit on a busy machine.
+                env={"OMP_WAIT_POLICY": "PASSIVE", **os.environ},
             )
         with suppress(OSError):  # A child that is dead already is found by `tend`.
             if self.role == "learner":

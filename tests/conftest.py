@@ -1,8 +1,13 @@
+import os
+
 import pytest
 
 from tests.harness import Upstream
 
 pytest_plugins = ["tests.stores"]
+
+# Workers and gateways inherit this. Their numeric threads would spin against each other's.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture
