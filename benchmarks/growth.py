@@ -18,10 +18,11 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from benchmarks.speed import load, servers, workload
-from gateway.store import experiments, requests, texts
-from gateway.store.duckdb import DuckStore
-from gateway.store.experiments import Experiment
+from gateway.store.engines.duckdb import DuckStore
 from gateway.store.folder import Folder
+from gateway.store.learning import experiments
+from gateway.store.learning.experiments import Experiment
+from gateway.store.log import requests, texts
 from policies.templates import Template
 from policies.tree import Variant
 

@@ -26,10 +26,12 @@ from pyarrow import parquet
 from gateway.config import Config
 from gateway.proxy.choice import Chooser
 from gateway.proxy.routes import Router
-from gateway.store import requests, splits
-from gateway.store.duckdb import DuckStore
+from gateway.store.engines.duckdb import DuckStore
+from gateway.store.learning import splits
+from gateway.store.log import requests
 from gateway.store.mirror import Mirror
-from gateway.store.records import Parsed, Request
+from gateway.store.records import Request
+from gateway.wire.request import Parsed
 from policies.discovery import consolidate
 from policies.sketches import FOUNDED_NAME, Sketcher
 from policies.split import Share, Split

@@ -22,8 +22,8 @@ from pydantic import (
     model_validator,
 )
 from pydantic_core import ErrorDetails
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
-from gateway import variables
 from gateway.errors import ConfigError
 
 DEFAULT_FILE = Path("causeway.toml")
@@ -222,9 +222,23 @@ class Config(Section):
         return self.route(route).score or ("judge" if self.judge.model else "exact")
 
 
+PREFIX = "causeway_"
+SHORTHANDS = {
+    "upstream": "upstream__url",
+    "writer": "writer__model",
+    "judge": "judge__model",
+    "host": "server__host",
+    "port": "server__port",
+    "admin_token": "server__admin_token",
+    "feedback_token": "server__feedback_token",
+}
+KUBERNETES = re.compile(r"service_(host|port)|port_\d+_(tcp|udp)|=tcp://")
+"""What it sets in every pod, wherever a service is named causeway."""
+
+
 def load(file: Path | None = None, **flags: Any) -> Config:
     """Read the configuration. Flags nest as the file does, and `None` means "not given"."""
-    return _validated(_merge(_read(file), variables.settings(Config), flags))
+    return _validated(_merge(_read(file), _variables(), flags))
 
 
 def remember(config: Config) -> None:
@@ -244,7 +258,7 @@ def load_as_served(file: Path | None = None, **flags: Any) -> Config:
     served = config.data / SERVED_FILE
     if file or DEFAULT_FILE.exists() or not served.is_file():
         return config
-    return _validated(_merge(_read(served, json.loads), variables.settings(Config), flags))
+    return _validated(_merge(_read(served, json.loads), _variables(), flags))
 
 
 def _validated(settings: Mapping[str, Any]) -> Config:
@@ -264,6 +278,41 @@ def _read(
         return parse(file.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError, RecursionError) as error:
         raise ConfigError(f"can't read the config file {file}: {error}") from None
+
+
+def _variables() -> dict[str, Any]:
+    """`CAUSEWAY_LEARNING__DAILY_CALLS` and the like, nested as the file is."""
+    schema = type("Variables", (Config, BaseSettings), {})
+    source = EnvSettingsSource(schema, env_prefix=PREFIX, env_nested_delimiter="__")
+    keys = {
+        f"{section}__{key}": key
+        for section, field in Config.model_fields.items()
+        for key in getattr(field.annotation, "model_fields", ())
+    }
+    source.env_vars = {
+        PREFIX + _spelled_out(name.removeprefix(PREFIX), keys): value
+        for name, value in source.env_vars.items()
+        if name.startswith(PREFIX) and value and not KUBERNETES.search(f"{name}={value}")
+    }
+    try:
+        return source()
+    except SettingsError as error:
+        raise ConfigError(f"a CAUSEWAY_ variable must hold JSON: {error}") from None
+
+
+def _spelled_out(name: str, keys: Mapping[str, str]) -> str:
+    """One underscore will do for two. A near miss is an error, since it may be meant as a cap.
+
+    Any other name is left alone: an application may have its own, such as `CAUSEWAY_URL`.
+    """
+    known = SHORTHANDS | {full.replace("__", "_"): full for full in keys}
+    if name in known or "__" in name:
+        return known.get(name, name)
+    meant = known | {key: full for full, key in keys.items() if full.startswith("learning__")}
+    for near in difflib.get_close_matches(name, meant, n=1, cutoff=0.88):
+        wrong, right = (f"{PREFIX}{each}".upper() for each in (name, meant[near]))
+        raise ConfigError(f"unknown variable {wrong}; the nearest known one is {right}")
+    return name
 
 
 def _merge(*layers: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import pytest
 from pydantic import SecretStr
 
 from gateway.store.connect import open_postgres
-from gateway.store.duckdb import DuckStore
+from gateway.store.engines.duckdb import DuckStore
 from tests.harness.postgres import Cluster, missing
 
 

@@ -16,8 +16,8 @@ from benchmarks.console.scene import BASELINE, MODEL, Scene
 from benchmarks.console.screenshots import addresses
 from gateway.config import Config
 from gateway.console.rendering import link
-from gateway.store import pages, requests, traffic
-from gateway.store.duckdb import DuckStore
+from gateway.store.engines.duckdb import DuckStore
+from gateway.store.log import pages, requests, traffic
 from gateway.store.records import Request
 from tests.harness import Gateway, Upstream
 

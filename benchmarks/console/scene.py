@@ -13,14 +13,15 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from gateway import publishing
 from gateway.config import Config
+from gateway.experiments import publishing
 from gateway.learner import watch
-from gateway.store import events, experiments, ledger, outcomes, requests, runs, splits
-from gateway.store.experiments import Experiment
+from gateway.learner.upgrade.report import Candidate, UpgradeReport
+from gateway.store.learning import events, experiments, ledger, runs, splits
+from gateway.store.learning.experiments import Experiment
+from gateway.store.log import outcomes, requests
 from gateway.store.protocol import Store
 from gateway.store.records import Request
-from gateway.upgrade_report import Candidate, UpgradeReport
 from policies.release import Release
 from policies.templates import Template
 from policies.tree import Variant

@@ -20,9 +20,9 @@ from benchmarks.console.scene import Scene
 from gateway.config import Config
 from gateway.console.app import create_console
 from gateway.console.rendering import link
-from gateway.store import pages
-from gateway.store.duckdb import DuckStore
-from gateway.store.journal import Journal
+from gateway.store.engines.duckdb import DuckStore
+from gateway.store.journal.appending import Journal
+from gateway.store.log import pages
 
 LOOKS = {"light": (1280, "light"), "dark": (1280, "dark"), "narrow": (375, "light")}
 CAPTION = '<span class="badge pending optional">Simulated traffic</span>'

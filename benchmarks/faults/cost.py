@@ -10,7 +10,7 @@ from gateway.config import Config
 from gateway.proxy.exchange import new_id
 from gateway.store import connect
 from gateway.store.folder import Folder
-from gateway.store.journal import Journal
+from gateway.store.journal.appending import Journal
 from gateway.store.records import Request
 from tests.harness.records import request
 

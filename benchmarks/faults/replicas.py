@@ -12,10 +12,10 @@ from pathlib import Path
 
 import psutil
 
-from gateway import control
 from gateway.config import Config
-from gateway.store import experiments
+from gateway.operations import control
 from gateway.store.connect import open_store
+from gateway.store.learning import experiments
 from gateway.store.protocol import Store
 from tests.harness import Gateway, Upstream, eventually
 from tests.harness.load import Load

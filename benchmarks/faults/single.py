@@ -12,8 +12,8 @@ from pathlib import Path
 import psutil
 
 from gateway.config import Config
-from gateway.store import gaps
 from gateway.store.connect import open_store
+from gateway.store.journal import gaps
 from tests.harness import Gateway, Upstream, eventually
 from tests.harness.load import Load
 

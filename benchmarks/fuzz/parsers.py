@@ -16,11 +16,11 @@ from gateway import config, wire
 from gateway.errors import CausewayError
 from gateway.files.reading import Source, read_triplets
 from gateway.files.values import Scale
-from gateway.llm.judge import read_verdict
 from gateway.llm.writer import candidates
-from gateway.store import journal, segments
-from gateway.store.duckdb import DuckStore
-from gateway.store.redaction import PATTERNS, Redactor
+from gateway.scoring.judge import read_verdict
+from gateway.store.engines.duckdb import DuckStore
+from gateway.store.journal import appending, segments
+from gateway.store.journal.redaction import PATTERNS, Redactor
 from gateway.wire.encodings import Decompressor, Undecodable
 from policies import checks, templates
 from policies.release import Release
@@ -40,7 +40,7 @@ class Target(NamedTuple):
 @contextmanager
 def targets() -> Iterator[dict[str, Target]]:
     redactor = Redactor(config.Config.model_validate({"storage": {"redact": list(PATTERNS)}}))
-    frames = b"".join(map(journal.encode, [request("a"), feedback("a", score=1), request("b")]))
+    frames = b"".join(map(appending.encode, [request("a"), feedback("a", score=1), request("b")]))
     release = Release.fixed("shop", "m", Variant("v", "Be brief.", "append", "baseline", "pool"))
     packed = [pack(seeds.REPLIES[0]) for pack in (gzip.compress, zlib.compress, brotli.compress)]
     with tempfile.TemporaryDirectory() as name, DuckStore(Path(name, "store.duckdb")) as store:
@@ -81,7 +81,7 @@ def _reply(data: bytes, *, streamed: bool) -> None:
         transcript.feed(data[len(data) // 2 :])
         transcript.finish()
         reply = transcript.reply()
-        journal.encode(request("a", reply=reply.said, tool_calls=reply.tool_calls))
+        appending.encode(request("a", reply=reply.said, tool_calls=reply.tool_calls))
 
 
 def _encodings(data: bytes) -> None:
@@ -138,7 +138,7 @@ def _scorers(data: bytes) -> None:
 
 
 def _redaction(redactor: Redactor, data: bytes) -> None:
-    journal.encode(redactor(request("a", body=data, query=_text(data), tool_calls=_text(data))))
+    appending.encode(redactor(request("a", body=data, query=_text(data), tool_calls=_text(data))))
 
 
 def _sql(store: DuckStore, data: bytes) -> None:

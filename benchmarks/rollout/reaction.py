@@ -4,10 +4,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from gateway import control
 from gateway.config import Config
-from gateway.store import experiments
+from gateway.operations import control
 from gateway.store.connect import open_store
+from gateway.store.learning import experiments
 from tests.harness import Gateway, Upstream, eventually
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from gateway.config import Config
 from gateway.learner.watch import watch
-from gateway.store import evidence, experiments
-from gateway.store.duckdb import DuckStore
-from gateway.store.experiments import Experiment
+from gateway.store.engines.duckdb import DuckStore
+from gateway.store.learning import evidence, experiments
+from gateway.store.learning.experiments import Experiment
 from policies.rollout import Rollout
 from policies.split import Share
 from policies.templates import Template

@@ -7,9 +7,9 @@ import numpy as np
 
 from benchmarks import matrices
 from gateway.config import Config
-from gateway.store import experiments, splits
 from gateway.store.connect import open_store
-from gateway.store.experiments import Experiment
+from gateway.store.learning import experiments, splits
+from gateway.store.learning.experiments import Experiment
 from policies.release import Release
 from policies.split import Share, Split
 from policies.templates import Template

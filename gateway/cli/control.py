@@ -27,7 +27,7 @@ def approve(
     config: Config, variant: VariantId, route: Route, reason: Reason = "", json: Json = False
 ) -> None:
     """Let a variant be tried. It must still win a live test to be served."""
-    from gateway import control
+    from gateway.operations import control
 
     _act(control.approve, config, route, variant, reason, json=json)
 
@@ -38,7 +38,7 @@ def reject(
     config: Config, variant: VariantId, route: Route, reason: Reason = "", json: Json = False
 ) -> None:
     """Never send a variant again, even to a running conversation."""
-    from gateway import control
+    from gateway.operations import control
 
     _act(control.reject, config, route, variant, reason, json=json)
 
@@ -49,7 +49,7 @@ def pin(
     config: Config, variant: VariantId, route: Route, reason: Reason = "", json: Json = False
 ) -> None:
     """Send one variant to all but the holdout, without a test."""
-    from gateway import control
+    from gateway.operations import control
 
     _act(control.pin, config, route, variant, reason, json=json)
 
@@ -58,7 +58,7 @@ def pin(
 @configured
 def unpin(config: Config, route: Route, reason: Reason = "", json: Json = False) -> None:
     """Hand a pinned route back to the learner."""
-    from gateway import control
+    from gateway.operations import control
 
     _act(control.unpin, config, route, reason, json=json)
 
@@ -75,7 +75,7 @@ def rollback(
     json: Json = False,
 ) -> None:
     """Go back one release, and end any test or pin."""
-    from gateway import control
+    from gateway.operations import control
 
     _act(control.rollback, config, route, reason, to_baseline=to_baseline, json=json)
 
@@ -84,7 +84,7 @@ def rollback(
 @configured
 def pause(config: Config, route: Route, reason: Reason = "", json: Json = False) -> None:
     """Send the baseline to everyone until `causeway resume`."""
-    from gateway import control
+    from gateway.operations import control
 
     _act(control.pause, config, route, reason, json=json)
 
@@ -93,7 +93,7 @@ def pause(config: Config, route: Route, reason: Reason = "", json: Json = False)
 @configured
 def resume(config: Config, route: Route, reason: Reason = "", json: Json = False) -> None:
     """Go on from where `causeway pause` stopped."""
-    from gateway import control
+    from gateway.operations import control
 
     _act(control.resume, config, route, reason, json=json)
 
@@ -111,7 +111,7 @@ def mode(
     json: Json = False,
 ) -> None:
     """Log only, ask for each variant's approval, or run by itself."""
-    from gateway import control
+    from gateway.operations import control
 
     _act(control.set_mode, config, route, None if mode == "configured" else mode, reason, json=json)
 
@@ -127,7 +127,7 @@ def add_variant(
     json: Json = False,
 ) -> None:
     """Add a variant of your own, to be tested like any other."""
-    from gateway import control
+    from gateway.operations import control
     from gateway.store.connect import open_store
 
     if (text is None) == (file is None):

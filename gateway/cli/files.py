@@ -50,8 +50,8 @@ def import_(
     The columns are `query`, `prompt` and `outcome`, and optionally `model` and `reference`.
     OpenAI-style `messages` can stand for the first two.
     """
-    from gateway import offline
     from gateway.files import reading, values
+    from gateway.operations import offline
     from gateway.proxy.routes import MAX_NAME_CHARS, printable
     from gateway.store.connect import open_store
 
@@ -95,8 +95,8 @@ def suggest(
 
     The table shortens long text; `--json` has it whole.
     """
-    from gateway import offline
     from gateway.files import reading
+    from gateway.operations import offline
     from gateway.store.connect import open_store
 
     queries = reading.read_queries(reading.Source(file, columns or (), encoding))
@@ -125,10 +125,10 @@ def export(
     json: Json = False,
 ) -> None:
     """Write a route's triplets to a file, or its best single prompt to a file or stdout."""
-    from gateway import offline
     from gateway.files import writing
-    from gateway.store import imports
+    from gateway.operations import offline
     from gateway.store.connect import open_store
+    from gateway.store.log import imports
 
     if not best_prompt:
         if file is None:

@@ -9,12 +9,12 @@ from gateway.cli.options import Json, Route, configured, emit_json
 from gateway.cli.terminal import facts, one_line, progress, show, table
 from gateway.config import Config
 from gateway.errors import CausewayError
-from gateway.upgrade_report import UpgradeReport
+from gateway.learner.upgrade.report import UpgradeReport
 from policies.budgetapo import MIN_BUDGET
 
 if TYPE_CHECKING:
-    from gateway.learner.quote import Quote
-    from gateway.store.runs import Run
+    from gateway.learner.upgrade.quote import Quote
+    from gateway.store.learning.runs import Run
 
 commands = typer.Typer()
 command = commands.command(rich_help_panel="Learn")
@@ -53,7 +53,7 @@ def optimize(
     json: Json = False,
 ) -> None:
     """Run BudgetAPO now. With `--model`, rehearse a switch on logged traffic."""
-    from gateway.learner import rehearsal
+    from gateway.operations import rehearsal
     from gateway.store.connect import open_store
 
     with open_store(config) as store:
@@ -80,7 +80,8 @@ def upgraded(
     config: Config, route: Route, model: Model = None, reason: Reason = "", json: Json = False
 ) -> None:
     """Declare that the model behind a route has changed, where its name doesn't show it."""
-    from gateway.learner import detection, survey
+    from gateway.learner import survey
+    from gateway.learner.upgrade import detection
     from gateway.store.connect import open_store
 
     why = "an operator declared it" + (f" ({one_line(reason)[:500]})" if reason else "")

@@ -36,8 +36,8 @@ def requests(
 ) -> None:
     """Search the log, newest first."""
     from gateway.cli.reports import requests as reports
-    from gateway.store import pages
     from gateway.store.connect import open_store
+    from gateway.store.log import pages
 
     wanted = pages.Search(text, route, variant, conversation, ended, outcome)
     with open_store(config) as store:
@@ -75,7 +75,7 @@ def rate(
     json: Json = False,
 ) -> None:
     """Score a reply, or give its correct answer."""
-    from gateway import ratings
+    from gateway.operations import ratings
     from gateway.store.connect import open_store
 
     with open_store(config) as store:

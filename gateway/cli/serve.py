@@ -33,7 +33,7 @@ def serve(
     ] = None,
 ) -> None:
     """Run the gateway."""
-    from gateway import serving
+    from gateway.server import serving
 
     config = load(
         upstream={"url": upstream},
@@ -50,6 +50,6 @@ def worker(
     load: Loader, upstream: Upstream = None, writer: Writer = None, judge: Judge = None
 ) -> None:
     """Run a learner alone, for gateways that share a PostgreSQL store."""
-    from gateway import serving
+    from gateway.server import serving
 
     serving.work(load(upstream={"url": upstream}, writer={"model": writer}, judge={"model": judge}))

@@ -80,7 +80,7 @@ def doctor(
 
     The writer and the judge get one short call each, which counts against the daily cap.
     """
-    from gateway.doctor import examine
+    from gateway.operations.doctor import examine
 
     config = load(upstream={"url": upstream}, writer={"model": writer}, judge={"model": judge})
     findings = []

@@ -22,10 +22,10 @@ def status(
     """Each route's state, lift and spend, and what it is waiting for."""
     from gateway.cli.reports import routes as reports
     from gateway.llm.ledger import Ledger
-    from gateway.status import routes
     from gateway.store.connect import open_store
-    from gateway.store.traffic import unknown_route
+    from gateway.store.log.traffic import unknown_route
     from gateway.views.overview import recent_gaps
+    from gateway.views.status import routes
 
     with open_store(config) as store:
         found, spend = routes(store, config, route), Ledger(store, config).spend()

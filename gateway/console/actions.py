@@ -8,11 +8,11 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from gateway import control, ratings
 from gateway.config import Config
 from gateway.console.rendering import Renderer, form, link, read
 from gateway.errors import NotFound
-from gateway.store import experiments
+from gateway.operations import control, ratings
+from gateway.store.learning import experiments
 from gateway.store.protocol import Store
 
 Action = Literal[

@@ -16,7 +16,7 @@ from gateway.console.guard import BrowserGuard
 from gateway.console.pages import Pages
 from gateway.console.rendering import Renderer
 from gateway.errors import CausewayError, NotFound, StoreError
-from gateway.store.journal import Journal
+from gateway.store.journal.appending import Journal
 from gateway.store.protocol import Store
 
 

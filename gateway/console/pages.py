@@ -11,9 +11,9 @@ from starlette.responses import RedirectResponse, Response
 from gateway.config import Config
 from gateway.console import plots
 from gateway.console.rendering import Renderer, link, read
-from gateway.store import pages, requests, traffic
-from gateway.store.journal import Journal
-from gateway.store.pages import Search
+from gateway.store.journal.appending import Journal
+from gateway.store.log import pages, requests, traffic
+from gateway.store.log.pages import Search
 from gateway.store.protocol import Store
 from gateway.views.overview import overview
 from gateway.views.request import request_view

@@ -13,7 +13,7 @@ from gateway.console.charts import (
     outcome_axis,
     time_axis,
 )
-from gateway.upgrade_report import UpgradeReport
+from gateway.learner.upgrade.report import UpgradeReport
 from gateway.views import figures
 from gateway.views.timeline import Average, Timeline
 

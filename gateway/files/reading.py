@@ -10,7 +10,7 @@ from gateway.errors import CausewayError
 from gateway.files import tables, values
 from gateway.files.columns import Columns
 from gateway.files.values import Scale
-from gateway.store.imports import Imported
+from gateway.store.log.imports import Imported
 
 MAX_ROWS = 2_000_000
 

@@ -12,19 +12,22 @@ from typing import Any
 
 from gateway.config import Config
 from gateway.errors import CausewayError, StoreUnavailable
-from gateway.learner import confirmation, cycle, probing, schedule, search, survey, upgrade
-from gateway.learner.job import Job, LeaseLost
-from gateway.store import connect, experiments, runs
+from gateway.learner import schedule, survey
+from gateway.learner.cycle import refit, search
+from gateway.learner.steps.job import Job, LeaseLost
+from gateway.learner.upgrade import confirmation, optimization, probing
+from gateway.store import connect
+from gateway.store.learning import experiments, runs
+from gateway.store.learning.runs import Run
 from gateway.store.protocol import Store
-from gateway.store.runs import Run
 from reward.embeddings import SentenceEmbedder
 
 log = logging.getLogger(__name__)
 
 JOBS: Mapping[str, Callable[[Job], object]] = {
-    "fit": cycle.run,
+    "fit": refit.run,
     "search": search.run,
-    "budgetapo": upgrade.run,
+    "budgetapo": optimization.run,
     "admit": confirmation.run,
     "probe": probing.run,
 }

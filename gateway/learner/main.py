@@ -6,16 +6,19 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from gateway import lacks, notify
 from gateway.config import Config
 from gateway.errors import CausewayError
-from gateway.learner import detection, schedule, scoring, watch
+from gateway.experiments import lacks
+from gateway.learner import notify, schedule, watch
 from gateway.learner.jobs import Worker
 from gateway.learner.survey import Survey
-from gateway.store import experiments, runs, traffic, versions
+from gateway.learner.upgrade import detection
+from gateway.scoring import live
 from gateway.store.connect import open_store
+from gateway.store.learning import experiments, runs
+from gateway.store.log import traffic, versions
+from gateway.store.log.traffic import RouteTraffic
 from gateway.store.protocol import Store
-from gateway.store.traffic import RouteTraffic
 from policies.upgrades import WINDOW
 
 log = logging.getLogger(__name__)
@@ -36,7 +39,7 @@ def main(config: Config, beat: Callable[[], None] = lambda: None) -> None:
     with open_store(config) as store:
         worker, patrol, setup = Worker(store, config), Patrol(store, config), lacks.of_setup(config)
         stopping = threading.Event()
-        _repeat("scoring", lambda: scoring.score_live(store, config), stopping)
+        _repeat("scoring", lambda: live.score_live(store, config), stopping)
         _repeat("notifying", lambda: notify.deliver(store, config), stopping)
         for _ in range(JOB_THREADS):
             _repeat("running jobs", worker.work, stopping)

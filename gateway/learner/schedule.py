@@ -3,13 +3,13 @@
 import time
 from itertools import takewhile
 
-from gateway import publishing
 from gateway.config import Config
-from gateway.store import runs, triplets
-from gateway.store.experiments import Experiment
-from gateway.store.ledger import day_of
+from gateway.experiments import publishing
+from gateway.store.learning import runs, triplets
+from gateway.store.learning.experiments import Experiment
+from gateway.store.learning.ledger import day_of
+from gateway.store.log.traffic import RouteTraffic
 from gateway.store.protocol import Store
-from gateway.store.traffic import RouteTraffic
 
 MAX_BACKOFF = 3600.0
 

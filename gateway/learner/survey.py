@@ -4,13 +4,14 @@ import time
 from collections import deque
 from dataclasses import dataclass, field
 
-from gateway import publishing
 from gateway.config import Config
-from gateway.learner import detection
-from gateway.store import events, experiments, texts, traffic
-from gateway.store.experiments import Experiment
+from gateway.experiments import publishing
+from gateway.learner.upgrade import detection
+from gateway.store.learning import events, experiments
+from gateway.store.learning.experiments import Experiment
+from gateway.store.log import texts, traffic
+from gateway.store.log.traffic import RouteTraffic, Sent
 from gateway.store.protocol import Store
-from gateway.store.traffic import RouteTraffic, Sent
 from policies import templates
 from policies.discovery import UNSORTED
 

@@ -3,16 +3,13 @@
 import time
 
 from gateway.config import Config
-from gateway.learner import scoring
-from gateway.publishing import limits, publish, suspended
-from gateway.standing import Standing, standing
-from gateway.store import evidence, experiments
-from gateway.store.experiments import Experiment
+from gateway.experiments.publishing import limits, publish, suspended
+from gateway.scoring.scorers import RouteScorer
+from gateway.store.learning import evidence, experiments
+from gateway.store.learning.experiments import Experiment
 from gateway.store.protocol import Store
 from policies.release import Release
 from policies.rollout import Rollout
-
-__all__ = ["Standing", "publish", "standing", "watch"]
 
 QUIET_LOOK = 30.0  # seconds between looks when nothing is new, or nothing is at stake
 
@@ -28,7 +25,7 @@ def watch(store: Store, config: Config, route: str, model: str) -> None:
     changed = evidence.touched(store, route, model, rollout.oldest_epoch, last_look)
     if not (overdue or changed):
         return
-    scorer = scoring.scorer(config, route)
+    scorer = RouteScorer(config, route)
     source = evidence.Source(route, model, scorer.version, people_decide=scorer.needs_reference)
     evidence.refresh(store, source, range(max(0, rollout.oldest_epoch), rollout.epoch + 1), changed)
     with experiments.edit(store, route, model) as experiment:

@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from gateway.config import Config
-from gateway.store.ledger import Reservation, Usage
+from gateway.store.learning.ledger import Reservation, Usage
 from policies.admission import MAX_PAIRS
 
 WATCHING = 0.5  # of a judged route's share

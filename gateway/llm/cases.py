@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from gateway import wire as wires
-from gateway.store.records import Request, Wire
+from gateway.store.records import Request
+from gateway.wire.request import Wire, with_prompt
 
 Json = dict[str, Any]
 
@@ -86,7 +86,7 @@ def client_request(request: Request) -> Json:
 
 
 def _with_prompt(wire: Wire, body: bytes, prompt: str) -> Json:
-    return dict(json.loads(wires.with_prompt(wire, body, prompt) if prompt else body))
+    return dict(json.loads(with_prompt(wire, body, prompt) if prompt else body))
 
 
 def _checked(request: Request) -> Json:

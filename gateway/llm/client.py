@@ -8,18 +8,18 @@ import time
 from collections import Counter
 from typing import Literal
 
-from gateway import wire as wires
 from gateway.config import Config
 from gateway.errors import CausewayError, ConfigError
 from gateway.llm import endpoints, transport
 from gateway.llm.endpoints import Endpoint
 from gateway.llm.ledger import BudgetSpent, Ledger, Role
 from gateway.llm.prices import price
-from gateway.store.ledger import live_traffic_throttled
+from gateway.store.learning.ledger import live_traffic_throttled
+from gateway.store.learning.runs import Run
 from gateway.store.protocol import Store
-from gateway.store.records import Wire
-from gateway.store.runs import Run
-from gateway.wire import Reply
+from gateway.wire.reply import Reply
+from gateway.wire.request import Wire
+from gateway.wire.transcript import read_reply
 
 __all__ = ["BudgetSpent", "CallFailed", "Calls", "Unreachable", "missing_key"]
 
@@ -104,7 +104,7 @@ class Calls:
         raise self._failure(role, endpoint, response)
 
     def _read(self, role: Role, wire: Wire, response: transport.Response) -> Reply:
-        reply = wires.read_reply(wire, response.body)
+        reply = read_reply(wire, response.body)
         if reply.failed or not (reply.said or reply.finish_reason):
             raise self._one_more_failure(
                 role, f"the {role} sent no completion: {response.complaint}"

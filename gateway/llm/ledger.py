@@ -9,11 +9,11 @@ from msgspec import Struct
 from gateway.config import Config
 from gateway.errors import CausewayError
 from gateway.llm.budget import Budget, is_judged
-from gateway.store import ledger as rows
-from gateway.store import runs
-from gateway.store.ledger import DAY, Call, day_of
+from gateway.store.learning import ledger as rows
+from gateway.store.learning import runs
+from gateway.store.learning.ledger import DAY, Call, day_of
+from gateway.store.learning.runs import Run
 from gateway.store.protocol import Store
-from gateway.store.runs import Run
 
 Role = Literal["subject", "writer", "judge"]
 

@@ -12,8 +12,8 @@ from typing import Any
 import httpx
 
 from gateway.llm.endpoints import Endpoint
-from gateway.store.records import Wire
 from gateway.wire import translation
+from gateway.wire.request import Wire
 
 TIMEOUT = 600.0
 CONNECT_TIMEOUT = 10.0

@@ -12,9 +12,9 @@ from gateway.proxy import conversations
 from gateway.proxy.conversations import Conversations
 from gateway.proxy.releases import Plan, Reader, Snapshot
 from gateway.proxy.routes import Router, printable
+from gateway.store.log.routes import Assigned
 from gateway.store.protocol import Store
-from gateway.store.records import Parsed
-from gateway.store.routes import Assigned
+from gateway.wire.request import Parsed
 from policies.split import Arm
 from policies.tree import BASELINE, Variant
 

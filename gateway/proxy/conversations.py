@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from gateway.errors import StoreError
 from gateway.proxy.recent import Recent
-from gateway.store import routes
+from gateway.store.log import routes
+from gateway.store.log.routes import Assigned, Link
 from gateway.store.protocol import Store
-from gateway.store.records import Parsed
-from gateway.store.routes import Assigned, Link
+from gateway.wire.request import Parsed
 
 LOOKUP_SECONDS = 0.5
 """The longest that a later turn waits for the store, when its conversation isn't in memory."""

@@ -8,7 +8,9 @@ from gateway.proxy import conversations
 from gateway.proxy.choice import Choice
 from gateway.proxy.client import Client, Headers
 from gateway.store.records import Ended, Request
-from gateway.wire import ClientRequest, Reply, Transcript
+from gateway.wire.reply import Reply
+from gateway.wire.request import ClientRequest
+from gateway.wire.transcript import Transcript
 from policies.tree import BASELINE
 
 CLIENT_CLOSED = 499  # nginx's status for a client that left before any reply.

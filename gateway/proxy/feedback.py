@@ -14,11 +14,11 @@ from gateway.proxy.client import Client, Refusal
 from gateway.proxy.exchange import new_id
 from gateway.proxy.recent import Recent
 from gateway.proxy.routes import printable
-from gateway.store import requests
-from gateway.store.journal import Journal
+from gateway.store.journal.appending import Journal
+from gateway.store.log import requests
+from gateway.store.log.requests import Found
 from gateway.store.protocol import Store
 from gateway.store.records import Feedback, Request
-from gateway.store.requests import Found
 from gateway.wire import document
 
 MAX_BYTES = 1 << 20

@@ -8,13 +8,15 @@ from gateway.proxy.access import Access
 from gateway.proxy.choice import Choice, Chooser
 from gateway.proxy.client import Client, Presence, Refusal
 from gateway.proxy.exchange import Exchange, new_id
-from gateway.proxy.pool import Cut
 from gateway.proxy.recorder import Recorder
-from gateway.proxy.relay import Answer, Call, relayed
-from gateway.proxy.upstreams import Upstreams
-from gateway.store.records import Ended, Wire
+from gateway.proxy.upstream.pool import Cut
+from gateway.proxy.upstream.relay import Answer, Call, relayed
+from gateway.proxy.upstream.upstreams import Upstreams
+from gateway.store.records import Ended
 from gateway.telemetry.metrics import Metrics
-from gateway.wire import Transcript, document, read_request
+from gateway.wire import document
+from gateway.wire.request import Wire, read_request
+from gateway.wire.transcript import Transcript
 
 MAX_NESTING = 200
 UNROUTED = "unrouted"

@@ -7,9 +7,9 @@ from msgspec import Struct
 from msgspec.json import Decoder
 
 from gateway.proxy.client import Client, Presence
-from gateway.proxy.pool import Cut
-from gateway.proxy.relay import Call, relayed
-from gateway.proxy.upstreams import Upstreams
+from gateway.proxy.upstream.pool import Cut
+from gateway.proxy.upstream.relay import Call, relayed
+from gateway.proxy.upstream.upstreams import Upstreams
 from gateway.wire import document
 
 

@@ -7,7 +7,7 @@ from gateway.config import Config
 from gateway.errors import MissingExtra
 from gateway.proxy.client import Client
 from gateway.proxy.feedback import FeedbackDesk
-from gateway.store.journal import Journal
+from gateway.store.journal.appending import Journal
 from gateway.store.records import Request
 from gateway.telemetry.metrics import Metrics
 

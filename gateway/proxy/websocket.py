@@ -7,9 +7,9 @@ import aiohttp
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
 from gateway.proxy.client import Client
-from gateway.proxy.pool import Cut
-from gateway.proxy.relay import forwarded
-from gateway.proxy.upstreams import Upstreams
+from gateway.proxy.upstream.pool import Cut
+from gateway.proxy.upstream.relay import forwarded
+from gateway.proxy.upstream.upstreams import Upstreams
 
 HANDSHAKE = [b"sec-websocket-" + name for name in (b"key", b"version", b"extensions", b"protocol")]
 NO_STATUS, DROPPED, NORMAL, FAILED = 1005, 1006, 1000, 1011

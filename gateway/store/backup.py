@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from gateway.errors import CausewayError, NotFound
-from gateway.store import migrations
-from gateway.store.duckdb import DuckStore, is_store
-from gateway.store.engine import Engine
+from gateway.store.engines import migrations
+from gateway.store.engines.duckdb import DuckStore, is_store
+from gateway.store.engines.engine import Engine
 from gateway.store.folder import flush
 
 Progress = Callable[[str, int], None]

@@ -8,12 +8,12 @@ from pydantic import SecretStr
 
 from gateway.config import Config
 from gateway.errors import ConfigError, MissingExtra, StoreError
-from gateway.store import migrations
-from gateway.store.engine import Engine
+from gateway.store.engines import migrations
+from gateway.store.engines.engine import Engine
+from gateway.store.engines.remote import RemoteStore
+from gateway.store.engines.server import StoreServer
 from gateway.store.folder import Folder
-from gateway.store.ingest import Ingest
-from gateway.store.remote import RemoteStore
-from gateway.store.server import StoreServer
+from gateway.store.journal.ingest import Ingest
 
 PATIENCE_SECONDS = 30
 PROXY_TIMEOUT_SECONDS = 30
@@ -67,7 +67,7 @@ def own(config: Config, folder: Folder) -> Iterator[tuple[Engine, Ingest]]:
         with closing(open_postgres(config.store)) as store:
             yield store, Ingest(store, config, folder)
         return
-    from gateway.store.duckdb import DuckStore
+    from gateway.store.engines.duckdb import DuckStore
 
     with DuckStore(folder.database, config.storage.memory_mb) as store:
         ingest = Ingest(store, config, folder)
@@ -88,7 +88,7 @@ def _postgres(url: SecretStr) -> Engine:
     if not url.get_secret_value().startswith(("postgresql://", "postgres://")):
         raise ConfigError("the store must be a URL such as postgresql://user@host/database")
     try:
-        from gateway.store.postgres import PostgresStore
+        from gateway.store.engines.postgres import PostgresStore
     except ImportError:
         raise MissingExtra("PostgreSQL", "postgres") from None
     return PostgresStore(url.get_secret_value())

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import msgspec
 
-from gateway.store import routes, splits
+from gateway.store.learning import splits
+from gateway.store.log import routes
 from gateway.store.protocol import Store
 from policies.discovery import consolidate
 from policies.sketches import Sketch, Sketcher

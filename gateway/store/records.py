@@ -1,30 +1,12 @@
-"""What the proxy reads from a request, and what it writes to the journal."""
+"""What the proxy writes to the journal: requests with their replies, and feedback."""
 
 from typing import Literal
 
 from msgspec import Struct
 
-Wire = Literal["chat", "responses"]
+from gateway.wire.request import Wire
+
 Ended = Literal["completed", "client_left", "upstream_cut", "upstream_error"]
-
-
-class Parsed(Struct, gc=False):
-    """The parts of a client's request that decide its prompt."""
-
-    wire: Wire
-    model: str
-    baseline: str
-    query: str
-    has_system_prompt: bool = True
-    tools: bool = False
-    opening: str = ""
-    """The first user message's text."""
-    first_reply: str | None = None
-    """The first assistant turn's text and tool call ids; `None` on a first turn."""
-    previous_id: str | None = None
-    """Responses' `previous_response_id`."""
-    follow_up: str = ""
-    """The first user message after the first assistant turn."""
 
 
 class Request(Struct, tag="request", gc=False, omit_defaults=True):

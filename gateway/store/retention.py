@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from gateway.store.engine import Engine
+from gateway.store.engines.engine import Engine
 from gateway.store.folder import Folder
 from gateway.store.protocol import Store
 

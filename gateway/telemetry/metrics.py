@@ -16,7 +16,7 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from gateway.store.journal import Journal
+from gateway.store.journal.appending import Journal
 from gateway.store.records import Request
 
 MAX_ROUTES = 100

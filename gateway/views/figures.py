@@ -3,7 +3,7 @@
 import time
 from datetime import UTC, datetime
 
-from gateway.store.runs import Run
+from gateway.store.learning.runs import Run
 
 __all__ = [
     "ago",

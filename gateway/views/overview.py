@@ -4,13 +4,14 @@ import time
 
 from msgspec import Struct
 
-from gateway import status
 from gateway.config import Config
 from gateway.llm.ledger import Ledger, Spend
-from gateway.status import RouteStatus
-from gateway.store import gaps, pages, traffic
-from gateway.store.journal import Gap
+from gateway.store.journal import gaps
+from gateway.store.journal.appending import Gap
+from gateway.store.log import pages, traffic
 from gateway.store.protocol import Store
+from gateway.views import status
+from gateway.views.status import RouteStatus
 
 DAY = 86_400
 ROUTES_A_PAGE = 10

@@ -6,8 +6,9 @@ import msgspec
 from msgspec import Struct
 
 from gateway.errors import CausewayError, NotFound
-from gateway.store import experiments, pages, requests
-from gateway.store.pages import Outcome
+from gateway.store.learning import experiments
+from gateway.store.log import pages, requests
+from gateway.store.log.pages import Outcome
 from gateway.store.protocol import Store
 from gateway.store.records import Feedback, Request
 from gateway.views.figures import percent, points

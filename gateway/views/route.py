@@ -6,18 +6,20 @@ from typing import Literal
 
 from msgspec import Struct
 
-from gateway import publishing, status
 from gateway.config import Config, Mode
+from gateway.experiments import publishing
 from gateway.llm.budget import is_judged
-from gateway.standing import Standing, standing
-from gateway.status import RouteStatus
-from gateway.store import events, experiments, pages, runs, splits, traffic
-from gateway.store.events import Event
-from gateway.store.experiments import Experiment
+from gateway.store.learning import events, experiments, runs, splits
+from gateway.store.learning.events import Event
+from gateway.store.learning.experiments import Experiment
+from gateway.store.learning.runs import Run
+from gateway.store.log import pages, traffic
+from gateway.store.log.traffic import unknown_route
 from gateway.store.protocol import Store
-from gateway.store.runs import Run
-from gateway.store.traffic import unknown_route
+from gateway.views import status
 from gateway.views.figures import percent, points, score
+from gateway.views.standing import Standing, standing
+from gateway.views.status import RouteStatus
 from gateway.views.timeline import Timeline, timeline
 from gateway.views.variants import Node, nodes
 from reward.report import Report
@@ -103,7 +105,7 @@ def _add_experiment(view: RouteView, store: Store, config: Config, experiment: E
 def _agreement(store: Store, config: Config, route: str) -> str:
     if not is_judged(config, route):
         return ""
-    from gateway.learner.scoring import agreement  # slow to import, and seldom needed
+    from gateway.scoring.live import agreement
 
     if (found := agreement(store, config, route)) is None:
         return ""

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from gateway.store import pages
-from gateway.store.events import Event
-from gateway.store.pages import Bucket
+from gateway.store.learning.events import Event
+from gateway.store.log import pages
+from gateway.store.log.pages import Bucket
 from gateway.store.protocol import Store
 
 SLOTS = 60

@@ -4,10 +4,11 @@ import msgspec
 from msgspec import Struct
 
 from gateway.errors import NotFound
-from gateway.store import pages, runs
+from gateway.learner.upgrade.report import UpgradeReport
+from gateway.store.learning import runs
+from gateway.store.learning.runs import Run
+from gateway.store.log import pages
 from gateway.store.protocol import Store
-from gateway.store.runs import Run
-from gateway.upgrade_report import UpgradeReport
 
 LISTED = 50
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from gateway.store import pages
-from gateway.store.experiments import Experiment
+from gateway.store.learning.experiments import Experiment
+from gateway.store.log import pages
 from gateway.store.protocol import Store
 from policies.tree import BASELINE, Tree, Variant
 from reward.report import Report

@@ -2,18 +2,38 @@
 
 from collections.abc import Sequence
 from itertools import takewhile
+from typing import Literal
 
 import msgspec
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
-from gateway.store.records import Parsed, Wire
 from gateway.wire import content, document
 from gateway.wire.document import Path
 from gateway.wire.reply import said
 
+Wire = Literal["chat", "responses"]
 ELIDED = "…"
 """Stands for the system prompt in a logged body, so that a long prompt is stored only once."""
+
+
+class Parsed(Struct, gc=False):
+    """The parts of a client's request that decide its prompt."""
+
+    wire: Wire
+    model: str
+    baseline: str
+    query: str
+    has_system_prompt: bool = True
+    tools: bool = False
+    opening: str = ""
+    """The first user message's text."""
+    first_reply: str | None = None
+    """The first assistant turn's text and tool call ids; `None` on a first turn."""
+    previous_id: str | None = None
+    """Responses' `previous_response_id`."""
+    follow_up: str = ""
+    """The first user message after the first assistant turn."""
 
 
 class Identified(Struct, gc=False):

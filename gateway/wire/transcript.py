@@ -1,9 +1,9 @@
 """The log's copy of a reply, read as the reply's bytes go by."""
 
-from gateway.store.records import Wire
 from gateway.wire import chat, responses
 from gateway.wire.encodings import Decompressor, Undecodable
 from gateway.wire.reply import Reply, Stream
+from gateway.wire.request import Wire
 from gateway.wire.sse import Events
 
 MAX_BYTES = 128 << 20

@@ -9,9 +9,7 @@ from gateway.cli.reports.changes import marked
 from gateway.cli.terminal import Lines, facts, heading, one_line, plain, table
 from gateway.config import Config
 from gateway.llm.ledger import Spend
-from gateway.standing import Standing
-from gateway.status import RouteStatus
-from gateway.store.journal import Gap
+from gateway.store.journal.appending import Gap
 from gateway.views.figures import (
     UNKNOWN,
     ago,
@@ -26,6 +24,8 @@ from gateway.views.figures import (
     signed,
 )
 from gateway.views.route import RouteView
+from gateway.views.standing import Standing
+from gateway.views.status import RouteStatus
 from gateway.views.timeline import Average
 from gateway.views.variants import Node
 from policies.outlook import Lift

@@ -6,7 +6,7 @@ import pytest
 
 from gateway import cli
 from gateway.store.folder import Folder
-from gateway.store.journal import Journal
+from gateway.store.journal.appending import Journal
 from tests.harness.records import feedback, request
 
 TRIPLETS = "SELECT id, query, prompt, outcome FROM triplets ORDER BY id"

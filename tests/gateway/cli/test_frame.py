@@ -4,7 +4,7 @@ import sys
 import pytest
 import typer.main
 
-from gateway.cli import app, run
+from gateway.cli.app import app, run
 from gateway.cli.terminal import printable
 
 COMMANDS = typer.main.get_command(app).commands

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 
-from gateway.cli import run
+from gateway.cli.app import run
 from gateway.config import Config, load
-from gateway.doctor import examine
+from gateway.operations.doctor import examine
 from gateway.store.connect import open_store
 from tests.harness import free_port
 

@@ -6,8 +6,8 @@ from starlette.testclient import TestClient
 from benchmarks.console.scene import Scene
 from gateway.config import Config
 from gateway.console.app import create_console
-from gateway.store.duckdb import DuckStore
-from gateway.store.journal import Journal
+from gateway.store.engines.duckdb import DuckStore
+from gateway.store.journal.appending import Journal
 
 # Markup for HTML, attributes, URLs, Jinja, rich and a terminal.
 MARKUP = "/../?#&\"'></title></pre><img class=planted src=x>{{7*7}}[/b][red]\x1b[31m`é"

@@ -3,7 +3,8 @@ from starlette.testclient import TestClient
 
 from benchmarks.console.scene import MODEL
 from gateway.console.rendering import LARGEST_FORM, link
-from gateway.store import events, experiments, pages, splits
+from gateway.store.learning import events, experiments, splits
+from gateway.store.log import pages
 
 
 def act(console, action, name, variant=None, **fields):

@@ -8,8 +8,8 @@ from benchmarks.console.scene import BASELINE, MODEL, PENDING, Scene
 from benchmarks.console.screenshots import addresses, chromium, served
 from gateway.config import Config
 from gateway.console.rendering import link
-from gateway.store import splits
-from gateway.store.duckdb import DuckStore
+from gateway.store.engines.duckdb import DuckStore
+from gateway.store.learning import splits
 from tests.harness import Gateway, Upstream, eventually, system_of
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from gateway.cli import run
+from gateway.cli.app import run
 
 
 @pytest.fixture

@@ -5,14 +5,15 @@ import pytest
 from starlette.testclient import TestClient
 
 from benchmarks.console.screenshots import addresses
-from gateway import status
 from gateway.console.app import create_console
 from gateway.console.rendering import link
-from gateway.store import experiments, pages, requests, runs
-from gateway.store.experiments import Experiment
-from gateway.store.journal import Journal
+from gateway.store.engines.remote import RemoteStore
+from gateway.store.journal.appending import Journal
+from gateway.store.learning import experiments, runs
+from gateway.store.learning.experiments import Experiment
+from gateway.store.log import pages, requests
 from gateway.store.records import Request
-from gateway.store.remote import RemoteStore
+from gateway.views import status
 from gateway.views.figures import points
 from policies.templates import Template
 

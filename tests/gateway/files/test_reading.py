@@ -10,7 +10,7 @@ from gateway.errors import CausewayError
 from gateway.files.examples import read_examples
 from gateway.files.reading import Source, read_queries, read_triplets
 from gateway.files.values import Scale, outcome
-from gateway.store.imports import Imported
+from gateway.store.log.imports import Imported
 
 ROW = Imported("Où, svp?", "Be kind.\nBe brief.", 0.5)
 CELLS = '"Où, svp?"{0}"Be kind.\nBe brief."{0}'

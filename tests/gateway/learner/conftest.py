@@ -5,11 +5,12 @@ import time
 import pytest
 
 from gateway.config import Config
-from gateway.learner import detection
+from gateway.experiments.publishing import publish
 from gateway.learner.jobs import Worker
-from gateway.publishing import publish
-from gateway.store import experiments, feedback, requests, runs
-from gateway.store.experiments import Experiment
+from gateway.learner.upgrade import detection
+from gateway.store.learning import experiments, runs
+from gateway.store.learning.experiments import Experiment
+from gateway.store.log import feedback, requests
 from gateway.store.records import Feedback, Request
 from policies.release import Release
 from policies.templates import Template

@@ -18,7 +18,7 @@ from gateway.llm.client import (
 from gateway.llm.ledger import Ledger
 from gateway.llm.prices import price, provider_of
 from gateway.llm.transport import Response
-from gateway.store import runs
+from gateway.store.learning import runs
 
 
 def error(status, message="no"):

@@ -8,9 +8,9 @@ import pytest
 from gateway.config import Config
 from gateway.llm.budget import Budget
 from gateway.llm.ledger import WATCH, BudgetSpent, Ledger
-from gateway.store import events, runs
-from gateway.store import ledger as rows
-from gateway.store.ledger import DAY, Call, Reservation, Usage, day_of, standing_run
+from gateway.store.learning import events, runs
+from gateway.store.learning import ledger as rows
+from gateway.store.learning.ledger import DAY, Call, Reservation, Usage, day_of, standing_run
 
 
 def spend_all(bench, run, usd=None):

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from gateway.store.duckdb import DuckStore
+from gateway.store.engines.duckdb import DuckStore
 from tests.gateway.proxy.rig import Rig, Script
 
 

@@ -13,11 +13,12 @@ import openai
 from aiohttp import web
 
 from gateway.config import Config
-from gateway.proxy.app import Server, create_app
-from gateway.store import requests, splits
+from gateway.server.app import Server, create_app
 from gateway.store.folder import Folder
-from gateway.store.ingest import Ingest
-from gateway.store.journal import Journal
+from gateway.store.journal.appending import Journal
+from gateway.store.journal.ingest import Ingest
+from gateway.store.learning import splits
+from gateway.store.log import requests
 from gateway.store.mirror import Mirror
 from policies.split import Share, Split
 from policies.templates import Template

@@ -8,10 +8,10 @@ import pytest
 
 from gateway.config import Config
 from gateway.errors import ConfigError, StoreUnavailable
-from gateway.store import texts
 from gateway.store.connect import lazy_store, open_store
 from gateway.store.folder import Folder
-from gateway.store.journal import Journal
+from gateway.store.journal.appending import Journal
+from gateway.store.log import texts
 from tests.harness.records import request
 
 

@@ -5,11 +5,12 @@ from contextlib import closing
 import pytest
 
 from gateway.config import Config
-from gateway.store import feedback as feedback_log
-from gateway.store import requests, retention
+from gateway.store import retention
 from gateway.store.folder import Folder
-from gateway.store.journal import Journal, encode
-from gateway.store.redaction import MARK, Redactor, scrubber
+from gateway.store.journal.appending import Journal, encode
+from gateway.store.journal.redaction import MARK, Redactor, scrubber
+from gateway.store.log import feedback as feedback_log
+from gateway.store.log import requests
 from tests.harness.records import feedback, replay, request
 
 

@@ -2,10 +2,11 @@ import time
 
 import pytest
 
-from gateway.store import events, outcomes, pages, requests
-from gateway.store.experiments import Experiment
-from gateway.store.outcomes import Outcome
-from gateway.store.pages import Search
+from gateway.store.learning import events
+from gateway.store.learning.experiments import Experiment
+from gateway.store.log import outcomes, pages, requests
+from gateway.store.log.outcomes import Outcome
+from gateway.store.log.pages import Search
 from gateway.store.records import Request
 from gateway.views import figures
 from gateway.views.request import why

@@ -1,0 +1,94 @@
+"""Everything that the demo needs running: a model, a provider's alias for it, and the gateway."""
+
+import json
+import os
+import secrets
+import signal
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from gateway.cli.demo import processes
+from gateway.cli.demo.provider import Provider, listening
+from gateway.cli.demo.shop import MODEL, ROUTE, TASK, Shop
+from gateway.config import Config
+from gateway.errors import CausewayError
+from gateway.store.connect import open_store
+from gateway.store.protocol import Store
+
+KEY_ENV = "DEMO_PROVIDER_KEY"
+WRITER = "shop-writer"
+CAPS = {"daily_calls": 1500, "calls_per_minute": 600}
+# Small, so that two cores finish in minutes. The demo starts each cycle itself.
+LEARNING = {"pool": 6, "cycle_replays": 100, "upgrade_budget": 50, "refit_every": "1d"}
+LOCAL_REPLY_TOKENS, LOCAL_WRITER_TOKENS = 6, 70
+# `transformers serve` is greedy unless told otherwise, where hosted models sample.
+LOCAL_SAMPLING = {
+    "generation_config": json.dumps({"do_sample": True}),
+    "temperature": 0.7,
+    "top_p": 0.9,
+}
+
+
+@dataclass(frozen=True)
+class Cast:
+    model: str = "HuggingFaceTB/SmolLM2-360M-Instruct"
+    next_model: str = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+    writer: str = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+    upstream: str | None = None
+    """Unset, the models run here."""
+    key_env: str = ""
+
+
+@dataclass(frozen=True)
+class Stage:
+    cast: Cast
+    provider: Provider
+    shop: Shop
+    store: Store
+    config: Config
+    console: str
+
+
+@contextmanager
+def set_up(cast: Cast, seed: int, keep: Path | None, store_url: str | None) -> Iterator[Stage]:
+    """Start it all, and stop it all afterwards. Nothing is left on disk, unless in `keep`."""
+    if keep and keep.exists() and (not keep.is_dir() or any(keep.iterdir())):
+        raise CausewayError(f"the demo needs a new or empty folder, and {keep} is not")
+    with ExitStack() as stack:
+        previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind, as on Ctrl-C
+        stack.callback(signal.signal, signal.SIGTERM, previous)
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="causeway-demo-")))
+        local, key = cast.upstream is None, secrets.token_urlsafe()
+        upstream = cast.upstream or stack.enter_context(processes.local_models(folder, seed))
+        aliases = {MODEL: cast.model, WRITER: cast.writer}
+        provider = Provider(upstream, cast.key_env, aliases, LOCAL_SAMPLING if local else {})
+        stack.enter_context(listening(provider, key))
+
+        settings: dict[str, object] = {
+            "data": os.fspath((keep or folder / "data").resolve()),
+            "store": store_url,
+            "upstream": {"url": provider.url, "api_key_env": KEY_ENV},
+            "writer": {"model": WRITER, "max_tokens": LOCAL_WRITER_TOKENS if local else None},
+            "learning": CAPS | LEARNING | {"concurrency": 1 if local else 4},
+            "routes": {ROUTE: {"task": TASK}},
+        }
+        url = stack.enter_context(processes.gateway(folder, _variables(settings) | {KEY_ENV: key}))
+        config = Config.model_validate(settings)
+        shop = Shop(f"{url}/v1", key, LOCAL_REPLY_TOKENS if local else None)
+        stack.enter_context(closing(shop))
+        yield Stage(
+            cast, provider, shop, stack.enter_context(open_store(config)), config, f"{url}/"
+        )
+
+
+def _variables(settings: Mapping[str, object], prefix: str = "CAUSEWAY_") -> dict[str, str]:
+    variables: dict[str, str] = {}
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            variables |= _variables(value, f"{prefix}{key.upper()}__")
+        elif value is not None:
+            variables[f"{prefix}{key.upper()}"] = str(value)
+    return variables

@@ -1,0 +1,100 @@
+"""Turning an experiment, the settings and the operator's switches into the proxy's split."""
+
+import math
+import time
+
+from gateway.config import Config, Mode
+from gateway.store.learning import events, splits
+from gateway.store.learning.experiments import Experiment
+from gateway.store.protocol import Store
+from policies.rollout import Limits, Rollout
+from policies.split import Split
+from policies.tree import Tree
+
+HEARTBEAT = 3600.0  # a split that no learner has renewed for this long lapses
+
+
+def limits(config: Config) -> Limits:
+    settings = config.learning
+    return Limits(
+        explore=settings.explore,
+        test_share=settings.test_share,
+        holdout=settings.holdout,
+        max_cost_increase=settings.max_cost_increase,
+        expire_after=settings.expire_after,
+    )
+
+
+def mode(store: Store, config: Config, route: str) -> Mode:
+    """The operator's choice, else the route's setting, else the general one.
+
+    The general `auto` does not cover a route that sends tools, where a prompt can act.
+    """
+    switches = splits.switches(store, route)
+    if chosen := switches.mode or config.route(route).mode:
+        return chosen
+    return "review" if switches.tools and config.learning.mode == "auto" else config.learning.mode
+
+
+def suspended(store: Store, config: Config, route: str) -> bool:
+    """Whether all of the route's traffic gets the baseline, outside any test."""
+    return splits.switches(store, route).paused or mode(store, config, route) == "observe"
+
+
+def publish(store: Store, config: Config, experiment: Experiment) -> None:
+    """Bring the split in line with an experiment, and record its rollout's events.
+
+    This changes the experiment, so call it inside the `experiments.edit` block.
+    """
+    route, rollout = experiment.route, experiment.rollout
+    _apply_mode(experiment.tree, mode(store, config, route))
+    barred = frozenset(variant.id for variant in experiment.tree.having("pending", "rejected"))
+    _forget_unservable(rollout, experiment.tree)
+    split = Split(template=experiment.template, epoch=rollout.epoch)
+    if suspended(store, config, route):
+        rollout.suspend()
+    else:
+        shares = rollout.allocate(limits(config), time.time())
+        named = (*rollout.exploration.live, rollout.exploration.nominated, rollout.pinned)
+        split = Split(
+            template=experiment.template,
+            epoch=rollout.epoch,
+            shares=shares,
+            variants={variant.id: variant for variant in experiment.tree if variant.id in named},
+            releases=tuple(filter(None, (rollout.serving, rollout.challenger, *rollout.lingering))),
+            fallback=rollout.previous.release if rollout.previous else None,
+            barred=barred,
+            operator_mode=splits.switches(store, route).mode is not None,
+            expires_at=_expiry(rollout, config.learning.expire_after),
+        )
+    splits.save(store, route, experiment.model, split)
+    while rollout.events:
+        kind, message, release, variant = rollout.events.pop(0)
+        events.record(
+            store, route, experiment.model, kind, message, release=release, variant=variant
+        )
+
+
+def _apply_mode(tree: Tree, mode: Mode) -> None:
+    """In review, only what a person approved is active. In auto, nothing waits."""
+    for variant in tree.having("active", "pending"):
+        if mode != "observe":
+            tree.mark(variant.id, "active" if mode == "auto" or variant.approved else "pending")
+
+
+def _forget_unservable(rollout: Rollout, tree: Tree) -> None:
+    exploration = rollout.exploration
+    active = {variant.id for variant in tree.having("active")}
+    pool = (*exploration.live, *exploration.waiting)
+    exploration.consider([*exploration.finished, *(each for each in pool if each in active)])
+    if rollout.pinned not in tree.variants:
+        rollout.pinned = None
+
+
+def _expiry(rollout: Rollout, expire_after: float) -> float | None:
+    """When the proxy returns to the baseline by itself, rounded so that it seldom changes."""
+    if not rollout.at_risk:
+        return None
+    moment = min(rollout.heard_at + expire_after, time.time() + HEARTBEAT)
+    step = min(expire_after, HEARTBEAT) / 10
+    return math.ceil(moment / step) * step

@@ -1,0 +1,62 @@
+"""From an experiment's triplets to a reward model, and from that to a release."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gateway.learner.steps.job import Job
+from gateway.scoring.scorers import RouteScorer
+from gateway.store.learning import triplets
+from gateway.store.learning.experiments import Experiment
+from policies.release import Release
+from reward.effects import Effects
+from reward.triplets import Triplet, is_test_query
+
+if TYPE_CHECKING:
+    from reward.model import Fit
+
+
+def gather(job: Job, experiment: Experiment, *, hold_out: bool) -> list[Triplet]:
+    """The triplets of one scorer, and the imports.
+
+    With `hold_out`, replays will admit the release: the scorer is theirs, and the test queries are
+    left for them. Otherwise it is the route's or people's, whichever has more.
+    """
+    store, scorer = job.store, RouteScorer(job.config, experiment.route).version
+    rows = triplets.replayed(store, experiment, scorer) + triplets.live(store, experiment, scorer)
+    if not hold_out:
+        rows = max(rows, triplets.live(store, experiment, "feedback"), key=len)
+    rows += triplets.imported(store, experiment)
+    return [row for row in rows if not (hold_out and is_test_query(row.query))]
+
+
+def fit(job: Job, experiment: Experiment, rows: list[Triplet]) -> "Fit":
+    """Raises `CannotLearn`. Replays of an earlier model version count only as a prior."""
+    from reward import model
+
+    job.progress(f"fitting the reward model on {len(rows):,} triplets")
+    scorer = RouteScorer(job.config, experiment.route).version
+    return model.fit(
+        rows,
+        baseline=experiment.template.text,
+        embedder=job.embedder,
+        estimator=job.config.route(experiment.route).estimator,
+        features=job.config.learning.features,
+        prior=triplets.replayed(job.store, experiment, scorer, earlier=True),
+    )
+
+
+def freeze(experiment: Experiment, fitted: "Fit") -> Release:
+    """The tree as it stands, with an effect for each living variant and each tried one."""
+    baseline = experiment.template.text
+    variants = {variant.render(baseline): variant for variant in experiment.tree}
+    living = [variant.render(baseline) for variant in experiment.tree.having("active", "pending")]
+    effects = fitted.effects(untried=living)
+    ordered = tuple(variants[prompt] for prompt in effects.prompts[1:])
+    return Release(experiment.route, experiment.model, ordered, effects)
+
+
+def mean_effects(effects: Effects, queries: list[str]) -> dict[str, float]:
+    """Each prompt's effect, averaged over queries."""
+    means = np.mean([effects.score(query)[0] for query in queries], axis=0)
+    return dict(zip(effects.prompts, means.tolist(), strict=True))

@@ -1,0 +1,98 @@
+"""The `search` job: CPO's walks on logged queries, refining each node that they reach first."""
+
+import random
+import time
+from contextlib import suppress
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from gateway.experiments import publishing
+from gateway.learner.cycle import fitting, trying
+from gateway.learner.cycle.refit import Result
+from gateway.learner.steps.grow import Grower, ensure_current
+from gateway.learner.steps.job import Job
+from gateway.llm.ledger import BudgetSpent
+from gateway.store.learning import experiments
+from gateway.store.learning.experiments import Experiment
+from policies import allocation, growth
+from policies.tree import BASELINE
+from reward.triplets import Triplet
+
+if TYPE_CHECKING:
+    from reward.model import Fit
+
+WALKS = 200
+REFRESH_AFTER_SECONDS = 86_400
+
+
+def run(job: Job) -> Result:
+    experiment = experiments.load(job.store, job.run.route, job.run.model)
+    played = trying.played_so_far(job, experiment)
+    if not played or _has_untried(job, experiment, played):
+        return Result("The tree still has variants to try.")
+    if not trying.allowance(job):
+        return Result("No calls are left today for trying new variants.")
+    fitted = fitting.fit(job, experiment, fitting.gather(job, experiment, hold_out=True))
+    queries = sorted({row.query for row in played})
+    queries = random.Random(job.run.id).sample(queries, min(WALKS, len(queries)))
+    known = set(experiment.tree.variants)
+    experiment = _prune(job, experiment, fitted, played, queries)
+    if not known.issubset(experiment.tree.variants):  # the fit has effects for deleted variants
+        fitted = fitting.fit(job, experiment, fitting.gather(job, experiment, hold_out=True))
+
+    size = len(experiment.tree.variants)
+    scores = _Scores(experiment, fitted)
+    search = growth.Search(experiment.tree, Grower(job, experiment, queries).refine, scores.effect)
+    with suppress(BudgetSpent):
+        leaders = [search.walk(query)[0] for query in queries]
+        if not search.expanded and time.time() > experiment.searched_at + REFRESH_AFTER_SECONDS:
+            search.expand(max(leaders, key=leaders.count))
+    if search.expanded:
+        with experiments.edit(job.store, job.run.route, job.run.model) as stored:
+            ensure_current(stored, experiment)
+            stored.tree.expanded.update(search.expanded)
+            stored.searched_at = time.time()
+    added = len(experiment.tree.variants) - size
+    return Result(f"CPO refined {len(search.expanded)} nodes into {added} new variants.")
+
+
+class _Scores:
+    """Effects over a tree that grows while it is walked."""
+
+    def __init__(self, experiment: Experiment, fitted: "Fit") -> None:
+        self._experiment, self._fitted = experiment, fitted
+        self._nodes: dict[str, int] = {}
+
+    def effect(self, query: str, node: str) -> float:
+        if node not in self._nodes:
+            release = fitting.freeze(self._experiment, self._fitted)
+            assert release.effects is not None
+            self._nodes = {BASELINE: 0} | {v.id: i for i, v in enumerate(release.variants, 1)}
+            self._score = lru_cache(maxsize=1)(release.effects.score)
+        return float(self._score(query)[0][self._nodes[node]])
+
+
+def _has_untried(job: Job, experiment: Experiment, played: list[Triplet]) -> bool:
+    failed = {prompt for _, prompt in trying.failed_lately(job, experiment)}
+    tried, baseline = {row.prompt for row in played} | failed, experiment.template.text
+    living = experiment.tree.having("active", "pending")
+    return any(variant.render(baseline) not in tried for variant in living)
+
+
+def _prune(
+    job: Job, experiment: Experiment, fitted: "Fit", played: list[Triplet], queries: list[str]
+) -> Experiment:
+    """Retire the clear losers, and then the weakest, until the tree is under its cap."""
+    ids = {prompt: node for node, prompt in experiment.prompts().items()}
+    release = fitting.freeze(experiment, fitted)
+    chosen = {variant.id for query in queries if (variant := release.choose(query))}
+    worth = {
+        ids[p]: effect for p, effect in fitting.mean_effects(fitted.effects(), queries).items()
+    }
+    losers = {ids[p] for p in allocation.losers(played, baseline=experiment.template.text)}
+    with experiments.edit(job.store, job.run.route, job.run.model) as stored:
+        ensure_current(stored, experiment)
+        keep = chosen | {stored.rollout.pinned or BASELINE}
+        growth.prune(stored.tree, worth, losers, keep, job.config.learning.max_variants)
+        publishing.publish(job.store, job.config, stored)
+    return stored

@@ -1,0 +1,93 @@
+"""Trying variants by replay, in rounds, so that each round's calls go where they matter."""
+
+import random
+import time
+from collections.abc import Sequence
+
+from gateway.learner.cycle import fitting
+from gateway.learner.steps.grow import ensure_current
+from gateway.learner.steps.job import Job
+from gateway.learner.steps.replay import Case, Replayer
+from gateway.llm.ledger import Ledger
+from gateway.scoring.scorers import RouteScorer
+from gateway.store.learning import experiments, triplets
+from gateway.store.learning.experiments import Experiment
+from policies import allocation
+from policies.admission import MAX_PAIRS
+from policies.tree import Variant
+from reward.triplets import MAX_QUERY_CHARS, Triplet, is_test_query
+
+ROUND = 60
+RETRY_AFTER_SECONDS = 86_400
+
+
+def allowance(job: Job) -> int:
+    """The replays that this cycle may spend on its fit. Some are left for admitting the result."""
+    learning, route = job.config.learning, job.run.route
+    calls = Ledger(job.store, job.config).available(route)
+    replays = calls // (1 + RouteScorer(job.config, route).calls_per_score)
+    return min(learning.cycle_replays, replays - min(2 * MAX_PAIRS, replays // 4))
+
+
+def try_variants(job: Job, experiment: Experiment, cases: Sequence[Case], replays: int) -> None:
+    """Replay training queries under the baseline and the living variants."""
+    baseline = experiment.template.text
+    by_query = {c.query[:MAX_QUERY_CHARS]: c for c in cases if not is_test_query(c.query)}
+    replayer, rng = Replayer(job, experiment), random.Random(job.run.id)
+    played, failed = played_so_far(job, experiment), failed_lately(job, experiment)
+    contenders = _contenders(job, experiment, played, replays)
+    spent = 0
+    while plan := allocation.plan_replays(
+        played,
+        baseline=baseline,
+        prompts=list(contenders),
+        queries=list(by_query),
+        calls=min(ROUND, replays - spent),
+        rng=rng,
+        failed=failed,
+    ):
+        ensure_current(experiments.load(job.store, experiment.route, experiment.model), experiment)
+        job.progress(f"replaying logged requests ({spent} of at most {replays})")
+        pairs = [(by_query[query], contenders.get(prompt)) for query, prompt in plan]
+        results = list(zip(plan, replayer.run(pairs, purpose="fit"), strict=True))
+        scored = [Triplet(*pair, r.outcome) for pair, r in results if r.outcome is not None]
+        if not scored:
+            return
+        played += scored
+        failed |= {pair for pair, replay in results if replay.outcome is None}
+        spent += len(plan)
+
+
+def played_so_far(job: Job, experiment: Experiment) -> list[Triplet]:
+    scorer = RouteScorer(job.config, experiment.route).version
+    rows = triplets.replayed(job.store, experiment, scorer) + triplets.imported(
+        job.store, experiment
+    )
+    return [row for row in rows if not is_test_query(row.query)]
+
+
+def failed_lately(job: Job, experiment: Experiment) -> set[tuple[str, str]]:
+    scorer = RouteScorer(job.config, experiment.route).version
+    return triplets.unscored(job.store, experiment, scorer, after=time.time() - RETRY_AFTER_SECONDS)
+
+
+def _contenders(
+    job: Job, experiment: Experiment, played: list[Triplet], replays: int
+) -> dict[str, Variant]:
+    """The tried variants, and as many untried ones as half of the replays give a first look.
+
+    The untried go in the order of the effect that the last fit predicted for them.
+    """
+    baseline, tried = experiment.template.text, {row.prompt for row in played}
+    living = {v.render(baseline): v for v in experiment.tree.having("active", "pending")}
+    promise = _predicted(job, experiment, list({row.query for row in played})[:100])
+    untried = sorted((p for p in living if p not in tried), key=lambda p: -promise.get(p, 0.0))
+    postponed = untried[max(1, replays // (2 * allocation.FIRST_LOOK)) :]
+    return {prompt: variant for prompt, variant in living.items() if prompt not in postponed}
+
+
+def _predicted(job: Job, experiment: Experiment, queries: list[str]) -> dict[str, float]:
+    if experiment.latest_fit is None:
+        return {}
+    effects = experiments.load_release(job.store, experiment.route, experiment.latest_fit).effects
+    return fitting.mean_effects(effects, queries) if effects and queries else {}

@@ -1,0 +1,87 @@
+"""Telling a Slack-compatible webhook of the events that an operator would want to hear of."""
+
+import html
+import logging
+import time
+from types import MappingProxyType
+from urllib.parse import urlencode
+
+import httpx
+
+from gateway.config import Config
+from gateway.store.learning import outbox
+from gateway.store.learning.events import Event
+from gateway.store.protocol import Store
+
+log = logging.getLogger(__name__)
+
+HEADLINES = MappingProxyType(
+    {
+        "promoted": "Promotion",
+        "withdrawn": "Withdrawal",
+        "expired": "Release expired",
+        "rollback": "Rollback",
+        "upgrade": "Model change",
+        "upgrade_done": "Upgrade finished",
+        "budget_spent": "Budget spent",
+    }
+)
+TIMEOUT = 5.0
+LEASE = 60.0
+LONGEST_WAIT = 600.0
+STALE_AFTER = 86_400.0
+LONGEST_TEXT = 2000
+_BAD_MESSAGE = (400, 413, 422)  # sending it again would only hold up the events behind it
+
+
+def deliver(store: Store, config: Config, now: float | None = None) -> None:
+    """Post the oldest unsent event. Called each second, this keeps within Slack's rate limit.
+
+    An event is posted twice only if its learner dies, or the answer is lost, after it arrived.
+    """
+    if config.notify.webhook is None:
+        return
+    now = now or time.time()
+    claimed = outbox.claim(store, HEADLINES, since=now - STALE_AFTER, now=now, until=now + LEASE)
+    if claimed is None:
+        return
+    event, failures = claimed
+    status = _post(config.notify.webhook.get_secret_value(), message(event, config))
+    if status is not None and 200 <= status < 300:
+        outbox.finish(store, event)
+    elif status in _BAD_MESSAGE:
+        log.warning("The webhook refused event %s with %s; it is dropped", event.id, status)
+        outbox.finish(store, event)
+    else:
+        wait = min(2.0 ** min(failures + 1, 10), LONGEST_WAIT)
+        log.warning("The webhook gave %s; trying again in %.0f s", status or "no answer", wait)
+        outbox.hold(store, now + wait, failures + 1)
+
+
+def message(event: Event, config: Config) -> dict[str, object]:
+    """Slack's `text`, with the event's own fields beside it for receivers that are programs."""
+    text = _inert(f"{HEADLINES[event.kind]} on {event.route}. {event.reason}"[:LONGEST_TEXT])
+    if config.notify.console_url:
+        text += f"\n{config.notify.console_url}/route?{urlencode({'name': event.route})}"
+    fields = ("id", "created_at", "route", "model", "kind", "release", "variant")
+    return {
+        "text": text,
+        "mrkdwn": False,
+        "unfurl_links": False,
+        "unfurl_media": False,
+        "event": {name: getattr(event, name) for name in fields},
+    }
+
+
+def _inert(text: str) -> str:
+    """Slack reads `<...>` as a mention or a link, and servers that imitate it read `@name`."""
+    return html.escape(text, quote=False).replace("@", "@\N{ZERO WIDTH SPACE}")
+
+
+def _post(url: str, body: dict[str, object]) -> int | None:
+    """The answer's status, if one came. Its body is never read, and the URL is a secret."""
+    try:
+        with httpx.stream("POST", url, json=body, timeout=TIMEOUT) as response:
+            return response.status_code
+    except (httpx.HTTPError, httpx.InvalidURL):
+        return None

@@ -1,0 +1,73 @@
+"""Replays admit: a release meets its rival on unseen queries, with both replies drawn afresh."""
+
+import random
+
+from gateway.experiments import publishing
+from gateway.learner.steps.grow import ensure_current
+from gateway.learner.steps.job import Job
+from gateway.learner.steps.replay import Case, Replayer
+from gateway.llm.ledger import BudgetSpent
+from gateway.store.learning import experiments
+from gateway.store.learning.experiments import Experiment
+from policies.admission import MAX_PAIRS, Admission
+from policies.release import Release
+from policies.tree import Variant
+from reward.triplets import is_test_query
+
+CASES = 2000
+BATCH = 12
+
+
+def admit(job: Job, release: Release, replayer: Replayer | None = None) -> Admission:
+    """Replay test queries under a stored release, and offer it to live traffic if it wins.
+
+    The rival is the release being served, else the baseline. A query for which both pick the
+    same prompt can't tell them apart, and isn't replayed. A rehearsal brings its own `replayer`.
+    """
+    experiment = experiments.load(job.store, release.route, release.model)
+    serving = experiment.rollout.serving
+    rival = experiments.load_release(job.store, release.route, serving) if serving else None
+    replayer = replayer or Replayer(job, experiment)
+    cases = [case for case in replayer.cases(CASES) if is_test_query(case.query)]
+    random.Random(job.run.id).shuffle(cases)
+    duels = [
+        (case, rival.choose(case.query) if rival else None, release.choose(case.query))
+        for case in cases
+    ]
+    duels = [(case, theirs, ours) for case, theirs, ours in duels if _id(theirs) != _id(ours)]
+    admission = _duel(job, replayer, duels[:MAX_PAIRS])
+    if admission.admitted:
+        offer(job, experiment, release, f"it scored {admission}")
+    return admission
+
+
+def offer(job: Job, experiment: Experiment, release: Release, reason: str) -> None:
+    with experiments.edit(job.store, release.route, release.model) as stored:
+        ensure_current(stored, experiment)
+        stored.rollout.offer(release.number, reason)
+        publishing.publish(job.store, job.config, stored)
+
+
+def _duel(
+    job: Job, replayer: Replayer, duels: list[tuple[Case, Variant | None, Variant | None]]
+) -> Admission:
+    pairs: list[tuple[float, float]] = []
+    for start in range(0, len(duels), BATCH):
+        job.progress(f"testing on unseen queries ({len(pairs)} of at most {len(duels)})")
+        batch = [(case, side) for case, *sides in duels[start : start + BATCH] for side in sides]
+        try:
+            replays = replayer.run(batch, purpose="admit", key=f"{job.run.id}:admit")
+        except BudgetSpent:
+            if not pairs:
+                raise
+            break
+        for theirs, ours in zip(replays[::2], replays[1::2], strict=True):
+            if theirs.outcome is not None and ours.outcome is not None:
+                pairs.append((theirs.outcome, ours.outcome))
+        if Admission.of(pairs).settled:
+            break
+    return Admission.of(pairs)
+
+
+def _id(variant: Variant | None) -> str | None:
+    return variant.id if variant else None

@@ -1,0 +1,188 @@
+"""Sending logged requests again under other variants, and scoring what comes back."""
+
+import functools
+import hashlib
+import json
+import time
+import uuid
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from msgspec import structs
+
+from gateway.learner.steps.job import Job
+from gateway.llm.cases import Case, NotReplayable
+from gateway.llm.client import CallFailed, Calls, Unreachable, missing_key
+from gateway.scoring.answers import Answer, check
+from gateway.scoring.scorers import RouteScorer
+from gateway.store.learning import replays
+from gateway.store.learning.experiments import Experiment
+from gateway.store.learning.replays import Candidate, Replay
+from gateway.store.log import requests
+from gateway.store.records import Request
+from policies.tree import BASELINE, Variant
+
+__all__ = ["Case", "Replay", "Replayer"]
+
+LOOKED_AT_PER_CASE = 3
+LOADED_AT_ONCE = 100
+MOST_BYTES = 256 * 2**20  # of request bodies held at once
+
+
+class Replayer:
+    """Replays an experiment's traffic to its own model, or to `model` for a rehearsal."""
+
+    def __init__(self, job: Job, experiment: Experiment, model: str | None = None) -> None:
+        self._job, self._experiment = job, experiment
+        self.model = model or experiment.model
+        self.calls = Calls(job.store, job.config, job.run)
+        self.scorer = RouteScorer(job.config, experiment.route)
+        self.skipped: Counter[str] = Counter()
+        """Why the last call to `cases` passed over requests, with how many for each reason."""
+
+    def cases(self, limit: int) -> list[Case]:
+        """Recent requests that can be replayed and scored, one for each distinct query."""
+        self.skipped.clear()
+        if self._lacks():
+            return []
+        found: dict[str, Case] = {}
+        size = 0
+        for case in self._recent(limit):
+            found.setdefault(case.query, case)
+            size += len(case.body)
+            if len(found) >= limit or size > MOST_BYTES:
+                break
+        return list(found.values())
+
+    def recall(self, ids: Sequence[str]) -> dict[str, Case]:
+        """The cases with these ids, however far the log has moved on, less any that are gone."""
+        store, route = self._job.store, self._experiment.route
+        logged = replays.logged_by_id(store, route, ids, well_rated=self.scorer.well_rated)
+        imported = replays.imported_by_id(store, route, ids)
+        found = {case.id: case for case in (*self._logged(logged), *self._imported(imported))}
+        return {id: found[id] for id in ids if id in found}
+
+    def obstacle(self) -> str | None:
+        """Why nothing can be replayed, in words that follow "waiting for"."""
+        if lack := self._lacks():
+            return lack
+        if self.cases(LOADED_AT_ONCE):
+            return None
+        if self.skipped:
+            [(reason, _)] = self.skipped.most_common(1)
+            return f"requests that can be replayed: this route's {reason}"
+        if self.scorer.needs_reference:
+            return "references, a judge or a scoring function: without one, replays can't be scored"
+        return "requests to replay"
+
+    def run(
+        self, pairs: Sequence[tuple[Case, Variant | None]], *, purpose: str, key: str = ""
+    ) -> list[Replay]:
+        """Replay each case under its variant, None being the baseline, and store each as it ends.
+
+        A pair that is already stored under `key` costs nothing, so a killed run can resume.
+        Raises `BudgetSpent` or `Unreachable` where no later pair could succeed.
+        """
+        blanks = [self._blank(case, variant, purpose, key) for case, variant in pairs]
+        done = replays.load(self._job.store, [blank.id for blank in blanks]) if key else {}
+        due = {
+            blank.id: (blank, *pair)
+            for blank, pair in zip(blanks, pairs, strict=True)
+            if blank.id not in done
+        }
+        with ThreadPoolExecutor(self._job.config.learning.concurrency) as pool:
+            done |= {each.id: each for each in pool.map(lambda d: self._replay(*d), due.values())}
+        return [done[blank.id] for blank in blanks]
+
+    def _lacks(self) -> str | None:
+        if not self.model:
+            return "a model to replay to: the import has no `model` column"
+        return self.scorer.problem() or missing_key(self._job.config, self.model)
+
+    def _recent(self, limit: int) -> Iterator[Case]:
+        store, route, model = self._job.store, self._experiment.route, self._experiment.model
+        referenced, well_rated = self.scorer.needs_reference, self.scorer.well_rated
+        most = LOOKED_AT_PER_CASE * limit
+        yield from self._logged(
+            replays.logged(store, route, model, most, referenced=referenced, well_rated=well_rated)
+        )
+        yield from self._imported(replays.imported(store, route, limit, referenced=referenced))
+
+    def _logged(self, candidates: Sequence[Candidate]) -> Iterator[Case]:
+        for start in range(0, len(candidates), LOADED_AT_ONCE):
+            references = {c.id: c.reference for c in candidates[start : start + LOADED_AT_ONCE]}
+            for request in requests.load(self._job.store, list(references)):
+                try:
+                    yield self._case(request, references[request.id])
+                except NotReplayable as reason:
+                    self.skipped[str(reason)] += 1
+
+    def _case(self, request: Request, reference: str | None) -> Case:
+        if self._experiment.template.match(request.baseline) is None:
+            raise NotReplayable("have another system prompt than its current one")
+        earlier = functools.partial(
+            replays.earlier_turn, self._job.store, key_hash=request.key_hash
+        )
+        return Case.logged(request, reference, earlier)
+
+    def _imported(self, candidates: Sequence[Candidate]) -> list[Case]:
+        template = self._experiment.template
+        if template.placeholders:  # an import has no values for them
+            return []
+        return [Case.imported(c.id, c.query, template.text, c.reference) for c in candidates]
+
+    def _blank(self, case: Case, variant: Variant | None, purpose: str, key: str) -> Replay:
+        route, variant_id = self._experiment.route, variant.id if variant else BASELINE
+        name = [
+            key or uuid.uuid4().hex,
+            route,
+            self.model,
+            self.scorer.version,
+            variant_id,
+            case.query,
+        ]
+        return Replay(
+            id=hashlib.sha256(json.dumps(name).encode()).hexdigest()[:32],
+            created_at=time.time(),
+            route=route,
+            model=self.model,
+            baseline_version=self._experiment.template.version,
+            run=self._job.run.id,
+            purpose=purpose,
+            case_id=case.id,
+            query=case.query,
+            variant=variant_id,
+            scorer=self.scorer.version,
+        )
+
+    def _replay(self, blank: Replay, case: Case, variant: Variant | None) -> Replay:
+        values = self._experiment.template.match(case.baseline)
+        prompt = variant.render(case.baseline, values) if variant else case.baseline
+        try:
+            replay = self._send(blank, case, prompt)
+        except Unreachable:
+            raise
+        except CallFailed as error:
+            replay = structs.replace(blank, error=str(error))
+        replays.add(self._job.store, replay, prompt)
+        return replay
+
+    def _send(self, blank: Replay, case: Case, prompt: str) -> Replay:
+        body = json.dumps(case.request(self.model, prompt)).encode()
+        reply = self.calls.subject(self.model, case.wire, body)
+        said = (reply.text, reply.tool_calls, reply.finish_reason)
+        own = case.request(self.model, case.baseline)
+        answer = Answer(own, case.baseline, case.query, *said, case.reference)
+        score = self.scorer.score(answer, self.calls)
+        route = self._job.config.route(blank.route)
+        faults = filter(None, (check(name, answer, route) for name in route.checks))
+        return structs.replace(
+            blank,
+            model_version=reply.model_version,
+            reply=reply.text,
+            outcome=score.outcome,
+            criteria=tuple(dict.fromkeys((*score.missed, *faults))),
+            input_tokens=reply.input_tokens,
+            output_tokens=reply.output_tokens,
+        )

@@ -1,0 +1,1 @@
+"""A change of model: noticing it, running BudgetAPO, and testing the winner."""

@@ -1,0 +1,105 @@
+"""What a BudgetAPO run and its test would cost, worked out without a call."""
+
+import math
+from statistics import fmean
+
+from msgspec import Struct
+
+from gateway.config import Config
+from gateway.learner.steps.admission import CASES
+from gateway.learner.steps.job import Job
+from gateway.learner.steps.replay import Replayer
+from gateway.llm.ledger import Ledger
+from gateway.llm.prices import price
+from gateway.scoring.scorers import RouteScorer
+from gateway.store.learning.experiments import Experiment
+from gateway.store.learning.runs import Run
+from gateway.store.log import versions
+from gateway.store.log.versions import Tokens
+from gateway.store.protocol import Store
+from policies import racing
+from policies.admission import MAX_PAIRS
+from policies.budgetapo import MIN_ROWS, PER_STEP
+from reward.embeddings import SentenceEmbedder
+from reward.triplets import is_test_query
+
+BYTES_PER_TOKEN = 4
+USUAL_OUTPUT = 300
+INSTRUCTIONS = 600
+"""Tokens that a request to the writer or the judge has beside the subject's own."""
+
+
+class CallCounts(Struct, frozen=True):
+    subject: int
+    writer: int
+    judge: int
+
+    @property
+    def total(self) -> int:
+        return self.subject + self.writer + self.judge
+
+
+class Quote(Struct, frozen=True):
+    """The subject's calls are upper bounds. The writer's assume that it complies at once."""
+
+    route: str
+    model: str
+    queries: int
+    search_calls: int
+    test_calls: int
+    writer_calls: int
+    judge_calls: int
+    usd: float | None
+    """At list prices, for the models whose price is known. None where none is."""
+    unpriced: list[str]
+    calls_free_today: int
+    obstacle: str | None
+
+
+def calls_for(config: Config, route: str, budget: int, *, pairs: int) -> CallCounts:
+    """For a search, and a test on `pairs` queries. A judge also screens each candidate."""
+    subject = budget + 2 * pairs
+    writer = math.ceil(racing.WRITING_SHARE * budget / (PER_STEP * racing.LAP))
+    screening = PER_STEP * writer if config.judge.model else 0
+    return CallCounts(
+        subject, writer, subject * RouteScorer(config, route).calls_per_score + screening
+    )
+
+
+def quote(store: Store, config: Config, source: Experiment, model: str, budget: int) -> Quote:
+    """The cost of optimizing for `model` on the traffic of `source`. Nothing is stored."""
+    route = source.route
+    run = Run("dry-run", route, model, "budgetapo", "queued", None, {}, 0.0)
+    job = Job(store, config, run, SentenceEmbedder(config.learning.embedder))
+    replayer = Replayer(job, source, model)
+    cases = replayer.cases(CASES)
+    pairs = min(MAX_PAIRS, sum(is_test_query(case.query) for case in cases))
+    calls = calls_for(config, route, budget, pairs=pairs)
+
+    size = fmean([len(case.body) + len(case.baseline) for case in cases] or [0])
+    tokens = versions.usual_tokens(store, route) or Tokens(size / BYTES_PER_TOKEN, USUAL_OUTPUT)
+    background = Tokens(tokens.input + tokens.output + INSTRUCTIONS, USUAL_OUTPUT)
+    bill = [
+        (name, count, price(name, *each))
+        for name, count, each in (
+            (model, calls.subject, tokens),
+            (config.writer.model or "the writer", calls.writer, background),
+            (config.judge.model or "the judge", calls.judge, background),
+        )
+        if count
+    ]
+    known = [count * usd for _, count, usd in bill if usd is not None]
+    few = f"{MIN_ROWS} distinct queries that can be scored" if len(cases) < MIN_ROWS else None
+    return Quote(
+        route=route,
+        model=model,
+        queries=len(cases),
+        search_calls=budget,
+        test_calls=2 * pairs,
+        writer_calls=calls.writer,
+        judge_calls=calls.judge,
+        usd=sum(known) if known else None,
+        unpriced=[name for name, _, usd in bill if usd is None],
+        calls_free_today=Ledger(store, config).reservable(route),
+        obstacle=few and (replayer.obstacle() or few),
+    )

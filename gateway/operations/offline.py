@@ -1,0 +1,129 @@
+"""Using a route without traffic: bring triplets in, and take the learned prompts out."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from gateway.errors import CausewayError, NotFound
+from gateway.store.learning import experiments
+from gateway.store.learning.experiments import MAX_MODELS, Experiment
+from gateway.store.log import imports
+from gateway.store.log.imports import Imported
+from gateway.store.protocol import Store
+from policies.release import Release
+from policies.templates import Template
+from policies.tree import Variant
+
+MAX_PROMPTS = 2000
+
+
+class Summary(Struct):
+    route: str
+    rows: int
+    added: int
+    prompts: int
+    baseline: str
+    warnings: list[str]
+
+
+class Suggestion(Struct):
+    query: str
+    prompt: str
+    effect: float
+
+
+def import_triplets(
+    store: Store, route: str, rows: Sequence[Imported], baseline: str | None = None
+) -> Summary:
+    """Add rows to a route, and make their prompts its variants.
+
+    The baseline of a route with traffic is what its clients send. Any other route takes
+    `baseline`, else keeps the one it has, else takes the prompt with the most rows.
+    """
+    prompts, models = Counter(row.prompt for row in rows), Counter(row.model for row in rows)
+    _check_size(len(prompts), len(models))
+    known = experiments.find(store, route)
+    warnings = []
+    if known and baseline is not None and imports.has_traffic(store, route):
+        if known[0].template.match(baseline) is None:
+            warnings.append("--baseline is ignored: this route's baseline is what its clients send")
+        baseline = None
+    if baseline is not None:
+        template = Template.literal(_as_in_file(baseline, prompts))
+    elif known:
+        template = experiments.current(store, route).template
+    else:
+        template = Template.literal(max(prompts, key=prompts.__getitem__))
+        warnings.append("the prompt with the most rows is the baseline; --baseline sets another")
+    if template.text not in prompts:
+        warnings.append("no row of this file has the baseline as its prompt; a fit needs some")
+    if len({tuple(prompt.split()) for prompt in prompts}) < len(prompts):
+        warnings.append("some prompts differ only in their spacing, and count as different ones")
+
+    added = imports.add(store, route, rows)
+    covered = {name for each in known for name in (each.model, each.model_version)}
+    for model, _ in reversed(models.most_common()):  # commands act on the last one made
+        if model not in covered and (model or not (known or len(models) > 1)):
+            experiments.create(store, Experiment(route, model, template))
+    for each in reversed(experiments.find(store, route)):
+        with experiments.edit(store, route, each.model) as experiment:
+            _adopt(experiment, rows, template if baseline is not None else experiment.template)
+    return Summary(route, len(rows), added, len(prompts), template.text, warnings)
+
+
+def suggest(
+    store: Store, route: str, queries: Sequence[str], model: str | None = None
+) -> list[Suggestion]:
+    """The whole system prompt that the latest fit picks for each query."""
+    experiment, release = _latest_fit(store, route, model)
+    baseline = experiment.template.text
+    return [
+        Suggestion(query, variant.render(baseline) if variant else baseline, effect)
+        for query, (variant, effect) in zip(queries, map(release.suggest, queries), strict=True)
+    ]
+
+
+def best_prompt(store: Store, route: str, model: str | None = None) -> str:
+    """The one prompt that the latest fit would send to everybody."""
+    experiment, release = _latest_fit(store, route, model)
+    report = experiments.load_report(store, route, release.number)
+    return report.best_prompt if report else release.variants[0].render(experiment.template.text)
+
+
+def _latest_fit(store: Store, route: str, model: str | None) -> tuple[Experiment, Release]:
+    if model is None:
+        experiment = experiments.current(store, route)
+    else:
+        experiment = experiments.load(store, route, model)
+    if experiment.latest_fit is None:
+        reason = experiment.waiting_for or f"run `causeway learn --route {route}` first"
+        raise NotFound(f"route {route!r} has no fit yet: {reason}")
+    return experiment, experiments.load_release(store, route, experiment.latest_fit)
+
+
+def _check_size(prompts: int, models: int) -> None:
+    if prompts > MAX_PROMPTS:
+        raise CausewayError(
+            f"the file has {prompts:,} different prompts, and the limit is {MAX_PROMPTS:,}; "
+            "if they differ in dates or names, import them with those parts left out"
+        )
+    if models > MAX_MODELS:
+        raise CausewayError(f"the file names {models:,} models, and the limit is {MAX_MODELS}")
+
+
+def _as_in_file(baseline: str, prompts: Counter[str]) -> str:
+    """A shell drops a prompt's last newline, and an editor changes its line ends."""
+    alike = (prompt for prompt, _ in prompts.most_common() if prompt.split() == baseline.split())
+    return baseline if baseline in prompts else next(alike, baseline)
+
+
+def _adopt(experiment: Experiment, rows: Sequence[Imported], template: Template) -> None:
+    if template != experiment.template:
+        experiment.template, experiment.latest_fit = template, None
+        experiment.tree.variants.pop(Variant.of(template.text, "whole").id, None)
+    ours = {"", experiment.model, experiment.model_version}
+    known = set(experiment.prompts().values())
+    for prompt in dict.fromkeys(row.prompt for row in rows if row.model in ours):
+        if prompt not in known:
+            experiment.tree.add(Variant.of(prompt, "whole", origin="import"))

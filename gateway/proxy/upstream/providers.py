@@ -1,0 +1,127 @@
+"""Anthropic, Gemini, Bedrock and the rest, translated by litellm, which loads on first use."""
+
+import asyncio
+import json
+import os
+from collections.abc import AsyncIterator
+from typing import Any
+
+import msgspec
+
+from gateway.config import NamedUpstream, Server
+from gateway.proxy.access import presents
+from gateway.proxy.client import Client, Headers, Refusal
+from gateway.proxy.upstream.pool import Cut
+from gateway.proxy.upstream.relay import Answer, Call
+from gateway.wire import translation
+from gateway.wire.document import mend
+
+# For these a key is the whole credential. Others may fall back on the machine's cloud identity.
+TAKES_CLIENT_KEYS = ("anthropic", "gemini", "mistral", "cohere_chat", "groq", "deepseek", "xai")
+
+RELAYED_HEADERS = ("retry-after", "request-id", "x-request-id", "x-ratelimit-", "anthropic-rate")
+JSON: Headers = [(b"content-type", b"application/json")]
+
+
+class Translated:
+    def __init__(self, named: NamedUpstream, server: Server) -> None:
+        self.provider = named.provider or ""
+        self._named, self._server = named, server
+        self._litellm: Any = None
+
+    async def send(self, call: Call) -> Answer:
+        key = self._key(call.client)
+        fields = await self._arguments(call)
+        self._litellm = self._litellm or await asyncio.to_thread(translation.load)
+        responses = call.client.scope["path"].endswith("/responses")
+        translate = self._litellm.aresponses if responses else self._litellm.acompletion
+        try:
+            result = await translate(**fields, api_base=self._named.url, api_key=key)
+            if not fields.get("stream"):
+                return Converted(200, JSON, _document(result, result))
+            first = await _next_event(result)
+        except _failures() as error:
+            return _error(error, key)
+        return Converted(200, [(b"content-type", b"text/event-stream")], first, result)
+
+    def _key(self, client: Client) -> str | None:
+        """The gateway's own credentials go only to a caller who shows the client token."""
+        if presents(client.key, self._server.client_token):
+            named = "api_key_env" in self._named.model_fields_set
+            return os.environ.get(self._named.api_key_env) if named else None
+        if self.provider not in TAKES_CLIENT_KEYS:
+            message = f"{self.provider} uses the gateway's credentials: send server.client_token"
+            raise Refusal(401, "invalid_api_key", message)
+        if not client.key:
+            raise Refusal(401, "invalid_api_key", f"send your {self.provider} key as the API key")
+        return client.key.decode("latin-1")
+
+    async def _arguments(self, call: Call) -> dict[str, Any]:
+        body = call.body
+        assert isinstance(body, bytes)
+        if not call.rewritten:
+            body = await call.client.decompress(body, self._server.max_body_mb << 20)
+        try:
+            return translation.arguments(self.provider, msgspec.json.decode(mend(body), type=dict))
+        except ValueError as error:
+            raise Refusal(400, "invalid_request", f"can't translate the request: {error}") from None
+
+
+class Converted:
+    """litellm's result as the bytes that OpenAI would have sent."""
+
+    def __init__(
+        self, status: int, headers: Headers, first: bytes, rest: AsyncIterator[Any] | None = None
+    ) -> None:
+        self.status, self.headers = status, headers
+        self._first, self._rest = first, rest
+        self._ended = rest is None
+
+    async def read(self) -> bytes:
+        if self._first:
+            chunk, self._first = self._first, b""
+            return chunk
+        if self._ended or self._rest is None:
+            return b""
+        try:
+            return await _next_event(self._rest)
+        except StopAsyncIteration:
+            self._ended = True
+            return b"data: [DONE]\n\n"
+        except _failures() as error:
+            raise Cut from error
+
+    async def close(self) -> None:
+        if close := getattr(self._rest, "aclose", None):
+            await close()
+
+
+def _failures() -> tuple[type[Exception], ...]:
+    from openai import OpenAIError
+
+    return OpenAIError, StopAsyncIteration
+
+
+def _document(result: Any, source: Any) -> bytes:
+    """A reply, or an event of the stream `source`, naming the model that served it."""
+    fields = result.model_dump(mode="json", exclude_none=True, warnings=False)
+    reply = fields.get("response", fields)
+    if "model" in reply:
+        reply["model"] = translation.served_model(source) or reply["model"]
+    return json.dumps(fields).encode()
+
+
+async def _next_event(stream: AsyncIterator[Any]) -> bytes:
+    return b"data: " + _document(await anext(stream), stream) + b"\n\n"
+
+
+def _error(error: Exception, key: str | None) -> Converted:
+    status = getattr(error, "status_code", 502)
+    message = str(getattr(error, "message", error)).partition("\nTraceback")[0]
+    refusal = Refusal(status, "upstream_error", message.replace(key, "[key]") if key else message)
+    headers = [
+        (name.lower().encode(), str(value).encode())
+        for name, value in (getattr(error, "litellm_response_headers", None) or {}).items()
+        if name.lower().startswith(RELAYED_HEADERS)
+    ]
+    return Converted(status, JSON + headers, refusal.body())

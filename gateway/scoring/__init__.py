@@ -1,0 +1,1 @@
+"""How a reply becomes an outcome: by a reference, the judge, a check or the team's own code."""

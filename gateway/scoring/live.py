@@ -1,0 +1,160 @@
+"""Scoring live replies: the judge on a sample, the team's own scorer, and the free checks."""
+
+import contextlib
+import functools
+import logging
+import statistics
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from msgspec import Struct
+
+from gateway.config import Config
+from gateway.experiments.publishing import mode
+from gateway.llm.cases import Case, Json, NotReplayable, client_request
+from gateway.llm.client import BudgetSpent, Calls, Unreachable
+from gateway.llm.ledger import WATCH, Ledger
+from gateway.scoring.answers import Answer, check
+from gateway.scoring.scorers import RouteScorer
+from gateway.store.learning import experiments, replays
+from gateway.store.learning.experiments import Experiment
+from gateway.store.learning.ledger import DAY, standing_run
+from gateway.store.log import outcomes, requests
+from gateway.store.log.outcomes import Outcome, Pending
+from gateway.store.protocol import Store
+from gateway.store.records import Request
+from policies.evidence import CHECK
+from reward.scorers import REFERENCE_SCORERS
+
+log = logging.getLogger(__name__)
+
+LOOK_BACK = 3600.0
+REST_AFTER_FAILURES = 30.0
+USUAL_JUDGE_SHARE = 0.2
+JUDGED_AT_ONCE, SCORED_AT_ONCE = 64, 256
+AGREEMENT_ROWS = 5000
+
+
+class Agreement(Struct, frozen=True):
+    """The scorer against people, on the replies that both scored. A pass is 0.5 or more."""
+
+    replies: int
+    agreement: float
+    kappa: float | None
+    """Cohen's: agreement beyond chance. None where both always give the same one verdict."""
+    bias: float
+    """The scorer's mean outcome minus people's."""
+
+
+def score_live(store: Store, config: Config) -> None:
+    """Score one batch of each experiment's newest replies."""
+    for experiment in experiments.find(store):
+        route = experiment.route
+        wanted = (
+            experiment.rollout.at_risk
+            or RouteScorer(config, route).version not in REFERENCE_SCORERS
+        )
+        if wanted and config.route(route).store_text and mode(store, config, route) != "observe":
+            _run_checks(store, config, experiment)
+            _run_scorer(store, config, experiment)
+
+
+def agreement(store: Store, config: Config, route: str) -> Agreement | None:
+    version = RouteScorer(config, route).version
+    if not (pairs := outcomes.beside_feedback(store, route, version, AGREEMENT_ROWS)):
+        return None
+    observed = statistics.fmean((machine >= 0.5) == (person >= 0.5) for machine, person in pairs)
+    p = statistics.fmean(machine >= 0.5 for machine, _ in pairs)
+    q = statistics.fmean(person >= 0.5 for _, person in pairs)
+    chance = p * q + (1 - p) * (1 - q)
+    kappa = (observed - chance) / (1 - chance) if chance < 1 else None
+    return Agreement(len(pairs), observed, kappa, statistics.fmean(a - b for a, b in pairs))
+
+
+def _run_checks(store: Store, config: Config, experiment: Experiment) -> None:
+    """Checks only veto, so they run only while some traffic is rewritten."""
+    route = config.route(experiment.route)
+    if not (route.checks and experiment.rollout.at_risk):
+        return
+    marker = CHECK + route.checks[0]  # always stored, to show that a reply has been checked
+    pending = Pending(experiment.route, experiment.model, marker, time.time() - LOOK_BACK)
+    found = []
+    for request in requests.load(store, outcomes.unscored(store, pending, SCORED_AT_ONCE)):
+        answer = _answer(request, client_request(request))
+        for name in dict.fromkeys(route.checks):
+            if (fault := check(name, answer, route)) is not None:
+                found.append(Outcome(request.id, CHECK + name, float(not fault)))
+            elif CHECK + name == marker:
+                found.append(Outcome(request.id, marker, None))
+    outcomes.save(store, experiment.route, found)
+
+
+def _run_scorer(store: Store, config: Config, experiment: Experiment) -> None:
+    route, own = experiment.route, RouteScorer(config, experiment.route)
+    if own.version in REFERENCE_SCORERS or own.problem():  # those are scored as feedback arrives
+        return
+    if not (ids := _due(store, own, experiment)):
+        return
+    calls = Calls(store, config, standing_run(store, route, WATCH))
+    references = outcomes.references(store, ids)
+
+    def score(request: Request) -> None:
+        answer = _answer(request, _conversation(store, request), references.get(request.id))
+        try:
+            outcome = own.score(answer, calls).outcome
+        except Unreachable:
+            outcomes.save(store, route, [Outcome(request.id, own.version, None)])
+            raise
+        outcomes.save(store, route, [Outcome(request.id, own.version, outcome)])
+
+    try:
+        with ThreadPoolExecutor(config.learning.concurrency) as pool:
+            list(pool.map(score, requests.load(store, ids)))
+    except (BudgetSpent, Unreachable) as error:
+        log.warning("live replies of route %r go unscored: %s", route, error)
+
+
+def _due(store: Store, own: RouteScorer, experiment: Experiment) -> list[str]:
+    now, route = time.time(), experiment.route
+    share, limit = 1.0, SCORED_AT_ONCE
+    if own.calls_per_score:
+        if outcomes.only_failures(store, route, own.version, now - REST_AFTER_FAILURES):
+            return []
+        share, limit = _judge_share(own.config, experiment), _judge_calls(store, own, experiment)
+    pending = Pending(route, experiment.model, own.version, now - LOOK_BACK, share)
+    find = outcomes.newly_referenced if own.needs_reference else outcomes.unscored
+    return find(store, pending, limit) if limit > 0 else []
+
+
+def _judge_share(config: Config, experiment: Experiment) -> float:
+    if (chosen := config.route(experiment.route).judge_share) is not None:
+        return chosen
+    return 1.0 if experiment.rollout.challenger is not None else USUAL_JUDGE_SHARE
+
+
+def _judge_calls(store: Store, own: RouteScorer, experiment: Experiment) -> int:
+    """How many replies to judge now.
+
+    A test takes what it can, since it ends. Otherwise half of the allowance is spread through the
+    day, so that a busy morning doesn't leave the evening unwatched.
+    """
+    route = experiment.route
+    budget = Ledger(store, own.config).budget(route)
+    most = min(JUDGED_AT_ONCE, own.config.learning.calls_per_minute, budget.for_watching(route))
+    if experiment.rollout.challenger is not None:
+        return most
+    by_now = budget.watching_allowance(route) * (1 + time.time() % DAY / DAY) / 2
+    return min(most, int(by_now) - budget.watched(route))
+
+
+def _conversation(store: Store, request: Request) -> Json:
+    """The client's request, with the turns behind `previous_response_id` where the log has them."""
+    earlier = functools.partial(replays.earlier_turn, store, key_hash=request.key_hash)
+    with contextlib.suppress(NotReplayable):
+        return Case.logged(request, None, earlier).request(request.model, request.baseline)
+    return client_request(request)
+
+
+def _answer(request: Request, body: Json, reference: str | None = None) -> Answer:
+    reply = (request.reply, request.tool_calls, request.finish_reason)
+    return Answer(body, request.baseline, request.query, *reply, reference)

@@ -1,0 +1,142 @@
+"""A route's scorer: a reference, the judge, a free check, the team's own code, or a mix of them."""
+
+import functools
+import hashlib
+import json
+import logging
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gateway.config import CHECKS, Config
+from gateway.errors import ConfigError
+from gateway.llm import prompts
+from gateway.llm.client import CallFailed, Calls, Unreachable
+from gateway.scoring import custom, judge
+from gateway.scoring.answers import Answer, check
+from reward.embeddings import SentenceEmbedder
+from reward.scorers import REFERENCE_SCORERS
+
+log = logging.getLogger(__name__)
+
+WELL_RATED = 0.8
+
+
+class Score(NamedTuple):
+    """`outcome` is None where the scorer failed. `missed` is what the writer may be told of it."""
+
+    outcome: float | None
+    missed: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class RouteScorer:
+    config: Config
+    route: str
+
+    @property
+    def weights(self) -> dict[str, float]:
+        score = self.config.score(self.route)
+        return {score: 1.0} if isinstance(score, str) else score
+
+    @property
+    def version(self) -> str:
+        """The name that its outcomes are stored under, which changes with whatever they mean."""
+        versions = {self._version(name): weight for name, weight in self.weights.items()}
+        if len(versions) == 1:
+            return next(iter(versions))
+        total = sum(versions.values())
+        return (
+            f"mix:{_digest({name: round(weight / total, 9) for name, weight in versions.items()})}"
+        )
+
+    @property
+    def needs_reference(self) -> bool:
+        return any(
+            name in REFERENCE_SCORERS or name == "similar" or custom.needs_reference(name)
+            for name in self.weights
+        )
+
+    @property
+    def calls_per_score(self) -> int:
+        return int("judge" in self.weights)
+
+    @property
+    def well_rated(self) -> float | None:
+        """The feedback at which a logged reply becomes the reference for its replays."""
+        chosen = self.config.route(self.route).well_rated
+        return WELL_RATED if chosen is None and "similar" in self.weights else chosen
+
+    def problem(self) -> str | None:
+        """What it lacks before it can score anything."""
+        if "judge" in self.weights and not self.config.judge.model:
+            return 'a judge, since score is "judge": pass --judge MODEL'
+        if "regex" in self.weights and not self.config.route(self.route).regex:
+            return f'a pattern, since score is "regex": set routes.{self.route}.regex'
+        try:
+            for name in filter(custom.is_function, self.weights):
+                custom.load(name)
+        except ConfigError as error:
+            return f"a working scorer: {error}"
+        return None
+
+    def score(self, answer: Answer, calls: Calls) -> Score:
+        """The weighted mean. If any part fails there is none: the rest would be another scorer.
+
+        Raises `BudgetSpent` and `Unreachable`, which say nothing about this reply.
+        """
+        total, missed = 0.0, list[str]()
+        for name in sorted(self.weights, key=lambda name: name == "judge"):  # pay last
+            outcome, why = self._part(name, answer, calls)
+            if outcome is None:
+                return Score(None)
+            total += self.weights[name] * outcome
+            missed += [why] if why and outcome < 1 else []
+        return Score(min(1.0, total / sum(self.weights.values())), tuple(missed))
+
+    def _part(self, name: str, answer: Answer, calls: Calls) -> tuple[float | None, str]:
+        if name == "judge":
+            return self._judged(answer, calls)
+        if name in CHECKS:
+            fault = check(name, answer, self.config.route(self.route))
+            return (None, "") if fault is None else (float(not fault), fault)
+        if custom.is_function(name) or custom.is_webhook(name):
+            return custom.score(name, answer), ""
+        if answer.reference is None:
+            return None, ""
+        compare = REFERENCE_SCORERS.get(name, self._similarity)
+        return compare(answer.reply, answer.reference), prompts.render("criterion", scorer=name)
+
+    def _judged(self, answer: Answer, calls: Calls) -> judge.Verdict:
+        try:
+            return judge.grade(calls, self.config.route(self.route), answer)
+        except Unreachable:
+            raise
+        except CallFailed as error:
+            log.warning("a reply of route %r went unscored: %s", self.route, error)
+            return judge.Verdict(None)
+
+    def _similarity(self, reply: str, reference: str) -> float:
+        """The cosine of the two embeddings, with a negative one as 0."""
+        a, b = _embedder(self.config.learning.embedder).embed([reply, reference])
+        return min(1.0, max(0.0, float(a @ b / (((a @ a) * (b @ b)) ** 0.5 or 1))))
+
+    def _version(self, name: str) -> str:
+        route = self.config.route(self.route)
+        settings: dict[str, object] = {
+            "judge": [self.config.judge.model, route.task, route.rubric],
+            "similar": self.config.learning.embedder,
+            "schema": route.json_schema,
+            "regex": route.regex,
+        }
+        if custom.is_webhook(name):  # a URL may hold a secret
+            return f"webhook:{_digest(name)}"
+        return f"{name}:{_digest(settings[name])}" if settings.get(name) else name
+
+
+@functools.cache
+def _embedder(name: str) -> SentenceEmbedder:
+    return SentenceEmbedder(name, cache_size=2000)
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:8]

@@ -1,0 +1,1 @@
+"""The ASGI app, the supervisor and its children: the processes of `causeway serve`."""

@@ -1,0 +1,40 @@
+"""What only an operator may see: metrics, the OpenAPI document and the console."""
+
+import asyncio
+
+import msgspec
+from starlette.types import ASGIApp
+
+from gateway.config import Config
+from gateway.proxy.client import Client
+from gateway.server import openapi
+from gateway.server.scrape import CONTENT_TYPE, Scrape
+from gateway.store.journal.appending import Journal
+from gateway.store.protocol import Store
+from gateway.telemetry.metrics import Metrics
+
+
+class Admin:
+    def __init__(self, config: Config, journal: Journal, store: Store, metrics: Metrics) -> None:
+        self._config, self._journal, self._store = config, journal, store
+        self._scrape = Scrape(config, store, metrics.registry)
+        self._console: ASGIApp | None = None
+
+    async def __call__(self, client: Client) -> None:
+        match client.scope["path"]:
+            case "/metrics":
+                await client.answer(200, await self._scrape.text(), content_type=CONTENT_TYPE)
+            case "/openapi.json":
+                await client.answer(200, msgspec.json.encode(openapi.document()))
+            case _:
+                self._console = self._console or await asyncio.to_thread(self._load_console)
+                await self._console(client.scope, client.receive, client.send)
+
+    async def share(self) -> None:
+        await self._scrape.share()
+
+    def _load_console(self) -> ASGIApp:
+        """On first use, so that the gateway starts without its templates and statistics."""
+        from gateway.console.app import create_console
+
+        return create_console(self._store, self._config, self._journal)

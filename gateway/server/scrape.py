@@ -1,0 +1,88 @@
+"""The text of `/metrics`: every proxy process's own figures, then the store's."""
+
+import asyncio
+import os
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.core import Metric
+from prometheus_client.parser import text_string_to_metric_families
+from prometheus_client.registry import Collector
+
+from gateway.config import Config
+from gateway.store.protocol import Store
+
+CONTENT_TYPE = b"text/plain; version=0.0.4; charset=utf-8"
+SHARE_SECONDS = 2
+STORE_SECONDS = 15
+"""The store's figures are read at most this often, however often they are scraped."""
+PATIENCE_SECONDS = 3
+
+
+@dataclass
+class Families(Collector):
+    families: Iterable[Metric]
+
+    def collect(self) -> Iterable[Metric]:
+        return self.families
+
+
+class Scrape:
+    """Workers share a port, so each leaves its figures in a file for whichever one is scraped."""
+
+    def __init__(self, config: Config, store: Store, own: CollectorRegistry) -> None:
+        self._config, self._store, self._own = config, store, own
+        self._folder = config.data / "metrics"
+        self._reading: asyncio.Future[bytes] | None = None
+        self._read_at = 0.0
+
+    async def text(self) -> bytes:
+        if self._reading is None or (self._reading.done() and time.monotonic() > self._read_at):
+            self._read_at = time.monotonic() + STORE_SECONDS
+            self._reading = asyncio.ensure_future(asyncio.to_thread(self._from_store))
+        reading = self._reading
+        await asyncio.wait([reading], timeout=PATIENCE_SECONDS)
+        own = self._own if self._config.server.workers == 1 else Families(self._all_workers())
+        return generate_latest(own) + (reading.result() if reading.done() else b"")
+
+    async def share(self) -> None:
+        """Keep this worker's file fresh until cancelled."""
+        while self._config.server.workers > 1:
+            with suppress(OSError):
+                self._write()
+            await asyncio.sleep(SHARE_SECONDS)
+
+    def _write(self) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        partial = self._folder / f"{os.getpid()}.partial"
+        partial.write_bytes(generate_latest(self._own))
+        partial.replace(partial.with_suffix(".prom"))
+
+    def _all_workers(self) -> list[Metric]:
+        """A `worker` label keeps each series monotonic, where a sum would dip on a restart."""
+        with suppress(OSError):
+            self._write()
+        merged: dict[str, Metric] = {}
+        for worker, text in self._fresh_files():
+            for family in text_string_to_metric_families(text):
+                for sample in family.samples:
+                    sample.labels["worker"] = worker
+                if merged.setdefault(family.name, family) is not family:
+                    merged[family.name].samples += family.samples
+        return list(merged.values())
+
+    def _fresh_files(self) -> Iterator[tuple[str, str]]:
+        for path in self._folder.glob("*.prom"):
+            with suppress(OSError):
+                if path.stat().st_mtime > time.time() - 5 * SHARE_SECONDS:
+                    yield path.stem, path.read_text(encoding="utf-8")
+                else:
+                    path.unlink()
+
+    def _from_store(self) -> bytes:
+        from gateway.server import gauges
+
+        return generate_latest(Families(gauges.gauges(self._store, self._config)))

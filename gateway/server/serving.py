@@ -1,0 +1,100 @@
+"""The processes of `causeway serve` and `causeway worker`, in the order they start and stop."""
+
+import logging
+import signal
+import socket
+import time
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from importlib import import_module
+
+from gateway.config import Config, remember
+from gateway.errors import ConfigError
+from gateway.server.supervisor import DRAIN_SECONDS, Child, exit_on, supervised
+from gateway.store.folder import Folder, LockName
+from gateway.telemetry import logs
+
+log = logging.getLogger(__name__)
+
+HANDOVER_SECONDS = 3
+
+
+def serve(config: Config) -> None:
+    """Be the proxy, with the keeper, the learner and any further proxies as children."""
+    if config.upstream.url is None and not config.upstreams:
+        raise ConfigError("no upstream: pass --upstream URL, such as https://api.openai.com/v1")
+    logs.configure(config)
+    exit_on(signal.SIGTERM, signal.SIGINT)
+    with ExitStack() as running:
+        listener = running.enter_context(_bind(config.server.host, config.server.port))
+        running.enter_context(_claim(config, "serve"))
+        remember(config)
+        keeper = Child("keeper", config, grace=30)
+        running.callback(keeper.stop)
+        import_module("gateway.server.app")  # While the keeper starts.
+        keeper.wait_until_ready()
+        running.enter_context(supervised(keeper))
+        if config.server.learner:
+            running.enter_context(_claim(config, "learner"))
+            running.enter_context(supervised(Child("learner", config)))
+        for _ in range(config.server.workers - 1):
+            worker = Child("proxy", config, descriptors=[listener.fileno()], grace=DRAIN_SECONDS)
+            # The proxy closes the listener as it starts to drain, and the others drain with it.
+            running.enter_context(supervised(worker, lambda: listener.fileno() != -1))
+        proxy(config, listener)
+
+
+def proxy(config: Config, listener: socket.socket) -> None:
+    """Serve requests until SIGTERM, then let those under way finish."""
+    from gateway.server.app import run
+    from gateway.store.connect import lazy_store
+    from gateway.store.journal.appending import Journal
+    from gateway.store.journal.redaction import scrubber
+
+    journal = Journal(Folder.create(config.data).journal, scrubber(config))
+    with closing(journal), closing(lazy_store(config)) as store:
+        run(config, journal, store, listener)
+
+
+def work(config: Config) -> None:
+    """Keep one learner running on a shared store, until SIGTERM."""
+    from gateway.store.connect import open_postgres
+
+    if config.store is None:
+        raise ConfigError("a worker needs --store postgresql://...; with DuckDB, `serve` learns")
+    open_postgres(config.store).close()
+    logs.configure(config)
+    exit_on(signal.SIGTERM, signal.SIGINT)
+    with supervised(Child("learner", config)):
+        log.info("the worker is waiting for jobs")
+        while True:
+            signal.pause()
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    """Bound but not yet listening, so that clients are refused until they can be served."""
+    with ExitStack() as on_failure:
+        try:
+            addresses = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+            family, kind, protocol, _, address = min(addresses, key=lambda found: found[0])
+            listener = on_failure.enter_context(socket.socket(family, kind, protocol))
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            listener.bind(address)
+        except (OSError, UnicodeError) as error:
+            raise ConfigError(f"can't listen on {host}, port {port}: {error}") from None
+        on_failure.pop_all()
+    return listener
+
+
+def _claim(config: Config, name: LockName) -> AbstractContextManager[object]:
+    """Mark the folder as served, so that commands leave the DuckDB file to the keeper."""
+    folder = Folder.create(config.data)
+    if config.store is not None:
+        return nullcontext()
+    deadline = time.monotonic() + HANDOVER_SECONDS
+    while (lock := folder.try_lock(name)) is None:
+        if time.monotonic() > deadline:
+            raise ConfigError(
+                f"another gateway is already serving {folder.root}: stop it, or pass another --data"
+            )
+        time.sleep(0.02)
+    return lock

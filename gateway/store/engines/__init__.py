@@ -1,0 +1,1 @@
+"""DuckDB and PostgreSQL behind one interface, and the socket by which DuckDB is shared."""

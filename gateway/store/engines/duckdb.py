@@ -1,0 +1,285 @@
+"""The default engine: one DuckDB file, which only one process may have open."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, Self
+
+import duckdb
+import msgspec
+from duckdb import DuckDBPyConnection as Cursor
+
+from gateway.errors import CausewayError, StoreError, StoreUnavailable
+from gateway.store.engines import migrations, readonly
+from gateway.store.engines.engine import (
+    DUMP_ROWS,
+    MAX_ROWS,
+    MAX_SECONDS,
+    Batch,
+    is_query,
+    result,
+    to_builtin,
+)
+from gateway.store.protocol import Row
+
+Values = Sequence[Sequence[Any]]
+
+# Failures of the disk or the database, as opposed to those of one statement.
+_OUTAGES = (
+    duckdb.ConnectionException,
+    duckdb.FatalException,
+    duckdb.IOException,
+    duckdb.TransactionException,
+)
+_SEALED = (
+    ("enable_external_access", False),
+    ("autoinstall_known_extensions", False),
+    ("python_enable_replacements", False),
+)
+
+
+class _Transaction(threading.local):
+    cursor: Cursor | None = None
+
+
+@dataclass(frozen=True)
+class _Table:
+    types: dict[str, str]
+    keyed: bool
+
+
+class DuckStore:
+    """Readers run side by side. Writers take turns, so that no transaction meets a conflict."""
+
+    def __init__(self, path: Path | str, memory_mb: int = 1024) -> None:
+        self.path = Path(path)
+        self._fresh = self.path.with_suffix(".fresh")
+        self._memory = f"{memory_mb}MiB"
+        self._writing = threading.RLock()
+        self._idle = threading.Condition()
+        self._cursors = 0
+        self._transaction = _Transaction()
+        self._tables: dict[str, _Table] = {}
+        self._database = self._connect()
+        try:
+            migrations.migrate(self, "duckdb")
+        except CausewayError:
+            self._database.execute("PRAGMA disable_checkpoint_on_shutdown").close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with self._writing, _translated():
+            self._database.close()
+
+    def query(self, sql: str, params: Sequence[Any] = ()) -> list[Row]:
+        with self._cursor() if is_query(sql) else self._writer() as cursor:
+            return _rows(cursor, cursor.execute(sql, _bindable(params)).fetchall())
+
+    def execute(self, sql: str, params: Sequence[Any] = ()) -> None:
+        with self._writer() as cursor:
+            cursor.execute(sql, _bindable(params))
+
+    def insert(self, table: str, rows: Sequence[Mapping[str, Any]]) -> None:
+        """Each column travels as one JSON array: binding value by value is far slower."""
+        if not rows:
+            return
+        shape = self._table(table)
+        if unknown := rows[0].keys() - shape.types.keys():
+            raise StoreError(f"{table} has no column {min(unknown)}")
+        with _translated():
+            columns = [
+                msgspec.json.encode([row[name] for row in rows], enc_hook=to_builtin).decode()
+                for name in rows[0]
+            ]
+        values = ", ".join(f'{_unpacked(shape.types[name])} AS "{name}"' for name in rows[0])
+        verb = "INSERT OR IGNORE" if shape.keyed else "INSERT"
+        self.execute(f"{verb} INTO {table} BY NAME SELECT {values}", columns)
+
+    @contextmanager
+    def transaction(self, lock: str) -> Iterator[None]:
+        if self._transaction.cursor is not None:
+            yield
+            return
+        with self._writing, self._borrow() as cursor:
+            self._transaction.cursor = cursor
+            try:
+                self.execute("BEGIN")
+                yield
+                self.execute("COMMIT")
+            finally:
+                self._transaction.cursor = None  # Closing the cursor rolls back.
+
+    def read_only(self, sql: str, abandoned: Callable[[], bool] = lambda: False) -> list[Row]:
+        with self._cursor() as cursor:
+            cursor.execute("BEGIN TRANSACTION READ ONLY")
+            [(tree,)] = cursor.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()
+            readonly.check_syntax_tree(tree)
+            try:
+                with _interrupting(cursor, abandoned):
+                    values = cursor.execute(sql).fetchmany(MAX_ROWS + 1)
+            except duckdb.TransactionException:
+                raise StoreError(readonly.ONE_SELECT) from None
+            except duckdb.InterruptException:
+                raise StoreError(f"the query was stopped after {MAX_SECONDS} s") from None
+            return result([column[0] for column in cursor.description], _plain(cursor, values))
+
+    def dump(self) -> Iterator[Batch]:
+        tables = migrations.tables(self)
+        with self._borrow() as cursor, _translated():
+            cursor.execute("BEGIN TRANSACTION READ ONLY")
+            for table in tables:
+                cursor.execute(f"SELECT * FROM {table}")
+                while values := cursor.fetchmany(DUMP_ROWS):
+                    yield table, _rows(cursor, values)
+
+    def purge(self) -> None:
+        """Write the file afresh. DuckDB only marks rows deleted, and never clears a free block."""
+        fresh = self._fresh
+        with self._writing, self._idle, _translated():
+            self._idle.wait_for(lambda: self._cursors == 0)
+            self._database.execute("CHECKPOINT").close()
+            try:
+                fresh.unlink(missing_ok=True)
+                with duckdb.connect(config={"memory_limit": self._memory}) as copier:
+                    copier.execute(
+                        f"""ATTACH {_literal(self.path)} AS old (READ_ONLY);
+                            ATTACH {_literal(fresh)} AS fresh;
+                            COPY FROM DATABASE old TO fresh"""
+                    )
+                fresh.replace(self.path)
+            finally:
+                fresh.with_suffix(".fresh.wal").unlink(missing_ok=True)
+                fresh.unlink(missing_ok=True)
+                self._database = self._connect()
+
+    def _connect(self) -> Cursor:
+        settings: dict[str, Any] = {
+            "memory_limit": self._memory,
+            "threads": min(4, os.cpu_count() or 1),
+            "checkpoint_threshold": "64MiB",  # Each checkpoint compresses the newest rows again.
+            **dict(_SEALED),
+        }
+        with _translated():
+            if not self.path.exists():  # A crash while it is created mustn't leave half a file.
+                self._fresh.unlink(missing_ok=True)
+                duckdb.connect(self._fresh).close()
+                self._fresh.replace(self.path)
+            database = duckdb.connect(self.path, config=settings)
+            database.execute("SET GLOBAL TimeZone = 'UTC'")
+            return database
+
+    def _table(self, name: str) -> _Table:
+        if name not in self._tables:
+            columns = self.query("SELECT name, type, pk FROM pragma_table_info(?)", [name])
+            types = {column["name"]: column["type"] for column in columns}
+            self._tables[name] = _Table(types, any(column["pk"] for column in columns))
+        return self._tables[name]
+
+    @contextmanager
+    def _writer(self) -> Iterator[Cursor]:
+        with self._writing, self._cursor() as cursor:
+            yield cursor
+
+    @contextmanager
+    def _cursor(self) -> Iterator[Cursor]:
+        """This thread's transaction, or else a cursor for one statement."""
+        with _translated():
+            if self._transaction.cursor is not None:
+                yield self._transaction.cursor
+            else:
+                with self._borrow() as cursor:
+                    yield cursor
+
+    @contextmanager
+    def _borrow(self) -> Iterator[Cursor]:
+        with self._idle, _translated():
+            cursor = self._database.cursor()
+            self._cursors += 1
+        try:
+            yield cursor
+        finally:
+            cursor.close()
+            with self._idle:
+                self._cursors -= 1
+                self._idle.notify_all()
+
+
+def is_store(path: Path) -> bool:
+    """Whether a file that nobody has open is a DuckDB database that Causeway made."""
+    try:
+        with duckdb.connect(path, read_only=True, config=dict(_SEALED)) as database:
+            return bool(database.execute("SELECT version FROM schema_version").fetchall())
+    except duckdb.Error:
+        return False
+
+
+def _unpacked(kind: str) -> str:
+    """SQL for the values in a parameter that is a JSON array."""
+    if kind == "BLOB":
+        return f"from_base64({_unpacked('VARCHAR')})"
+    return f"""unnest(from_json_strict(?, '["{kind}"]'))"""
+
+
+def _bindable(params: Sequence[Any]) -> list[Any]:
+    return [to_builtin(value) if hasattr(value, "item") else value for value in params]
+
+
+def _rows(cursor: Cursor, values: Values) -> list[Row]:
+    names = [column[0] for column in cursor.description]
+    return [dict(zip(names, row, strict=True)) for row in _plain(cursor, values)]
+
+
+def _plain(cursor: Cursor, values: Values) -> Values:
+    """Decimals become floats, as they do from PostgreSQL."""
+    if any(str(column[1]).startswith("DECIMAL") for column in cursor.description):
+        return [[float(v) if isinstance(v, Decimal) else v for v in row] for row in values]
+    return values
+
+
+@contextmanager
+def _interrupting(cursor: Cursor, abandoned: Callable[[], bool]) -> Iterator[None]:
+    """Stop the cursor's query once it has run too long, or nobody is waiting for it."""
+    done, deadline = threading.Event(), time.monotonic() + MAX_SECONDS
+
+    def watch() -> None:
+        while not done.wait(0.2):
+            if abandoned() or time.monotonic() > deadline:
+                cursor.interrupt()
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        done.set()
+        watcher.join()
+
+
+def _literal(path: Path) -> str:
+    return "'" + str(path).replace("'", "''") + "'"
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except _OUTAGES as error:
+        raise StoreUnavailable(f"the store can't be used: {_headline(error)}") from error
+    except (duckdb.Error, UnicodeError, OverflowError) as error:
+        raise StoreError(_headline(error)) from error
+
+
+def _headline(error: Exception) -> str:
+    """The message without the copy of the statement that DuckDB puts below it."""
+    return " ".join(str(error).partition("\n\nLINE ")[0].split())[:500]

@@ -1,0 +1,238 @@
+"""The engine that many replicas and learners share."""
+
+import re
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from multiprocessing.connection import wait
+from queue import Empty, LifoQueue
+from typing import Any
+
+import psycopg
+from psycopg import errors
+from psycopg.abc import Buffer
+from psycopg.adapt import Loader
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.rows import dict_row, tuple_row
+
+from gateway.errors import ConfigError, StoreError, StoreUnavailable
+from gateway.store.engines import migrations, readonly
+from gateway.store.engines.engine import DUMP_ROWS, MAX_ROWS, MAX_SECONDS, Batch, result, to_builtin
+from gateway.store.protocol import Row
+
+Connection = psycopg.Connection[Row]
+
+CONNECTIONS = 8
+WAIT_SECONDS = 30
+
+# Notice within about half a minute that the server has vanished. The URL may override these.
+_NETWORK = {
+    "application_name": "causeway",
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 30_000,
+}
+# Failures that say nothing about the rows, such as a full disk or a standby that isn't promoted.
+_OUTAGES = (
+    psycopg.OperationalError,
+    psycopg.InterfaceError,
+    errors.IdleInTransactionSessionTimeout,
+    errors.InsufficientPrivilege,
+    errors.ReadOnlySqlTransaction,
+)
+_PLACEHOLDER = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|(\?)""")
+
+
+class LoginRefused(ConfigError, StoreUnavailable):
+    """A mistake that stops a process from starting, and an outage to one that is running."""
+
+
+class _Transaction(threading.local):
+    connection: Connection | None = None
+
+
+class PostgresStore:
+    """Connects on first use. A transaction's lock is one of PostgreSQL's advisory locks."""
+
+    def __init__(self, url: str) -> None:
+        try:
+            self._options: dict[str, Any] = _NETWORK | conninfo_to_dict(url)
+        except psycopg.ProgrammingError:
+            raise ConfigError("the store's URL isn't one that PostgreSQL can read") from None
+        self._options |= {"autocommit": True, "row_factory": dict_row, "prepare_threshold": None}
+        self._transaction = _Transaction()
+        self._keyed: dict[str, bool] = {}
+        self._pool: LifoQueue[Connection | None] = LifoQueue()
+        for _ in range(CONNECTIONS):
+            self._pool.put(None)
+
+    def close(self) -> None:
+        for connection in list(self._pool.queue):
+            if connection is not None:
+                connection.close()
+
+    def query(self, sql: str, params: Sequence[Any] = ()) -> list[Row]:
+        with self._connection() as connection:
+            return _run(connection, sql, params).fetchall()
+
+    def execute(self, sql: str, params: Sequence[Any] = ()) -> None:
+        with self._connection() as connection:
+            _run(connection, sql, params)
+
+    def insert(self, table: str, rows: Sequence[Mapping[str, Any]]) -> None:
+        if not rows:
+            return
+        names = list(rows[0])
+        target = f"""{table} ("{'", "'.join(names)}")"""
+        values = [[_value(row[name]) for name in names] for row in rows]
+        keyed = self._has_key(table)
+        with self._connection() as connection, connection.cursor() as cursor:
+            if keyed:
+                marks = ", ".join(["%s"] * len(names))
+                sql = f"INSERT INTO {target} VALUES ({marks}) ON CONFLICT DO NOTHING"
+                cursor.executemany(sql, values)
+            else:
+                with cursor.copy(f"COPY {target} FROM STDIN") as copy:
+                    for row in values:
+                        copy.write_row(row)
+
+    @contextmanager
+    def transaction(self, lock: str) -> Iterator[None]:
+        """Joining an open transaction takes this lock too, until that transaction ends."""
+        outer = self._transaction.connection
+        with self._connection() as connection, nullcontext() if outer else connection.transaction():
+            self._transaction.connection = connection
+            try:
+                self.execute("SELECT pg_advisory_xact_lock(hashtextextended(?, 0))", [lock])
+                yield
+            finally:
+                self._transaction.connection = outer
+
+    def read_only(self, sql: str) -> list[Row]:
+        """A cursor can be declared for nothing but a single SELECT."""
+        readonly.check_words(sql, self._risky_names())
+        with self._borrow() as connection, connection.transaction(force_rollback=True):
+            connection.execute("SET TRANSACTION READ ONLY")
+            connection.execute(f"SET LOCAL statement_timeout = '{MAX_SECONDS}s'")
+            try:
+                with connection.cursor("operator", row_factory=tuple_row) as cursor:
+                    rows = cursor.execute(sql).fetchmany(MAX_ROWS + 1)
+                    return result([column.name for column in cursor.description or ()], rows)
+            except (errors.SyntaxError, errors.FeatureNotSupported) as error:
+                raise StoreError(f"{readonly.ONE_SELECT} ({_headline(error)})") from None
+
+    def dump(self) -> Iterator[Batch]:
+        tables = migrations.tables(self)
+        with self._borrow() as connection, connection.transaction():
+            connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+            for table in tables:
+                with connection.cursor("dump") as cursor:
+                    cursor.execute(f"SELECT * FROM {table}")
+                    while rows := cursor.fetchmany(DUMP_ROWS):
+                        yield table, rows
+
+    def purge(self) -> None:
+        self.execute(f"VACUUM {', '.join(migrations.tables(self))}")
+
+    def _risky_names(self) -> set[str]:
+        """Functions with side effects, and whatever PostgreSQL itself keeps from ordinary users."""
+        rows = self.query(
+            """SELECT proname FROM pg_proc
+               WHERE (provolatile = 'v' OR proacl IS NOT NULL OR proname LIKE '%\\_to\\_xml%')
+               AND NOT 'internal'::regtype = ANY(proargtypes) AND proname <> 'random'
+               UNION SELECT relname FROM pg_class
+               WHERE relnamespace = 'pg_catalog'::regnamespace
+               AND NOT has_table_privilege('public', oid, 'SELECT')"""
+        )
+        return {row["proname"] for row in rows}
+
+    def _has_key(self, table: str) -> bool:
+        if table not in self._keyed:
+            sql = "SELECT 1 FROM pg_index WHERE indrelid = CAST(? AS regclass) AND indisunique"
+            self._keyed[table] = bool(self.query(sql, [table]))
+        return self._keyed[table]
+
+    @contextmanager
+    def _connection(self) -> Iterator[Connection]:
+        """This thread's transaction, or else a connection for one statement."""
+        if self._transaction.connection is not None:
+            with _translated():
+                yield self._transaction.connection
+        else:
+            with self._borrow() as connection:
+                yield connection
+
+    @contextmanager
+    def _borrow(self) -> Iterator[Connection]:
+        """Connecting in the caller's thread makes an outage an immediate error with its cause."""
+        try:
+            connection = self._pool.get(timeout=WAIT_SECONDS)
+        except Empty:
+            raise StoreUnavailable("every connection to PostgreSQL is busy") from None
+        try:
+            with _translated():
+                if connection is None or not _is_sound(connection):
+                    connection = self._connect()
+                yield connection
+        finally:
+            self._pool.put(connection)
+
+    def _connect(self) -> Connection:
+        try:
+            connection: Connection = psycopg.connect(**self._options)
+        except psycopg.OperationalError as error:
+            if re.search("authentication failed|no password|does not exist", str(error)):
+                raise LoginRefused(f"PostgreSQL refused the login: {_headline(error)}") from None
+            raise
+        connection.adapters.register_loader("numeric", _Number)
+        connection.execute("SET TimeZone = 'UTC'; SET idle_in_transaction_session_timeout = '30s'")
+        return connection
+
+
+class _Number(Loader):
+    """Sums and averages arrive as `numeric`, where DuckDB gives an integer or a float."""
+
+    def load(self, data: Buffer) -> int | float:
+        text = bytes(data)
+        return int(text) if text.lstrip(b"-").isdigit() else float(text)
+
+
+def _is_sound(connection: Connection) -> bool:
+    """An idle connection has something to read only when the server has hung up."""
+    if not connection.closed and wait([connection.fileno()], timeout=0):
+        connection.close()
+    return not connection.closed
+
+
+def _run(connection: Connection, sql: str, params: Sequence[Any]) -> psycopg.Cursor[Row]:
+    if not params:
+        return connection.execute(sql)
+    sql = _PLACEHOLDER.sub(lambda match: "%s" if match[1] else match[0], sql.replace("%", "%%"))
+    return connection.execute(sql, [_value(value) for value in params])
+
+
+def _value(value: object) -> object:
+    """PostgreSQL's text can't hold NUL, so it is stored as the replacement character."""
+    if isinstance(value, str):
+        return value.replace("\0", "\ufffd")
+    if value is None or isinstance(value, int | float | bytes):
+        return value
+    if isinstance(value, list | tuple):
+        return [_value(item) for item in value]
+    return to_builtin(value)
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except (psycopg.Error, UnicodeError) as error:
+        if isinstance(error, _OUTAGES) and not isinstance(error, errors.ProgramLimitExceeded):
+            raise StoreUnavailable(f"PostgreSQL can't be used: {_headline(error)}") from error
+        raise StoreError(_headline(error)) from error
+
+
+def _headline(error: Exception) -> str:
+    return str(error).partition("\n")[0]

@@ -1,0 +1,1 @@
+"""The files that carry records from the proxy to the store, each exactly once."""

@@ -1,0 +1,1 @@
+"""The learner's state: experiments, releases, jobs, replays, and the calls that they cost."""

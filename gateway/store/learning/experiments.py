@@ -1,0 +1,161 @@
+"""What the learner knows about each route under each requested model, and its releases."""
+
+import dataclasses
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import msgspec
+from msgspec import Struct, field
+
+from gateway.errors import NotFound
+from gateway.store.log.traffic import unknown_route
+from gateway.store.protocol import Store
+from policies.release import Release
+from policies.rollout import Rollout
+from policies.templates import Template
+from policies.tree import BASELINE, Tree
+from policies.upgrades import Detector
+from reward.report import Report
+
+MAX_MODELS = 16
+"""Experiments of one route."""
+
+
+class Experiment(Struct):
+    """One route under one requested model, which is "" for an import that names none."""
+
+    route: str
+    model: str
+    template: Template
+    model_version: str | None = None
+    tree: Tree = field(default_factory=Tree)
+    rollout: Rollout = field(default_factory=Rollout)
+    detector: Detector = field(default_factory=Detector)
+    since: float = 0.0
+    """When the model version or the baseline last changed."""
+    latest_fit: int | None = None
+    """The release made from the latest fit, whether or not it was admitted."""
+    waiting_for: str = ""
+    """What the last learning cycle lacked."""
+    admission: tuple[float, int] = (0.0, 0)
+    """When a fit was last put to the test on replays, and how much data it had."""
+    writer_dry_at: float = 0.0
+    """When the writer last had nothing new for the pool."""
+    searched_at: float = 0.0
+    """When CPO last refined a node."""
+
+    def prompts(self) -> dict[str, str]:
+        """The whole prompt, placeholders unfilled, of the baseline and each variant, by id."""
+        baseline = self.template.text
+        return {BASELINE: baseline} | {v.id: v.render(baseline) for v in self.tree}
+
+    def start_over(self, reason: str) -> None:
+        """Return to the baseline. Every variant is untried again, and must earn its place."""
+        self.rollout.reset(reason)
+        self.tree.revive()
+        self.detector.forget_behaviour()
+        self.since, self.latest_fit, self.waiting_for = time.time(), None, ""
+        self.admission, self.writer_dry_at = (0.0, 0), 0.0
+
+
+def find(store: Store, route: str | None = None) -> list[Experiment]:
+    """Every experiment, or a route's, the most recently changed first."""
+    where, params = ("", []) if route is None else ("WHERE route = ?", [route])
+    rows = store.query(f"SELECT document FROM experiments {where} ORDER BY updated_at DESC", params)
+    return [msgspec.json.decode(row["document"], type=Experiment) for row in rows]
+
+
+def load(store: Store, route: str, model: str) -> Experiment:
+    sql = "SELECT document FROM experiments WHERE route = ? AND model = ?"
+    if not (rows := store.query(sql, [route, model])):
+        raise NotFound(f"route {route!r} has no traffic for the model {model!r}")
+    return msgspec.json.decode(rows[0]["document"], type=Experiment)
+
+
+def current(store: Store, route: str) -> Experiment:
+    """The experiment that a command means when it names only a route: the busiest of late."""
+    known = {experiment.model: experiment for experiment in find(store, route)}
+    if not known:
+        if store.query("SELECT 1 FROM routes WHERE name = ?", [route]):
+            raise NotFound(f"route {route!r} has too little traffic to act on yet")
+        raise unknown_route(store, route)
+    if len(known) > 1:
+        sql = """
+            SELECT model FROM (
+                SELECT model FROM request_log WHERE route = ? ORDER BY created_at DESC LIMIT 200
+            ) AS recent GROUP BY model ORDER BY count(*) DESC, model"""
+        for row in store.query(sql, [route]):
+            if row["model"] in known:
+                return known[row["model"]]
+    return next(iter(known.values()))
+
+
+def create(store: Store, experiment: Experiment) -> None:
+    """Add an experiment, unless its route and model already have one."""
+    row = {"route": experiment.route, "model": experiment.model, "updated_at": time.time()}
+    with store.transaction(f"route:{experiment.route}"):
+        store.insert("experiments", [row | {"document": _encode(experiment)}])
+
+
+@contextmanager
+def edit(store: Store, route: str, model: str) -> Iterator[Experiment]:
+    """Read, change and write an experiment atomically. Keep the block short."""
+    with store.transaction(f"route:{route}"):
+        experiment = load(store, route, model)
+        before = _encode(experiment)
+        yield experiment
+        if (after := _encode(experiment)) != before:
+            store.execute(
+                "UPDATE experiments SET document = ?, updated_at = ? WHERE route = ? AND model = ?",
+                [after, time.time(), route, model],
+            )
+
+
+def save_release(
+    store: Store, experiment: Experiment, release: Release, report: Report | None = None
+) -> Release:
+    """Give a release the route's next number, and store it."""
+    with store.transaction(f"route:{release.route}"):
+        sql = "SELECT coalesce(max(number), 0) + 1 AS number FROM releases WHERE route = ?"
+        release = dataclasses.replace(
+            release, number=store.query(sql, [release.route])[0]["number"]
+        )
+        row = {
+            "route": release.route,
+            "number": release.number,
+            "model": release.model,
+            "model_version": experiment.model_version,
+            "baseline_version": experiment.template.version,
+            "created_at": time.time(),
+            "data": release.to_bytes(),
+            "report": report and _encode(report),
+        }
+        store.insert("releases", [row])
+    return release
+
+
+def load_release(store: Store, route: str, number: int) -> Release:
+    rows = store.query("SELECT data FROM releases WHERE route = ? AND number = ?", [route, number])
+    if not rows:
+        raise NotFound(f"route {route!r} has no release {number}")
+    return Release.from_bytes(bytes(rows[0]["data"]))
+
+
+def load_report(store: Store, route: str, number: int) -> Report | None:
+    sql = "SELECT report FROM releases WHERE route = ? AND number = ? AND report IS NOT NULL"
+    rows = store.query(sql, [route, number])
+    return msgspec.json.decode(rows[0]["report"], type=Report) if rows else None
+
+
+def discard_release(store: Store, route: str, number: int) -> None:
+    """Delete a superseded release, unless it was ever offered to live traffic."""
+    sql = """
+        DELETE FROM releases WHERE route = ? AND number = ?
+        AND NOT EXISTS (SELECT 1 FROM events WHERE route = ? AND release = ?)"""
+    with store.transaction(f"route:{route}"):
+        store.execute(sql, [route, number] * 2)
+
+
+def _encode(document: Experiment | Report) -> str:
+    return msgspec.json.encode(document).decode()

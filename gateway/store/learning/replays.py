@@ -1,0 +1,138 @@
+"""Replays, and the logged or imported requests that they are drawn from."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from gateway.store.log import requests, texts
+from gateway.store.log.outcomes import REFERENCES
+from gateway.store.protocol import Row, Store
+from gateway.store.records import Request
+
+# Its parameters are the route, and the feedback at which a reply is its own reference, or null.
+_LOGGED = f"""
+    SELECT r.id, r.query, r.created_at,
+           coalesce(given.reference,
+                    CASE WHEN rated.request_id IS NOT NULL THEN nullif(r.reply, '') END
+           ) AS reference
+    FROM request_log AS r
+    LEFT JOIN ({REFERENCES}) AS given ON given.request_id = r.id
+    LEFT JOIN (
+        SELECT request_id FROM outcomes WHERE route = ? AND scorer = 'feedback' AND NOT whole
+          AND outcome >= CAST(? AS DOUBLE PRECISION)
+    ) AS rated ON rated.request_id = r.id"""
+
+
+class Replay(Struct, frozen=True):
+    """One request sent again. `outcome` is None if no reply came, or the scorer failed."""
+
+    id: str
+    created_at: float
+    route: str
+    model: str
+    baseline_version: str
+    run: str
+    purpose: str
+    case_id: str
+    query: str
+    variant: str
+    scorer: str
+    model_version: str | None = None
+    reply: str = ""
+    outcome: float | None = None
+    criteria: tuple[str, ...] = ()
+    """What the reply missed, in words that a writer may see."""
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    error: str | None = None
+
+
+class Candidate(NamedTuple):
+    id: str
+    query: str
+    reference: str | None
+
+
+def add(store: Store, replay: Replay, prompt: str) -> None:
+    row = msgspec.structs.asdict(replay) | {
+        "prompt_hash": texts.save(store, [prompt])[prompt],
+        "reply": None if replay.error else replay.reply,
+        "criteria": msgspec.json.encode(replay.criteria).decode(),
+    }
+    store.insert("replays", [row])
+
+
+def load(store: Store, ids: Sequence[str]) -> dict[str, Replay]:
+    rows = store.query("SELECT * FROM replays WHERE id = ANY(?)", [list(ids)])
+    return {row["id"]: _replay(row) for row in rows}
+
+
+def means(store: Store, route: str) -> list[tuple[str, float, int]]:
+    """Each variant with its mean outcome and its number of scored replays, the best first."""
+    sql = """
+        SELECT variant, avg(outcome) AS mean, count(*) AS scored FROM replays
+        WHERE route = ? AND outcome IS NOT NULL GROUP BY variant ORDER BY mean DESC, variant"""
+    return [(row["variant"], row["mean"], row["scored"]) for row in store.query(sql, [route])]
+
+
+def logged(
+    store: Store, route: str, model: str, limit: int, *, referenced: bool, well_rated: float | None
+) -> list[Candidate]:
+    """The latest request for each distinct query, newest first.
+
+    Only a request that the upstream answered is known to be from a client that it accepts.
+    With `referenced`, only those that have a reference. A reply whose feedback is `well_rated` or
+    more is its own, where nobody gave another.
+    """
+    sql = f"""
+        WITH candidates AS (
+            {_LOGGED} WHERE r.route = ? AND r.model = ? AND r.ended = 'completed'
+        ), recent AS (
+            SELECT * FROM candidates {"WHERE reference IS NOT NULL" if referenced else ""}
+            ORDER BY created_at DESC LIMIT ?
+        )
+        SELECT id, query, reference FROM (
+            SELECT DISTINCT ON (query) * FROM recent ORDER BY query, created_at DESC
+        ) AS latest ORDER BY created_at DESC, id LIMIT ?"""
+    rows = store.query(sql, [route, well_rated, route, model, 50 * limit, limit])
+    return [Candidate(**row) for row in rows]
+
+
+def imported(store: Store, route: str, limit: int, *, referenced: bool) -> list[Candidate]:
+    """Distinct imported queries, in an order that has nothing to do with their file's."""
+    sql = f"""
+        SELECT min(id) AS id, query, max(reference) AS reference FROM imports
+        WHERE route = ? {"AND reference IS NOT NULL" if referenced else ""}
+        GROUP BY query ORDER BY md5(query) LIMIT ?"""
+    return [Candidate(**row) for row in store.query(sql, [route, limit])]
+
+
+def logged_by_id(
+    store: Store, route: str, ids: Sequence[str], *, well_rated: float | None
+) -> list[Candidate]:
+    sql = f"SELECT id, query, reference FROM ({_LOGGED} WHERE r.id = ANY(?)) AS chosen"
+    return [Candidate(**row) for row in store.query(sql, [route, well_rated, list(ids)])]
+
+
+def imported_by_id(store: Store, route: str, ids: Sequence[str]) -> list[Candidate]:
+    sql = """
+        SELECT chosen.id, query, max(alike.reference) AS reference
+        FROM imports AS chosen JOIN imports AS alike USING (route, query)
+        WHERE route = ? AND chosen.id = ANY(?) GROUP BY chosen.id, query"""
+    return [Candidate(**row) for row in store.query(sql, [route, list(ids)])]
+
+
+def earlier_turn(store: Store, reply_id: str, key_hash: str | None) -> Request | None:
+    """The request whose reply has this id, if exactly one of this client's does."""
+    found = [each.id for each in requests.find(store, reply_id) if each.key_hash == key_hash]
+    return next(iter(requests.load(store, found)), None) if len(found) == 1 else None
+
+
+def _replay(row: Row) -> Replay:
+    decoded = {
+        "criteria": msgspec.json.decode(row["criteria"] or "[]"),
+        "reply": row["reply"] or "",
+    }
+    return msgspec.convert(row | decoded, Replay)

@@ -1,0 +1,1 @@
+"""What clients sent and were sent, and what people and scorers said of it."""

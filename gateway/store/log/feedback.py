@@ -1,0 +1,174 @@
+"""Feedback, and its settling into outcomes once the reply that it speaks of is in the log."""
+
+import time
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from typing import Literal
+
+import msgspec
+
+from gateway.config import Config
+from gateway.store.log.requests import RECENT_SECONDS
+from gateway.store.protocol import Row, Store
+from gateway.store.records import Feedback
+from reward.scorers import REFERENCE_SCORERS
+
+BATCH = 2000
+PATIENCE_SECONDS = 7 * 86400
+"""How long feedback waits for a row, which may be in the journal of a replica that is down."""
+
+
+def add(store: Store, config: Config, feedback: Sequence[Feedback]) -> None:
+    receive(store, feedback)
+    settle(store, config)
+
+
+def receive(store: Store, feedback: Sequence[Feedback]) -> None:
+    with store.transaction("log"):
+        store.insert("feedback", [msgspec.structs.asdict(item) for item in feedback])
+        store.insert("unsettled", [{"id": item.id, "retry_at": 0.0} for item in feedback])
+
+
+def settle(store: Store, config: Config, now: float | None = None) -> None:
+    """Bring outcomes up to date with all the feedback whose reply can be found."""
+    now = now or time.time()
+    while due := store.query("SELECT id FROM unsettled WHERE retry_at <= ? LIMIT ?", [now, BATCH]):
+        ids = [row["id"] for row in due]
+        with store.transaction("log"):
+            waiting = store.query("SELECT * FROM feedback WHERE id = ANY(?)", [ids])
+            replies = _replies(store, waiting, now)
+            _attach(store, config, waiting, replies)
+            _rescore(store, config, {reply["id"]: reply for reply in replies.values()}, waiting)
+            store.execute("DELETE FROM unsettled WHERE id = ANY(?)", [ids])
+            _postpone(store, [item for item in waiting if item["id"] not in replies], now)
+
+
+def _replies(store: Store, waiting: list[Row], now: float) -> dict[str, Row]:
+    """The logged reply that each piece of feedback is about, by the feedback's id."""
+    names = {item["request_id"] for item in waiting} - {None}
+    named = {row["id"]: row for row in _logged(store, "id", names, now - RECENT_SECONDS)}
+    named |= {row["id"]: row for row in _logged(store, "id", names - named.keys())}
+    named |= {row["reply_id"]: row for row in _logged(store, "reply_id", names - named.keys())}
+    conversations = {item["conversation"] for item in waiting if not item["request_id"]}
+    first = {row["conversation"]: row for row in _logged(store, "conversation", conversations)}
+    return {
+        item["id"]: reply
+        for item in waiting
+        if (reply := named.get(item["request_id"]) or first.get(item["conversation"]))
+    }
+
+
+def _logged(
+    store: Store,
+    column: Literal["id", "reply_id", "conversation"],
+    keys: Collection[str],
+    since: float = 0.0,
+) -> list[Row]:
+    """For each key its earliest request. A reply id that several share names none of them."""
+    if not keys:
+        return []
+    rows = store.query(
+        f"""SELECT DISTINCT ON ({column}) id, reply_id, conversation, route, reply,
+                   count(*) OVER (PARTITION BY {column}) AS sharing
+            FROM request_log WHERE {column} = ANY(?) AND created_at > ?
+            ORDER BY {column}, created_at""",
+        [list(keys), since],
+    )
+    return [row for row in rows if column != "reply_id" or row["sharing"] == 1]
+
+
+def _attach(store: Store, config: Config, waiting: list[Row], replies: dict[str, Row]) -> None:
+    """Name each reply by Causeway's id, and drop the text where its route stores none."""
+    changed = []
+    for item in waiting:
+        if reply := replies.get(item["id"]):
+            attached = item | {"request_id": reply["id"]}
+            if not config.route(reply["route"]).store_text:
+                attached |= {"reference": None, "comment": None}
+            if attached != item:
+                changed.append(attached)
+    if changed:
+        store.execute("DELETE FROM feedback WHERE id = ANY(?)", [[item["id"] for item in changed]])
+        store.insert("feedback", changed)
+
+
+def _rescore(store: Store, config: Config, replies: dict[str, Row], arrived: list[Row]) -> None:
+    """Work out the replies' outcomes afresh from all their feedback, whatever order it came in."""
+    if not replies:
+        return
+    history = defaultdict(list)
+    for item in store.query(
+        "SELECT * FROM feedback WHERE request_id = ANY(?) ORDER BY created_at, id", [list(replies)]
+    ):
+        history[item["request_id"]].append(item)
+    references = {
+        id: item for id, items in history.items() for item in items if item["reference"] is not None
+    }
+    new = {item["id"] for item in arrived}
+    corrected = {id: item["reference"] for id, item in references.items() if item["id"] in new}
+    store.execute(
+        """DELETE FROM outcomes WHERE request_id = ANY(?)
+           AND (scorer = 'feedback' OR request_id = ANY(?) AND scorer NOT LIKE 'check:%')""",
+        [list(replies), list(corrected)],
+    )
+    outcomes = [_rating(reply, history[id]) for id, reply in replies.items()]
+    outcomes += [_marking(config, replies[id], reference) for id, reference in corrected.items()]
+    store.insert("outcomes", [outcome for outcome in outcomes if outcome])
+    _rescore_replays(store, corrected)
+
+
+def _rating(reply: Row, history: list[Row]) -> Row | None:
+    """The latest score, unless a reference has come since. A comment alone changes nothing.
+
+    A conversation's score is kept on its first reply, and outranks any word on that reply.
+    """
+    on_the_whole = [item for item in history if item["conversation"] is not None]
+    for item in reversed([*history, *on_the_whole]):
+        if item["score"] is not None:
+            return _outcome(reply, "feedback", item["score"], item["conversation"] is not None)
+        if item["reference"] is not None:
+            break
+    return None
+
+
+def _marking(config: Config, reply: Row, reference: str) -> Row | None:
+    """The reply against its reference. Scorers that cost anything are left to the learner."""
+    scorer = config.score(reply["route"])
+    if isinstance(scorer, str) and scorer in REFERENCE_SCORERS:
+        return _outcome(reply, scorer, REFERENCE_SCORERS[scorer](reply["reply"], reference))
+    return None
+
+
+def _outcome(reply: Row, scorer: str, outcome: float, whole: bool = False) -> Row:
+    return {
+        "request_id": reply["id"],
+        "scorer": scorer,
+        "route": reply["route"],
+        "created_at": time.time(),
+        "outcome": outcome,
+        "whole": whole,
+    }
+
+
+def _rescore_replays(store: Store, references: dict[str, str]) -> None:
+    """Replays that were scored against a reference follow it when it is corrected."""
+    if not references:
+        return
+    for replay in store.query(
+        """SELECT id, case_id, scorer, reply, outcome FROM replays
+           WHERE case_id = ANY(?) AND scorer = ANY(?) AND reply IS NOT NULL""",
+        [list(references), list(REFERENCE_SCORERS)],
+    ):
+        score = REFERENCE_SCORERS[replay["scorer"]](replay["reply"], references[replay["case_id"]])
+        if score != replay["outcome"]:
+            store.execute("UPDATE replays SET outcome = ? WHERE id = ?", [score, replay["id"]])
+
+
+def _postpone(store: Store, early: list[Row], now: float) -> None:
+    """Try again after a quarter of the time already waited, and at least every ten minutes."""
+    retries = [
+        {"id": item["id"], "retry_at": now + min(max(waited / 4, 0.01), 600)}
+        for item in early
+        if (waited := now - item["created_at"]) < PATIENCE_SECONDS
+    ]
+    store.insert("unsettled", retries)

@@ -1,0 +1,73 @@
+"""Triplets that come from a file, and triplets on their way to one."""
+
+import hashlib
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from gateway.store.log import texts
+from gateway.store.log.traffic import unknown_route
+from gateway.store.protocol import Row, Store
+
+_PAGE = 5000
+
+
+class Imported(msgspec.Struct, frozen=True, gc=False):
+    query: str
+    prompt: str
+    outcome: float
+    model: str = ""
+    reference: str | None = None
+
+
+def add(store: Store, route: str, rows: Sequence[Imported]) -> int:
+    """Store the rows that aren't there yet, and return how many that was.
+
+    A row's id is its content and how many times that content has come before it in `rows`. So a
+    file that is imported again adds nothing, and a log that has grown adds only its new rows.
+    """
+    now, before = time.time(), _count(store, route)
+    hashes = texts.save(store, (row.prompt for row in rows))
+    store.insert("routes", [{"name": route, "created_at": now, "last_seen": now}])
+    seen: Counter[Imported] = Counter()
+
+    def record(row: Imported) -> Row:
+        seen[row] += 1
+        content = {"route": route, **msgspec.structs.asdict(row), "prompt_hash": hashes[row.prompt]}
+        del content["prompt"]
+        digest = hashlib.blake2b(msgspec.json.encode([content, seen[row]]), digest_size=16)
+        return content | {"id": digest.hexdigest(), "created_at": now}
+
+    for start in range(0, len(rows), _PAGE):
+        store.insert("imports", [record(row) for row in rows[start : start + _PAGE]])
+    return _count(store, route) - before
+
+
+def has_traffic(store: Store, route: str) -> bool:
+    return bool(store.query("SELECT 1 FROM routes WHERE name = ? AND requests > 0", [route]))
+
+
+def triplet_pages(store: Store, route: str) -> Iterator[list[Row]]:
+    """All of a route's triplets, with their references, a page at a time."""
+    if not store.query("SELECT 1 FROM routes WHERE name = ?", [route]):
+        raise unknown_route(store, route)
+    sql = f"""
+        SELECT t.id, t.query, t.prompt, t.outcome, t.model_version AS model, t.source,
+               coalesce(i.reference, f.reference) AS reference
+        FROM (SELECT * FROM triplets WHERE route = ? AND id > ? ORDER BY id LIMIT {_PAGE}) AS t
+        LEFT JOIN imports AS i ON i.id = t.id
+        LEFT JOIN (
+            SELECT DISTINCT ON (request_id) request_id, reference FROM feedback
+            WHERE reference IS NOT NULL ORDER BY request_id, created_at DESC
+        ) AS f ON f.request_id = t.id
+        ORDER BY t.id"""
+    after = ""
+    while page := store.query(sql, [route, after]):
+        yield page
+        after = page[-1]["id"]
+
+
+def _count(store: Store, route: str) -> int:
+    return int(store.query("SELECT count(*) AS n FROM imports WHERE route = ?", [route])[0]["n"])

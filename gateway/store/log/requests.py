@@ -1,0 +1,130 @@
+"""The log of requests: adding to it, and finding rows again."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from gateway.store.log import texts
+from gateway.store.protocol import Row, Store
+from gateway.store.records import Request
+
+RECENT_SECONDS = 120
+"""Most lookups are for a reply just sent. DuckDB skips older rows by their time, with no index."""
+TOOL_SECONDS = 3600
+"""The longest that a client is expected to take over a tool call."""
+
+
+class Found(Struct, frozen=True):
+    id: str
+    route: str
+    key_hash: str | None
+
+
+def add(store: Store, requests: Sequence[Request]) -> None:
+    """Log requests and count them on their routes. The proxy's rows get here by the journal."""
+    prompts = {request.prompt for request in requests if request.prompt is not None}
+    with store.transaction("log"):
+        hashes = texts.save(store, prompts | {request.baseline for request in requests})
+        rows = [_row(request, hashes) for request in requests]
+        _inherit_queries(store, rows)
+        store.insert("request_log", rows)
+        _count(store, requests)
+
+
+def load(store: Store, ids: Sequence[str]) -> list[Request]:
+    """The requests that exist, in the order of `ids`."""
+    rows = store.query(
+        """SELECT r.*, baseline.text AS baseline, prompt.text AS prompt
+           FROM request_log r
+           LEFT JOIN texts baseline ON baseline.hash = r.baseline_hash
+           LEFT JOIN texts prompt ON prompt.hash = r.prompt_hash AND prompt.hash <> r.baseline_hash
+           WHERE r.id = ANY(?)""",
+        [list(ids)],
+    )
+    found = {row["id"]: _request(row) for row in rows}
+    return [found[id] for id in ids if id in found]
+
+
+def find(store: Store, id: str) -> list[Found]:
+    """The request with this id, else up to two whose replies have it."""
+    select = "SELECT id, route, key_hash FROM request_log WHERE "
+    rows = (
+        store.query(select + "id = ? AND created_at > ?", [id, time.time() - RECENT_SECONDS])
+        or store.query(select + "reply_id = ? LIMIT 2", [id])
+        or store.query(select + "id = ?", [id])
+    )
+    return [Found(**row) for row in rows]
+
+
+def find_conversation(store: Store, conversation: str) -> list[Found]:
+    """The conversation's first request, in a list that is empty if there is none."""
+    rows = store.query(
+        """SELECT id, route, key_hash FROM request_log
+           WHERE conversation = ? ORDER BY created_at LIMIT 1""",
+        [conversation],
+    )
+    return [Found(**row) for row in rows]
+
+
+def _inherit_queries(store: Store, rows: list[Row]) -> None:
+    """A chained tool turn sends only the tool's output. Its query is the conversation's last."""
+    lacking = {row["conversation"] for row in rows if _lacks_query(row)}
+    if not lacking:
+        return
+    earlier = store.query(
+        """SELECT DISTINCT ON (conversation) conversation, query FROM request_log
+           WHERE conversation = ANY(?) AND created_at > ? ORDER BY conversation, created_at DESC""",
+        [list(lacking), rows[0]["created_at"] - TOOL_SECONDS],
+    )
+    last = {row["conversation"]: row["query"] for row in earlier}
+    for row in rows:
+        if _lacks_query(row):
+            row["query"] = last.get(row["conversation"], "")
+        last[row["conversation"]] = row["query"]
+
+
+def _lacks_query(row: Row) -> bool:
+    return bool(not row["query"] and row["wire"] == "responses" and row["body"])
+
+
+def _row(request: Request, hashes: dict[str, str]) -> Row:
+    row = msgspec.structs.asdict(request)
+    baseline, prompt = row.pop("baseline"), row.pop("prompt")
+    row["baseline_hash"] = hashes[baseline]
+    row["prompt_hash"] = hashes[baseline if prompt is None else prompt]
+    row["body"] = request.body or None
+    if request.chances is not None:
+        row["chances"] = msgspec.json.encode(request.chances).decode()
+    return row
+
+
+def _request(row: Row) -> Request:
+    fields: dict[str, Any] = {name: row[name] for name in Request.__struct_fields__}
+    fields.update(body=row["body"] or b"", baseline=row["baseline"] or "", chances=_chances(row))
+    return Request(**fields)
+
+
+def _chances(row: Row) -> dict[str, float] | None:
+    return msgspec.json.decode(row["chances"], type=dict[str, float]) if row["chances"] else None
+
+
+def _count(store: Store, requests: Sequence[Request]) -> None:
+    counts = Counter(request.route for request in requests)
+    tools = {request.route for request in requests if request.tools}
+    last = {request.route: request.created_at for request in requests}
+    first = {request.route: request.created_at for request in reversed(requests)}
+    rows = [(name, first[name], last[name], n, name in tools) for name, n in counts.items()]
+    if rows:
+        store.execute(
+            f"""INSERT INTO routes (name, created_at, last_seen, requests, tools)
+                VALUES {", ".join(["(?, ?, ?, ?, ?)"] * len(rows))}
+                ON CONFLICT (name) DO UPDATE SET
+                    last_seen = greatest(routes.last_seen, excluded.last_seen),
+                    requests = routes.requests + excluded.requests,
+                    tools = routes.tools OR excluded.tools""",
+            [value for row in rows for value in row],
+        )

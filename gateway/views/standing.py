@@ -1,0 +1,95 @@
+"""A rollout as `status` and the console show it."""
+
+import time
+
+from msgspec import Struct
+
+from gateway.config import Config, Mode
+from gateway.experiments.publishing import limits, mode
+from gateway.store.learning import evidence, splits
+from gateway.store.learning.experiments import Experiment
+from gateway.store.protocol import Store
+from policies import outlook
+from policies.outlook import Lift
+from policies.rollout import Rollout
+from policies.split import Share
+
+
+class Standing(Struct, frozen=True, kw_only=True):
+    mode: Mode
+    paused: bool
+    expired: bool
+    """Nothing is watching, so the proxy sends the baseline."""
+    serving: int | None
+    challenger: int | None
+    queued: int | None
+    pinned: str | None
+    exploring: list[str]
+    shares: tuple[Share, ...]
+    lift: Lift | None
+    """Of the served release, over the holdout."""
+    test: Lift | None
+    """Of the challenger, over whatever is served."""
+    scored_per_day: float
+    days_to_decision: float | None
+    warnings: list[str]
+    waiting_for: str
+    """What the rollout needs next; empty if it is idle or simply serving."""
+
+
+def standing(store: Store, config: Config, experiment: Experiment) -> Standing:
+    route, rollout = experiment.route, experiment.rollout
+    counted = evidence.load(store, route, experiment.model)
+    split = splits.load(store, route, experiment.model)
+    lapsed = bool(split and split.expires_at and split.expires_at < time.time())
+    paused = splits.switches(store, route).paused
+    days = outlook.days_to_decision(rollout, counted, limits(config)) if rollout.shares else None
+    return Standing(
+        mode=mode(store, config, route),
+        paused=paused,
+        expired=lapsed or rollout.starved,
+        serving=rollout.serving,
+        challenger=rollout.challenger,
+        queued=rollout.queued,
+        pinned=rollout.pinned,
+        exploring=list(rollout.exploration.live),
+        shares=rollout.shares,
+        lift=outlook.lift(rollout.served, None, counted.since(rollout.window_start)),
+        test=outlook.lift(rollout.tested, rollout.serving, counted),
+        scored_per_day=rollout.scored_per_day,
+        days_to_decision=days,
+        warnings=_warnings(rollout),
+        waiting_for=_waiting_for(rollout, days, paused=paused, lapsed=lapsed),
+    )
+
+
+def _warnings(rollout: Rollout) -> list[str]:
+    warnings = []
+    if rollout.warning:
+        warnings.append(f"Release {rollout.challenger} is not promoted: {rollout.warning}.")
+    if rollout.served and rollout.served.suspect:
+        warnings.append(f"Release {rollout.serving} looks worse of late, so the holdout is wider.")
+    return warnings
+
+
+def _waiting_for(rollout: Rollout, days: float | None, *, paused: bool, lapsed: bool) -> str:
+    if paused:
+        return "`causeway resume`: the route is paused"
+    if rollout.pinned:
+        return f"`causeway unpin`: variant {rollout.pinned} is pinned"
+    if rollout.starved:
+        return "outcomes: they stopped coming, so all traffic gets the baseline"
+    if lapsed:
+        return "a learner: none is watching, so all traffic gets the baseline"
+    if not rollout.shares or not (rollout.tested or rollout.exploration.live):
+        return ""
+    subject = f"release {rollout.challenger}" if rollout.tested else "the variants being explored"
+    forecast = "" if days is None else f": about {_duration(days)} to a decision"
+    return f"live outcomes for {subject}{forecast}"
+
+
+def _duration(days: float) -> str:
+    for unit, amount in (("days", days), ("hours", days * 24), ("minutes", days * 1440)):
+        if amount >= 1.5:
+            return f"{amount:,.0f} {unit}"
+    return "a minute"

@@ -1,0 +1,139 @@
+import csv
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gateway.cli.app import run
+from gateway.config import Config
+from gateway.files import spreadsheets
+from gateway.files.reading import Source, read_triplets
+from gateway.files.values import Scale
+from gateway.files.writing import write_triplets
+from gateway.operations import offline
+from gateway.store.connect import open_store
+from gateway.store.learning import experiments
+from gateway.store.learning.experiments import Experiment
+from gateway.store.log import imports, requests
+from gateway.store.log.imports import Imported
+from gateway.store.records import Request
+from policies.release import Release
+from policies.templates import Template
+
+AWKWARD = ["=1+1", "'=1+1", " @SUM(A1)", "-2", "\tx", "'plain", 'a;"b",\r\nc ', "＝1", "é\u2028😀"]
+ROWS = [Imported(text, text, n / 9, "m", text) for n, text in enumerate(AWKWARD)]
+
+
+@pytest.fixture
+def causeway(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def invoke(*arguments):
+        code = run([*arguments, "--route", "shop"])
+        return code, *capsys.readouterr()
+
+    return invoke
+
+
+def test_importing_again_adds_only_what_is_new(any_store):
+    rows = [Imported("q", "a", 1.0), Imported("q", "a", 1.0), Imported("q", "b", 0.0)]
+    assert offline.import_triplets(any_store, "shop", rows).added == 3
+    assert offline.import_triplets(any_store, "shop", rows[::-1]).added == 0
+    assert offline.import_triplets(any_store, "shop", [*rows, rows[0]]).added == 1
+    assert offline.import_triplets(any_store, "other", rows).added == 3
+
+
+def test_prompts_become_whole_variants_beside_the_baseline(store):
+    rows = [Imported("q", prompt, 1.0) for prompt in ("Be kind.\r\n", "Be brief.", "Be brief.")]
+    for given_baseline, baseline, variant in [
+        (None, "Be brief.", "Be kind.\r\n"),
+        ("Be kind.", "Be kind.\r\n", "Be brief."),
+        (None, "Be kind.\r\n", "Be brief."),
+    ]:
+        offline.import_triplets(store, "shop", rows, given_baseline)
+        [experiment] = experiments.find(store, "shop")
+        assert experiment.template == Template.literal(baseline)
+        assert [(v.text, v.kind) for v in experiment.tree] == [(variant, "whole")]
+
+
+def test_an_import_does_not_change_a_live_routes_baseline(store):
+    requests.add(store, [Request("1", 1.0, "shop", "chat", "m", "q", "Live.", b"", "1")])
+    experiments.create(store, Experiment("shop", "m", Template.literal("Live."), "m-2026"))
+    summary = offline.import_triplets(store, "shop", [Imported("q", "a", 1.0, "m-2026")], "a")
+    [experiment] = experiments.find(store, "shop")
+    assert experiment.template.text == summary.baseline == "Live."
+    assert [variant.text for variant in experiment.tree] == ["a"]
+    assert "ignored" in summary.warnings[0]
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.jsonl", "out.parquet"])
+def test_an_export_imports_back_unchanged(any_store, tmp_path, name):
+    rows = [*ROWS, Imported("no prompt", "", 0.1 + 0.2)]
+    offline.import_triplets(any_store, "shop", rows)
+    assert write_triplets(tmp_path / name, imports.triplet_pages(any_store, "shop")) == len(rows)
+    back = read_triplets(Source(tmp_path / name), Scale()).complete()
+    assert set(back) == set(rows)
+    assert offline.import_triplets(any_store, "shop", back).added == 0
+
+
+def test_no_exported_cell_is_a_formula(store, tmp_path):
+    offline.import_triplets(store, "shop", ROWS)
+    write_triplets(tmp_path / "out.csv", imports.triplet_pages(store, "shop"))
+    with (tmp_path / "out.csv").open(encoding="utf-8-sig", newline="") as file:
+        cells = [cell for row in csv.reader(file) for cell in row]
+    assert not [cell for cell in cells if cell.lstrip(" ").startswith(tuple("=+-@\t\r＝"))]
+
+
+def test_someone_elses_apostrophes_are_kept(tmp_path):
+    (tmp_path / "in.csv").write_text("query,prompt,outcome\n'=1,p,1\n")
+    assert read_triplets(Source(tmp_path / "in.csv"), Scale()).rows[0].query == "'=1"
+
+
+@settings(max_examples=200, derandomize=True)
+@given(st.text("'=- \ta", max_size=5))
+def test_escaping_is_reversible(text):
+    assert spreadsheets.unescape(spreadsheets.escape(text)) == text
+
+
+def test_a_bad_row_stops_the_import_unless_it_is_skipped(causeway, tmp_path):
+    (tmp_path / "in.csv").write_text("query,prompt,outcome\na,p,yes\nb,p,perhaps\n")
+    code, out, error = causeway("import", "in.csv")
+    assert (code, out, error.count("\n")) == (1, "", 1)
+    assert "line 3" in error
+    summary = json.loads(causeway("import", "in.csv", "--skip-bad", "--json")[1])
+    assert (summary["added"], len(summary["skipped"])) == (1, 1)
+
+
+def test_mistakes_are_one_line_and_leave_files_alone(causeway, tmp_path):
+    (tmp_path / "in.csv").write_text("query,prompt,outcome\na,p,1\n")
+    assert "no route is named 'shop'" in causeway("export", "in.csv")[2]
+    assert causeway("import", "in.csv")[0] == 0
+    for arguments, cause in [
+        (["suggest", "in.csv"], "causeway learn --route shop"),
+        (["import", "absent.csv"], "No such file"),
+        (["import", "in.csv", "--scale", "5..1"], "--scale"),
+        (["import", "in.csv", "--column", "colour=red"], "--column"),
+        (["import", "in.csv", "--encoding", "klingon"], "klingon"),
+        (["export", "out.xlsx"], ".parquet"),
+        (["export", "absent/out.csv"], "can't write"),
+        (["export"], "--best-prompt"),
+    ]:
+        code, _, error = causeway(*arguments)
+        assert (code, error.count("\n")) == (1, 1)
+        assert cause in error
+    assert {path.name for path in tmp_path.iterdir()} == {"in.csv", "causeway-data"}
+
+
+def test_suggest_and_export_return_a_prompt_word_for_word(causeway, tmp_path):
+    best = "  Use [b]{{digits}}[/b].\r\n"
+    with open_store(Config()) as store:
+        offline.import_triplets(store, "shop", [Imported("q", p, 1.0) for p in ("Base.", best)])
+        with experiments.edit(store, "shop", "") as experiment:
+            release = Release.fixed("shop", "", *experiment.tree)
+            experiment.latest_fit = experiments.save_release(store, experiment, release).number
+    (tmp_path / "in.csv").write_text("query\nb\na\nb\n")
+    suggested = json.loads(causeway("suggest", "in.csv", "--json")[1])
+    assert suggested == [{"query": query, "prompt": best, "effect": 0} for query in "bab"]
+    assert "[b]{{digits}}" in causeway("suggest", "in.csv")[1]
+    assert causeway("export", "--best-prompt")[1] == best

@@ -1,0 +1,133 @@
+import json
+
+import pytest
+
+from gateway import cli
+from gateway.config import Config
+from gateway.errors import CausewayError
+from gateway.operations import control
+from gateway.store.connect import open_store
+from gateway.store.log import requests
+from policies.tree import BASELINE
+from tests.harness.live import ROUTE, Live, request
+
+
+@pytest.fixture
+def live(store):
+    return Live(store)
+
+
+def act(live, action, *arguments, **options):
+    return action(live.store, live.config, ROUTE, *arguments, **options)
+
+
+def promote(live, text="Be good."):
+    variant = live.offer(text)
+    live.until("promoted", scores=lambda text: {"feedback": text.count("good") / 2})
+    return variant
+
+
+def test_pause_overrides_running_conversations_and_resume_goes_on(any_store):
+    live = Live(any_store)
+    variant = live.offer("Be good.")
+    act(live, control.pause, "an\nincident")
+    assert (live.events[0].kind, live.events[0].reason) == ("pause", "Paused: an incident")
+    live.round(count=5)
+    assert live.sent() == {BASELINE}
+    assert not live.split.stands("testing", 1, variant.id)
+    assert "resume" in live.standing.waiting_for
+    act(live, control.resume)
+    assert live.sent() == {BASELINE, variant.id}
+
+
+def test_rollback_goes_back_one_release_and_then_to_the_baseline(live):
+    first, second = promote(live), promote(live, "Be good, so good.")
+    assert live.split.stands("serving", 1, first.id)
+    assert act(live, control.rollback, "complaints") == "Rolled back to release 1: complaints"
+    assert live.sent() == {BASELINE, first.id}
+    assert not live.split.stands("serving", 2, second.id)
+    act(live, control.rollback)
+    assert live.sent() == {BASELINE}
+    with pytest.raises(CausewayError, match="nothing served"):
+        act(live, control.rollback)
+
+
+def test_rejecting_a_served_variant_takes_it_from_everyone(live):
+    variant = promote(live)
+    act(live, control.reject, variant.id, "off brand")
+    assert (live.sent(), live.standing.serving) == ({BASELINE}, None)
+    assert not live.split.stands("serving", 1, variant.id)
+    live.offer(variant.text)
+    assert live.sent() == {BASELINE}
+
+
+def test_a_pin_keeps_the_holdout_and_outlasts_bad_outcomes(live):
+    tested, mine = live.offer("Be good."), act(live, control.add_variant, "Be mine.")
+    act(live, control.pin, mine.id)
+    live.round(lambda text: {"feedback": float(not text)})
+    assert live.draw(1)[0].chances == pytest.approx({BASELINE: 0.05, mine.id: 0.95})
+    assert live.split.expires_at is None
+    act(live, control.unpin)
+    assert live.sent() == {BASELINE, tested.id}
+
+
+def test_a_route_that_sends_tools_shows_users_only_what_was_approved(live):
+    requests.add(live.store, [request(tools=True)])
+    assert act(live, control.mode) == "review"
+    [explored], offered = live.explore("Be bold."), live.offer("Be good.")
+    assert live.sent() == {BASELINE}
+    assert len(live.experiment.tree.having("pending")) == 2
+    act(live, control.approve, offered.id)
+    assert live.sent() == {BASELINE, offered.id}
+    act(live, control.set_mode, "auto")
+    live.explore(explored.text)
+    assert live.sent() == {BASELINE, offered.id, explored.id}
+
+
+def test_the_operators_mode_beats_the_routes_which_beats_the_general_one(store):
+    live = Live(store, learning={"mode": "review"}, routes={ROUTE: {"mode": "auto"}})
+    variant = live.offer("Be good.")
+    act(live, control.set_mode, "observe")
+    assert (act(live, control.mode), live.sent()) == ("observe", {BASELINE})
+    act(live, control.set_mode, None)
+    assert (act(live, control.mode), live.sent()) == ("auto", {BASELINE, variant.id})
+
+
+def test_an_operators_variant_is_explored_next(live):
+    live.explore("One.", "Two.", "Three.")
+    mine = act(live, control.add_variant, "Be mine.")
+    assert live.experiment.rollout.exploration.waiting[0] == mine.id
+
+
+@pytest.mark.parametrize(
+    ("action", "arguments", "cause"),
+    [
+        (control.approve, ["v0"], "no variant 'v0'"),
+        (control.unpin, [], "no pinned variant"),
+        (control.set_mode, ["fast"], "not a mode"),
+        (control.add_variant, [" "], "empty"),
+        (control.add_variant, ["word " * 1000], "limit"),
+    ],
+)
+def test_a_mistake_names_its_cause_and_records_nothing(live, action, arguments, cause):
+    with pytest.raises(CausewayError, match=cause):
+        act(live, action, *arguments)
+    assert live.events == []
+
+
+def test_every_command_works_on_a_data_folder(tmp_path, capsys):
+    def causeway(*arguments, route=ROUTE):
+        code = cli.run([*arguments, "--route", route, "--data", str(tmp_path), "--json"])
+        out, err = capsys.readouterr()
+        return err if code else json.loads(out)
+
+    with open_store(Config(data=tmp_path)) as store:
+        Live(store)
+    (tmp_path / "variant.txt").write_text("Be brief.\n")
+    variant = causeway("add-variant", "--file", str(tmp_path / "variant.txt"))["id"]
+    for command in ("approve", "pin", "unpin", "pin", "rollback", "reject", "pause", "resume"):
+        target = [variant] if command in ("approve", "pin", "reject") else []
+        assert causeway(command, *target, "--reason", "why not")["message"].endswith(": why not")
+    assert causeway("mode", "review")["message"] == "Set the mode to review."
+    assert "no route is named 'shpo'" in causeway("pause", route="shpo")
+    assert "can't read" in causeway("add-variant", "--file", str(tmp_path / "absent"))
