@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from policies import standings
 from reward.arrays import Floats, Mask
 from reward.triplets import Triplet
 
@@ -46,15 +47,13 @@ class _Table:
         return ~np.isnan(self.outcomes)
 
     def strengths(self) -> tuple[Floats, Floats]:
-        """The posterior mean and deviation of b in outcome = a[query] + b[prompt] + noise."""
-        played, size = self.played, np.maximum(self.played.sum(axis=1, keepdims=True), 1)
-        outcomes = np.nan_to_num(self.outcomes)
-        residuals = played * (outcomes - outcomes.sum(axis=1, keepdims=True) / size)
-        noise = ((residuals**2).sum() + 0.25) / ((size - 1).sum() + 1)
-        information = np.diag(played.sum(axis=0)) - played.T @ (played / size)
-        covariance = np.linalg.inv(information / noise + np.eye(len(information)) / 0.25**2)
-        around_mean = covariance.diagonal() - 2 * covariance.mean(axis=0) + covariance.mean()
-        return covariance @ residuals.sum(axis=0) / noise, np.sqrt(np.maximum(around_mean, 0))
+        """Each prompt's level and its deviation, from comparisons within a query alone."""
+        size, outcomes = self.played.sum(axis=1).clip(1), np.nan_to_num(self.outcomes)
+        squares = (outcomes**2).sum() - (outcomes.sum(axis=1) ** 2 / size).sum()
+        noise = (squares + 0.25) / ((size - 1).sum() + 1)
+        prior = 0.25**2 * np.eye(len(self.prompts))
+        mean, covariance = standings.levels(self.outcomes.T, prior, noise, difficulty=np.inf)
+        return mean, standings.deviations(covariance)
 
     def losers(self) -> Mask:
         """Clearly behind the leader on shared queries, and seldom better than it on any."""

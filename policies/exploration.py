@@ -10,8 +10,8 @@ from statistics import NormalDist
 import msgspec
 
 from policies import vetoes
-from policies.evidence import OUTCOME, Evidence, Group
 from policies.sequential import Contrast, compare
+from policies.tallies import OUTCOME, Group, Tallies
 
 MOST_LIVE = 8
 DAYS_TO_RESOLVE = 7
@@ -69,20 +69,20 @@ class Exploration(msgspec.Struct):
             self.waiting = [variant_id, *(each for each in self.waiting if each != variant_id)]
 
     def review(
-        self, evidence: Evidence, incumbent: Group, max_cost_increase: float | None
+        self, tallies: Tallies, incumbent: Group, max_cost_increase: float | None
     ) -> dict[str, str]:
         """Reweigh the live variants, name a leader, and return the dropped ones with why."""
-        evidence = evidence.since(self.since)
-        results = {each: evidence.contrast(OUTCOME, each, incumbent) for each in self.live}
+        tallies = tallies.since(self.since)
+        results = {each: tallies.contrast(OUTCOME, each, incumbent) for each in self.live}
         dropped = {}
         for each, result in results.items():
-            found = vetoes.vetoes(evidence, each, incumbent, max_cost_increase)
+            found = vetoes.vetoes(tallies, each, incumbent, max_cost_increase)
             if why := vetoes.alarm(found) or self._beaten(result, results.values()):
                 dropped[each] = why
-                self.losses += evidence.contrast(OUTCOME, each, None).z() < -1
+                self.losses += tallies.contrast(OUTCOME, each, None).z() < -1
                 self.finish(each, why)
         # While scores are few, the variants taken together show harm before any one does.
-        strata = (pair for each in self.live for pair in evidence.strata(OUTCOME, each, None))
+        strata = (pair for each in self.live for pair in tallies.strata(OUTCOME, each, None))
         self.losses = max(self.losses, 2 * int(-compare(strata).z() - 0.5))
         self._reweigh({each: results[each] for each in self.live})
         return dropped
@@ -93,7 +93,7 @@ class Exploration(msgspec.Struct):
             self.live[self.waiting.pop(0)] = 2
 
     def fractions(self, allowance: float) -> dict[str, float]:
-        """Divide the allowance, halved for every two losses."""
+        """Each live variant's share of traffic. The total halves for every two `losses`."""
         total = allowance / 2 ** min(self.losses // 2, MOST_HALVINGS)
         weights = max(sum(self.live.values()), 2 * len(self.live))
         return {each: total * weight / weights for each, weight in self.live.items()}

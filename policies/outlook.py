@@ -4,11 +4,11 @@ from typing import Literal
 
 from msgspec import Struct
 
-from policies.evidence import OUTCOME, Evidence, Group
 from policies.exploration import FEWEST_TO_LEAD, LEAD
+from policies.livetest import LiveTest
 from policies.rollout import Limits, Rollout
 from policies.sequential import Contrast, weight_needed
-from policies.trials import Trial
+from policies.tallies import OUTCOME, Group, Tallies
 
 SMALL_GAIN = 0.03  # what a forecast assumes until the data says more
 WORST_VARIANCE = 0.25
@@ -27,27 +27,27 @@ class Lift(Struct, frozen=True):
     control_mean: float
 
 
-def lift(trial: Trial | None, control: int | None, evidence: Evidence) -> Lift | None:
+def lift(test: LiveTest | None, control: int | None, tallies: Tallies) -> Lift | None:
     """None until both arms have a score."""
-    if trial is None or not (result := _result(trial, control, evidence)).weight:
+    if test is None or not (result := _result(test, control, tallies)).weight:
         return None
-    estimate, low, high = result.interval(trial.alpha)
+    estimate, low, high = result.interval(test.alpha)
     means = result.treated.mean, result.control.mean
-    return Lift(trial.release, control or "baseline", estimate, low, high, result.count, *means)
+    return Lift(test.release, control or "baseline", estimate, low, high, result.count, *means)
 
 
-def days_to_decision(rollout: Rollout, evidence: Evidence, limits: Limits) -> float | None:
+def days_to_decision(rollout: Rollout, tallies: Tallies, limits: Limits) -> float | None:
     """At the present feedback rate, if the lift is what it looks like and at least small."""
     if not (rollout.scored_per_day and limits.ceiling) or rollout.starved or rollout.pinned:
         return None
     if rollout.tested:
-        result = _result(rollout.tested, rollout.serving, evidence)
+        result = _result(rollout.tested, rollout.serving, tallies)
         needed = weight_needed(_gain(result), _variance(result), rollout.tested.alpha)
         treated = limits.ceiling
         control = 1 - treated - (limits.holdout if rollout.served else 0)
         per_day = rollout.scored_per_day * treated * control / (treated + control)
         return _left(needed, result.weight) / per_day
-    recent = evidence.since(rollout.exploration.since)
+    recent = tallies.since(rollout.exploration.since)
     days = [
         _left(_scores_to_lead(result), result.treated.count)
         / rollout.scored_per_day
@@ -59,8 +59,8 @@ def days_to_decision(rollout: Rollout, evidence: Evidence, limits: Limits) -> fl
     return min(days, default=None)
 
 
-def _result(trial: Trial, control: Group, evidence: Evidence) -> Contrast:
-    return evidence.since(trial.since).contrast(OUTCOME, trial.release, control)
+def _result(test: LiveTest, control: Group, tallies: Tallies) -> Contrast:
+    return tallies.since(test.since).contrast(OUTCOME, test.release, control)
 
 
 def _gain(result: Contrast) -> float:

@@ -75,10 +75,7 @@ def race(
         if contender:
             track.play(min(contender, leader, key=_Entrant.played))
         elif shown := failures(reversed(leader.trials.values())):
-            score, known = (
-                mean(leader.trials.values()),
-                [e.text for e in track.entrants],
-            )
+            score, known = mean(leader.trials.values()), [e.text for e in track.entrants]
             texts = writer.reflect(leader.text, score, shown, PER_STEP, known=known)
             entered = [track.enter(text, parent=leader.text) for text in texts[:PER_STEP]]
             barren = 0 if any(entered) else barren + 1

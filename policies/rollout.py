@@ -1,7 +1,7 @@
 """The life of a route's releases: queued, testing, serving, and withdrawn.
 
 `Rollout` is a plain state machine with no clock and no storage of its own. Its caller
-shows it evidence with `review`, asks for the traffic split with `allocate`, and
+shows it live results with `review`, asks for the traffic split with `allocate`, and
 records the `events` that pile up in between.
 """
 
@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from policies.evidence import ERRORS, OUTCOME, Evidence
 from policies.exploration import Exploration, capacity
+from policies.livetest import LiveTest, Result
 from policies.split import Share
-from policies.trials import Result, Trial
+from policies.tallies import ERRORS, OUTCOME, Tallies
 
 DAY = 86_400.0
 EPOCH_SIZE = 250  # scored conversations, after which an epoch ends even if no share changed
@@ -46,10 +46,10 @@ class Event(NamedTuple):
 
 
 class Rollout(msgspec.Struct):
-    served: Trial | None = None
-    tested: Trial | None = None
+    served: LiveTest | None = None
+    tested: LiveTest | None = None
     queued: int | None = None
-    previous: Trial | None = None  # what a rollback returns to
+    previous: LiveTest | None = None  # what a rollback returns to
     pinned: str | None = None
     exploration: Exploration = msgspec.field(default_factory=Exploration)
     lingering: list[int] = []
@@ -84,7 +84,7 @@ class Rollout(msgspec.Struct):
 
     @property
     def oldest_epoch(self) -> int:
-        """The first epoch whose evidence `review` needs."""
+        """The first epoch whose tallies `review` needs."""
         first = self.window_start if self.served else self.epoch - RATE_WINDOW + 1
         if self.exploration.live:
             first = min(first, max(self.exploration.since, self.epoch - 4 * WINDOW))
@@ -98,7 +98,7 @@ class Rollout(msgspec.Struct):
             self._start_next()
 
     def offer_explored(self, variant_id: str, release: int) -> None:
-        """Offer the release that was made of the `nominee`."""
+        """Queue the release that was made of the variant that `nominee` named."""
         self.exploration.finish(variant_id, f"it led, and became release {release}")
         self.exploration.nominated = variant_id
         self.offer(release, f"variant {variant_id} led live exploration")
@@ -140,18 +140,18 @@ class Rollout(msgspec.Struct):
         """Take all traffic out of the test, to go on where it left off at the next `allocate`."""
         self.shares = ()
 
-    def review(self, evidence: Evidence, limits: Limits, now: float) -> None:
-        """Decide whatever the evidence now allows. It is safe to call at any moment."""
-        self._listen(evidence, limits, now)
+    def review(self, tallies: Tallies, limits: Limits, now: float) -> None:
+        """Decide whatever the tallies now allow. It is safe to call at any moment."""
+        self._listen(tallies, limits, now)
         if self.pinned:
             return
         if self.served:
-            recent = evidence.since(self.window_start)
+            recent = tallies.since(self.window_start)
             if why := self.served.watch(recent, limits.max_cost_increase):
                 self._withdraw(self.served, why)
         if self.tested:
-            self._judge(self.tested, evidence, limits)
-        dropped = self.exploration.review(evidence, self.serving, limits.max_cost_increase)
+            self._judge(self.tested, tallies, limits)
+        dropped = self.exploration.review(tallies, self.serving, limits.max_cost_increase)
         for variant, why in dropped.items():
             message = f"Variant {variant} left exploration: {why}."
             self.events.append(Event("dropped", message, variant=variant))
@@ -203,16 +203,16 @@ class Rollout(msgspec.Struct):
             shares.append(Share("testing", left, self.tested.release))
         return shares
 
-    def _listen(self, evidence: Evidence, limits: Limits, now: float) -> None:
-        """Note how fast outcomes come, and stop everything once they have dried up."""
-        latest = evidence.since(self.epoch)
+    def _listen(self, tallies: Tallies, limits: Limits, now: float) -> None:
+        """Measure the rate of outcomes, and return to the baseline if they have stopped."""
+        latest = tallies.since(self.epoch)
         self.stale |= latest.count(OUTCOME) >= EPOCH_SIZE or latest.count(ERRORS) >= LONGEST_EPOCH
         if self.began:
             first = min(self.began)
             days = max(now - self.began[first], 1.0) / DAY
-            self.scored_per_day = evidence.since(first).count(OUTCOME) / days
-        if evidence.heard_at > self.heard_at:
-            self.heard_at, self.starved = evidence.heard_at, False
+            self.scored_per_day = tallies.since(first).count(OUTCOME) / days
+        if tallies.heard_at > self.heard_at:
+            self.heard_at, self.starved = tallies.heard_at, False
         if self.at_risk and now > self.heard_at + limits.expire_after:
             self._expire()
 
@@ -222,28 +222,28 @@ class Rollout(msgspec.Struct):
         self.queued, self.starved = self.serving or self.queued or self.challenger, True
         self._fall_back()
 
-    def _judge(self, trial: Trial, evidence: Evidence, limits: Limits) -> None:
+    def _judge(self, test: LiveTest, tallies: Tallies, limits: Limits) -> None:
         pressed = self.queued is not None or self.exploration.leader is not None
-        result, why = trial.judge(evidence, self.serving, limits.max_cost_increase, pressed=pressed)
+        result, why = test.judge(tallies, self.serving, limits.max_cost_increase, pressed=pressed)
         self.warning = (why or None) if result is Result.OPEN else None
         if result is Result.OPEN:
             return
         self.tested = None
         self.losses = self.losses + 1 if result is Result.HARMFUL else 0
         if result is Result.WON:
-            self._record("promoted", trial.release, f"is now served: {why}")
+            self._record("promoted", test.release, f"is now served: {why}")
             self._linger(self.served)
             self.previous, self.attempts = self.served, 0
-            self._serve(trial)
+            self._serve(test)
         elif result is Result.HARMFUL:
             self.exploration.nominated = None
-            self._record("withdrawn", trial.release, f"was withdrawn from testing: {why}")
+            self._record("withdrawn", test.release, f"was withdrawn from testing: {why}")
         else:
-            self._record("ended", trial.release, f"ended its test without a win: {why}")
-            self._linger(trial)
+            self._record("ended", test.release, f"ended its test without a win: {why}")
+            self._linger(test)
 
-    def _withdraw(self, trial: Trial, why: str) -> None:
-        self._record("withdrawn", trial.release, f"was withdrawn: {why}")
+    def _withdraw(self, test: LiveTest, why: str) -> None:
+        self._record("withdrawn", test.release, f"was withdrawn: {why}")
         # A challenger was measured against this release, so it starts again.
         self.queued = self.queued or self.challenger
         self._fall_back()
@@ -254,22 +254,22 @@ class Rollout(msgspec.Struct):
         self.lingering, self.exploration.nominated = [], None
         self._serve(None)
 
-    def _serve(self, trial: Trial | None) -> None:
-        self.served, self.stale = trial, True
+    def _serve(self, test: LiveTest | None) -> None:
+        self.served, self.stale = test, True
         self.exploration.since, self.exploration.leader = self.epoch + 1, None
 
     def _start_next(self) -> None:
         if self.queued is None or self.tested or self.starved or self.pinned:
             return
         self.attempts += 1
-        self.tested = Trial(self.queued, self.epoch + 1, self.attempts, step=int(not self.losses))
+        self.tested = LiveTest(self.queued, self.epoch + 1, self.attempts, int(not self.losses))
         self.queued, self.stale = None, True
         rival = f"release {self.serving}" if self.served else "the baseline"
         self._record("testing", self.tested.release, f"is being tested against {rival}")
 
-    def _linger(self, trial: Trial | None) -> None:
-        if trial:
-            self.lingering = [*self.lingering, trial.release][-LINGERING:]
+    def _linger(self, test: LiveTest | None) -> None:
+        if test:
+            self.lingering = [*self.lingering, test.release][-LINGERING:]
 
     def _record(self, kind: str, release: int, what: str) -> None:
         self.events.append(Event(kind, f"Release {release} {what}.", release))

@@ -1,4 +1,4 @@
-"""Who leads a race in which prompts have played different numbers of rows.
+"""Which prompt leads, when prompts have been scored on different numbers of rows.
 
 The model is outcome = prompt's level + row's difficulty + noise, all Gaussian. Difficulty keeps a
 prompt that met only easy rows from looking good; the prior keeps four lucky rows from winning.
@@ -39,9 +39,7 @@ def rank(table: Floats) -> Standings:
     """Rank the prompts of a prompts × rows table, the seed first, with NaN where unplayed."""
     level, covariance = posterior(table)
     level[0] += HEAD_START * np.sqrt(row_variance(table) / max(np.isfinite(table[0]).sum(), 1))
-    # Doubt about the level that all prompts share says nothing about their order.
-    centred = covariance.diagonal() - 2 * covariance.mean(axis=0) + covariance.mean()
-    leader = int(np.argmax(level - CAUTION * np.sqrt(centred.clip(0))))
+    leader = int(np.argmax(level - CAUTION * deviations(covariance)))
 
     gap_variance = covariance.diagonal() - 2 * covariance[leader] + covariance[leader, leader]
     gap_variance[leader] = 1.0
@@ -51,21 +49,30 @@ def rank(table: Floats) -> Standings:
 
 
 def posterior(table: Floats) -> tuple[Floats, Floats]:
-    """Mean and covariance of the prompts' levels, with the rows' difficulties integrated out.
+    """The levels of a race's prompts, the seed first, around a shared level of 0.5 ± 0.5."""
+    spread = np.array([SEED_SPREAD] + [CANDIDATE_SPREAD] * (len(table) - 1))
+    noise, difficulty = row_variance(table) * np.array([1 - DIFFICULTY_SHARE, DIFFICULTY_SHARE])
+    mean, covariance = levels(table - 0.5, np.diag(spread**2) + 0.5**2, noise, difficulty)
+    return mean + 0.5, covariance
 
-    With M the mask of played cells, Y the outcomes, and w = 1 / (a row's plays + noise/difficulty),
-    the data's precision is (diag(M 1) - M diag(w) Mᵀ) / noise.
+
+def levels(table: Floats, prior: Floats, noise: float, difficulty: float) -> tuple[Floats, Floats]:
+    """Posterior mean and covariance of each prompt's level, given its covariance `prior` around 0.
+
+    `noise` and `difficulty` are variances. With M the mask of played cells and w = 1 / (a row's
+    plays + noise / difficulty), the data's precision is (diag(M 1) - M diag(w) Mᵀ) / noise.
     """
     played, outcomes = np.isfinite(table).astype(float), np.nan_to_num(table)
-    noise = (1 - DIFFICULTY_SHARE) * row_variance(table)
-    weighted = played / (played.sum(axis=0) + (1 - DIFFICULTY_SHARE) / DIFFICULTY_SHARE)
+    weighted = played / (played.sum(axis=0) + noise / difficulty).clip(1)
     precision = (np.diag(played.sum(axis=1)) - weighted @ played.T) / noise
-    evidence = (outcomes.sum(axis=1) - weighted @ outcomes.sum(axis=0)) / noise
+    covariance = np.linalg.inv(precision + np.linalg.inv(prior)).astype(np.float64)
+    return covariance @ (outcomes.sum(axis=1) - weighted @ outcomes.sum(axis=0)) / noise, covariance
 
-    spread = np.array([SEED_SPREAD] + [CANDIDATE_SPREAD] * (len(table) - 1))
-    prior = np.linalg.inv(np.diag(spread**2) + 0.5**2)  # around a shared level of 0.5 ± 0.5
-    covariance = np.linalg.inv(precision + prior).astype(np.float64)
-    return covariance @ (evidence + 0.5 * prior.sum(axis=1)), covariance
+
+def deviations(covariance: Floats) -> Floats:
+    """Each level's deviation around the mean level: doubt that all share can't reorder them."""
+    centred = covariance.diagonal() - 2 * covariance.mean(axis=0) + covariance.mean()
+    return np.asarray(np.sqrt(centred.clip(0)))
 
 
 def row_variance(table: Floats) -> float:

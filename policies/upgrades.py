@@ -25,39 +25,37 @@ DRIFT_EVIDENCE = 20.0
 """A G statistic that chance passes about once in 100,000 looks."""
 
 
-class Tally(NamedTuple):
+class Average(NamedTuple):
     mean: float = 0.0
     outcomes: int = 0
 
-    def merged(self, other: "Tally") -> "Tally":
-        outcomes = self.outcomes + other.outcomes
-        return Tally((self.mean * self.outcomes + other.mean * other.outcomes) / outcomes, outcomes)
+    def merged(self, other: "Average") -> "Average":
+        count = self.outcomes + other.outcomes
+        return Average((self.mean * self.outcomes + other.mean * other.outcomes) / count, count)
 
 
 class Level(Struct):
-    """The holdout's usual outcome. Recent ones that look off are kept apart for a while."""
+    """The holdout's mean outcome. Recent blocks that differ from it are summed apart."""
 
-    usual: Tally = Tally()
-    recent: Tally = Tally()
+    usual: Average = Average()
+    recent: Average = Average()
 
     def drifted(self, block: Sequence[float]) -> bool:
         """Take in a block of new outcomes. After a drift, they are the usual ones.
 
         The two-sample G-test is exact in the limit for 0/1 outcomes, and cautious for fractions.
         """
-        usual, recent = self.usual, self.recent.merged(Tally(fmean(block), len(block)))
+        usual, recent = self.usual, self.recent.merged(Average(fmean(block), len(block)))
         pooled, gap = usual.merged(recent), abs(recent.mean - usual.mean)
         g = 2 * sum(part.outcomes * _divergence(part.mean, pooled.mean) for part in (usual, recent))
         if g > DRIFT_EVIDENCE and gap >= DRIFT_GAP:
-            self.usual, self.recent = recent, Tally()
+            self.usual, self.recent = recent, Average()
             return True
         if gap >= DRIFT_GAP / 2 and recent.outcomes < usual.outcomes:
             self.recent = recent
         else:
-            self.usual, self.recent = (
-                Tally(pooled.mean, min(pooled.outcomes, DRIFT_MEMORY)),
-                Tally(),
-            )
+            self.usual = Average(pooled.mean, min(pooled.outcomes, DRIFT_MEMORY))
+            self.recent = Average()
         return False
 
 
@@ -71,7 +69,7 @@ class Upgrade(Struct, frozen=True, omit_defaults=True):
     source: str | None = None
     """The requested model whose logged traffic is replayed, where that isn't the run's own."""
     since: float | None = None
-    """The change that the run answers. A later one makes it obsolete."""
+    """When the model changed. The run is obsolete if it has changed again since."""
     budget: int | None = None
 
 
@@ -96,7 +94,7 @@ class Detector(Struct, omit_defaults=True):
     drift_checked_at: float = 0.0
 
     def forget_behaviour(self) -> None:
-        """The model or the baseline changed, so replies and outcomes are expected to."""
+        """Drop the probes and the mean outcome, which an edit or a new model makes stale."""
         self.probes, self.probed_at, self.levels = [], 0.0, {}
 
 

@@ -7,8 +7,8 @@ errors and token cost. Each is turned so that higher is better and zero is the l
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from policies.evidence import CHECK, ERRORS, FEEDBACK, TOKENS, Evidence, Group
 from policies.sequential import Contrast, Stratum, compare, worst_stretch
+from policies.tallies import CHECK, ERRORS, FEEDBACK, TOKENS, Group, Tallies
 
 ALARM = 4.5  # standard errors by which a recent stretch must be worse to end a rewrite
 DOUBT = 1.5  # and by which the whole test must be worse to hold up a promotion
@@ -32,15 +32,15 @@ class Veto:
 
 
 def vetoes(
-    evidence: Evidence, treated: Group, control: Group, max_cost_increase: float | None
+    tallies: Tallies, treated: Group, control: Group, max_cost_increase: float | None
 ) -> list[Veto]:
-    errors = [(b, a) for a, b in evidence.strata(ERRORS, treated, control)]
+    errors = [(b, a) for a, b in tallies.strata(ERRORS, treated, control)]
     found = [Veto(errors, lambda c: f"upstream errors rose by {points(-c.lift)}")]
-    for metric in sorted(evidence.metrics):
+    for metric in sorted(tallies.metrics):
         if metric == FEEDBACK or metric.startswith(CHECK):
-            found.append(_score_veto(metric, evidence.strata(metric, treated, control)))
+            found.append(_score_veto(metric, tallies.strata(metric, treated, control)))
     # Cost is always set against the baseline, so that successive releases can't compound it.
-    tokens = evidence.strata(TOKENS, treated, None)
+    tokens = tallies.strata(TOKENS, treated, None)
     if usual := compare(tokens).control.mean:
         allowed = max(0.5, FREE_TOKENS / usual) if max_cost_increase is None else max_cost_increase
         found.append(_cost_veto(tokens, usual, allowed))

@@ -13,7 +13,7 @@ from reward.components import principal_axes
 from reward.design import Design
 from reward.log import Log
 from reward.pooled import Posterior, normalized, pooled
-from reward.report import Candidate
+from reward.report import TriedModel
 from reward.residuals import FOLDS
 
 QUERY_SIZES = (8, 32, 128)
@@ -25,7 +25,7 @@ _SLOPE_CAUTION = 0.5  # less, as errors in slopes fall on both sides and average
 
 @dataclass(frozen=True)
 class Spec:
-    """`constant` is `pooled` without x: one best prompt for every query."""
+    """An estimator and its sizes. `constant` is `pooled` with one best prompt for all queries."""
 
     estimator: str
     query_components: int
@@ -85,7 +85,7 @@ class Problem:
         return np.asarray(1 / tried + z[:tried] @ np.linalg.solve(gram, z[tried:].T))
 
     def solve(self, spec: Spec, units: Mask) -> Posterior:
-        """Prompts may be unrelated, alike in meaning and length, or alike as they were before."""
+        """Fit `pooled` on these units, with priors that relate prompts by text or past effect."""
         z, lengths = self.z(spec.prompt_components), self.lengths()
         own, near = np.eye(len(z)), 0.7 * normalized(z @ z.T) + 0.3 * np.outer(lengths, lengths)
         kernels = [(1 - share) * own + share * near for share in (0.0, 0.5, 0.8)]
@@ -97,11 +97,8 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Trial:
-    """Each unit's effects, chosen prompt and best single prompt, by a fit that never saw it.
-
-    `held` marks the units that had their turn.
-    """
+class HeldOut:
+    """For each unit marked `held`: its effects and best prompts, by a fit that never saw it."""
 
     spec: Spec
     held: Mask
@@ -114,8 +111,8 @@ class Trial:
 @dataclass(frozen=True)
 class Estimate:
     posterior: Posterior
-    trial: Trial
-    candidates: list[Candidate]
+    held_out: HeldOut
+    candidates: list[TriedModel]
     fidelity: float | None = None
 
 
@@ -126,11 +123,11 @@ def estimate(problem: Problem, estimator: str) -> Estimate:
         spec = _spec(problem, "forest", forest.QUERY_COMPONENTS, forest.PROMPT_COMPONENTS)
         identification.check_forest(problem.groups, spec.query_components, spec.prompt_components)
         posterior, fidelity = _distill_forest(problem, spec, everything)
-        trial = _cross_validate(problem, spec)
-        return Estimate(posterior, trial, _candidates(problem, [trial]), fidelity)
-    trials = _search(problem, (0, *QUERY_SIZES) if estimator == "auto" else QUERY_SIZES)
-    best = min(trials, key=lambda trial: trial.loss)
-    return Estimate(problem.solve(best.spec, everything), best, _candidates(problem, trials))
+        held_out = _cross_validate(problem, spec)
+        return Estimate(posterior, held_out, _candidates(problem, [held_out]), fidelity)
+    tried = _search(problem, (0, *QUERY_SIZES) if estimator == "auto" else QUERY_SIZES)
+    best = min(tried, key=lambda each: each.loss)
+    return Estimate(problem.solve(best.spec, everything), best, _candidates(problem, tried))
 
 
 def spread(posterior: Posterior) -> Floats:
@@ -144,22 +141,22 @@ def _spec(problem: Problem, estimator: str, x_size: int, z_size: int) -> Spec:
     return Spec(estimator, min(x_size, problem.x.shape[1]), min(z_size, problem.axes.shape[1]))
 
 
-def _search(problem: Problem, x_sizes: tuple[int, ...]) -> list[Trial]:
+def _search(problem: Problem, x_sizes: tuple[int, ...]) -> list[HeldOut]:
     """Try the sizes of x with the usual size of z, then the other sizes of z with the best x."""
     specs = dict.fromkeys(
         _spec(problem, "pooled" if size else "constant", size, forest.PROMPT_COMPONENTS)
         for size in x_sizes
     )
-    trials = [_cross_validate(problem, spec) for spec in specs]
-    best = min(trials, key=lambda trial: trial.loss).spec
+    tried = [_cross_validate(problem, spec) for spec in specs]
+    best = min(tried, key=lambda each: each.loss).spec
     others = dict.fromkeys(
         _spec(problem, best.estimator, best.query_components, size) for size in PROMPT_SIZES
     )
-    return trials + [_cross_validate(problem, spec) for spec in others if spec != best]
+    return tried + [_cross_validate(problem, spec) for spec in others if spec != best]
 
 
-def _cross_validate(problem: Problem, spec: Spec) -> Trial:
-    """One fold is enough for a large log, and all that a forest has time for."""
+def _cross_validate(problem: Problem, spec: Spec) -> HeldOut:
+    """Predict each fold from the others; only the first, for a forest or a large log."""
     folds = 1 if spec.estimator == "forest" or len(problem.folds) > _LARGE else FOLDS
     effects, credible = np.zeros((2, *problem.design.sums.shape))
     single = np.zeros(len(effects), int)
@@ -176,12 +173,12 @@ def _cross_validate(problem: Problem, spec: Spec) -> Trial:
         single[held] = (posterior.mean[0] - problem.bias).argmax()
     held = problem.folds < folds
     loss = float(problem.design.loss(effects)[held].sum())
-    return Trial(spec, held, effects, credible.argmax(axis=1), single, loss)
+    return HeldOut(spec, held, effects, credible.argmax(axis=1), single, loss)
 
 
-def _candidates(problem: Problem, trials: list[Trial]) -> list[Candidate]:
-    total = float(problem.design.squares[trials[0].held].sum()) + 1e-12
-    return [Candidate(**asdict(trial.spec), explained=1 - trial.loss / total) for trial in trials]
+def _candidates(problem: Problem, tried: list[HeldOut]) -> list[TriedModel]:
+    total = float(problem.design.squares[tried[0].held].sum()) + 1e-12
+    return [TriedModel(**asdict(each.spec), explained=1 - each.loss / total) for each in tried]
 
 
 def _distill_forest(problem: Problem, spec: Spec, units: Mask) -> tuple[Posterior, float]:

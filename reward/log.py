@@ -52,7 +52,7 @@ class Log:
 
     @cached_property
     def first_row(self) -> Ints:
-        """For each unit."""
+        """The index of each unit's first row."""
         return np.unique(self.unit, return_index=True)[1]
 
     @cached_property

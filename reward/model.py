@@ -100,7 +100,7 @@ class Fit:
         weights, bias = posterior.mean, problem.bias
         if new:
             changes = embed_changes(new, tried[0], self._embedder)
-            mixture = problem.transfer(self._estimate.trial.spec, new, changes)
+            mixture = problem.transfer(self._estimate.held_out.spec, new, changes)
             weights = np.hstack([weights, weights @ mixture])
             bias = np.append(bias, np.full(len(new), _UNTRIED_MARGIN))
         spread = np.pad(estimators.spread(posterior), ((0, 0), (0, len(new))))
@@ -113,14 +113,14 @@ class Fit:
     def report(self) -> Report:
         """Computed on first use."""
         problem, estimate, effects = self._problem, self._estimate, self.effects()
-        log, trial, main = problem.log, estimate.trial, estimate.posterior.mean[0]
-        tau, tau_non_causal = validation.ranking(problem, trial)
-        value, lift, lift_over_best = validation.policy_value(problem, trial)
+        log, held_out, main = problem.log, estimate.held_out, estimate.posterior.mean[0]
+        tau, tau_non_causal = validation.ranking(problem, held_out)
+        value, lift, lift_over_best = validation.policy_value(problem, held_out)
         return Report(
-            estimator=trial.spec.estimator,
+            estimator=held_out.spec.estimator,
             features="full" if effects.full else "cheap",
-            query_components=trial.spec.query_components,
-            prompt_components=trial.spec.prompt_components,
+            query_components=held_out.spec.query_components,
+            prompt_components=held_out.spec.prompt_components,
             rows=len(log.outcome),
             queries=len(log.queries),
             candidates=estimate.candidates,

@@ -11,7 +11,7 @@ class Interval(Struct, frozen=True):
     high: float
 
 
-class Candidate(Struct, frozen=True):
+class TriedModel(Struct, frozen=True):
     """A model that was tried, and the share of held-out residual variance that it explained."""
 
     estimator: str
@@ -72,7 +72,7 @@ class Report(Struct, frozen=True):
     prompt_components: int
     rows: int
     queries: int
-    candidates: list[Candidate]
+    candidates: list[TriedModel]
     tau: float | None
     tau_non_causal: float | None
     value: Interval | None

@@ -5,7 +5,7 @@ from scipy.stats import t as student
 
 from reward.arrays import Floats, Ints
 from reward.design import Design
-from reward.estimators import Problem, Trial
+from reward.estimators import HeldOut, Problem
 from reward.forest import PROMPT_COMPONENTS, QUERY_COMPONENTS, booster
 from reward.report import Interval
 from reward.residuals import FOLDS
@@ -29,7 +29,7 @@ def mean_tau(predicted: Floats, observed: Floats) -> float | None:
     return float(np.mean(taus)) if taus else None
 
 
-def ranking(problem: Problem, trial: Trial) -> tuple[float | None, float | None]:
+def ranking(problem: Problem, held_out: HeldOut) -> tuple[float | None, float | None]:
     """Tau-b of the fit, and of the paper's non-causal booster on [x, z], on the same queries."""
     log = problem.log
     counts = np.where(log.counts > 0, log.counts, np.nan)
@@ -39,8 +39,9 @@ def ranking(problem: Problem, trial: Trial) -> tuple[float | None, float | None]
     z = np.column_stack([z, np.ones(len(z))])
     ranked: list[int] = []
     rival: list[Floats] = []
+    paired = log.paired & held_out.held
     for fold in range(min(FOLDS, max(_BOOSTER_ROWS // len(log.unit), 1))):
-        held = np.flatnonzero(log.paired & trial.held & (problem.folds == fold))[:_RANKED_QUERIES]
+        held = np.flatnonzero(paired & (problem.folds == fold))[:_RANKED_QUERIES]
         if not len(held):
             continue
         rows = np.flatnonzero(problem.folds[log.unit] != fold)
@@ -51,7 +52,7 @@ def ranking(problem: Problem, trial: Trial) -> tuple[float | None, float | None]
         rival.extend(predicted.reshape(len(held), -1))
         ranked.extend(held)
     return (
-        mean_tau(trial.effects[ranked], observed[ranked]),
+        mean_tau(held_out.effects[ranked], observed[ranked]),
         mean_tau(np.array(rival), observed[ranked]),
     )
 
@@ -82,14 +83,14 @@ def interval(values: Floats, weights: Floats, groups: Ints) -> Interval | None:
     return Interval(mean, mean - margin, mean + margin)
 
 
-def policy_value(problem: Problem, trial: Trial) -> list[Interval | None]:
+def policy_value(problem: Problem, held_out: HeldOut) -> list[Interval | None]:
     """The policy's value, its lift over the baseline, and its lift over the best single prompt."""
     design = problem.design
     chosen, baseline, single = (
-        doubly_robust(design, trial.effects, policy)
-        for policy in (trial.chosen, np.zeros_like(trial.chosen), trial.single)
+        doubly_robust(design, held_out.effects, policy)
+        for policy in (held_out.chosen, np.zeros_like(held_out.chosen), held_out.single)
     )
     weights = np.where(problem.log.paired, 1.0, design.counts.sum(axis=1))
     measures = chosen, chosen - baseline, chosen - single
-    held = trial.held
+    held = held_out.held
     return [interval(values[held], weights[held], problem.groups[held]) for values in measures]

@@ -7,10 +7,10 @@ from itertools import count
 
 import numpy as np
 
-from policies.evidence import ERRORS, OUTCOME, TOKENS, Evidence, Group
 from policies.rollout import DAY, Event, Limits, Rollout
 from policies.sequential import Moments
 from policies.split import Share
+from policies.tallies import ERRORS, OUTCOME, TOKENS, Group, Tallies
 from reward.arrays import Floats
 
 
@@ -58,8 +58,8 @@ class Simulation:
         return self.conversations / self.traffic.per_day * DAY
 
     @property
-    def evidence(self) -> Evidence:
-        return Evidence(self._tallies, self._heard_at).since(self.rollout.oldest_epoch)
+    def tallies(self) -> Tallies:
+        return Tallies(self._tallies, self._heard_at).since(self.rollout.oldest_epoch)
 
     def offer(self, behaviour: Behaviour) -> int:
         release = self.release(behaviour)
@@ -93,7 +93,7 @@ class Simulation:
         while self._late and self._late[0][0] <= self.conversations:
             _, epoch, group, outcomes = self._late.popleft()
             self.add(epoch, group, OUTCOME, outcomes)
-        self.rollout.review(self.evidence, self.limits, self.now)
+        self.rollout.review(self.tallies, self.limits, self.now)
         if variant := self.rollout.nominee():
             self.rollout.offer_explored(variant, self.release_of(variant))
         self.events += self.rollout.events

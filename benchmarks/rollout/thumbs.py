@@ -12,10 +12,10 @@ import numpy as np
 
 from benchmarks.matrices import Matrix
 from benchmarks.rollout.simulation import Simulation
-from policies.evidence import ERRORS, OUTCOME
 from policies.release import Release
 from policies.sequential import Moments
 from policies.split import Share, Split
+from policies.tallies import ERRORS, OUTCOME
 from policies.tree import BASELINE, Variant
 from reward.embeddings import Embedder
 from reward.model import fit

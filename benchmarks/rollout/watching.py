@@ -9,12 +9,12 @@ from pathlib import Path
 from gateway.config import Config
 from gateway.learner.watch import watch
 from gateway.store.engines.duckdb import DuckStore
-from gateway.store.learning import evidence, experiments
+from gateway.store.learning import experiments, tallies
 from gateway.store.learning.experiments import Experiment
+from policies.livetest import LiveTest
 from policies.rollout import Rollout
 from policies.split import Share
 from policies.templates import Template
-from policies.trials import Trial
 
 PER_EPOCH = 12_500  # 250 scored, with one in fifty rated
 
@@ -39,7 +39,7 @@ def milliseconds(rows: int) -> dict[str, float]:
         store.execute(_LOG, [time.time() - 3600, PER_EPOCH, rows])
         store.execute(_RATINGS)
         rollout = Rollout(
-            served=Trial(1, since=0, attempt=1),
+            served=LiveTest(1, since=0, attempt=1),
             epoch=(rows - 1) // PER_EPOCH,
             shares=(Share("holdout", 0.05), Share("serving", 0.95, 1)),
             heard_at=time.time(),
@@ -52,7 +52,7 @@ def milliseconds(rows: int) -> dict[str, float]:
         times = {"first look, counting the whole window": _timed(look, 1)}
         times["nothing new"] = _timed(look, 20)
         sql = "UPDATE outcomes SET created_at = ? WHERE rowid = (SELECT max(rowid) FROM outcomes)"
-        store.execute(sql, [time.time() + evidence.SLACK])
+        store.execute(sql, [time.time() + tallies.SLACK])
         return times | {"new feedback": _timed(look, 20)}
 
 

@@ -5,7 +5,7 @@ import time
 from gateway.config import Config
 from gateway.experiments.publishing import limits, publish, suspended
 from gateway.scoring.scorers import RouteScorer
-from gateway.store.learning import evidence, experiments
+from gateway.store.learning import experiments, tallies
 from gateway.store.learning.experiments import Experiment
 from gateway.store.protocol import Store
 from policies.release import Release
@@ -18,19 +18,19 @@ def watch(store: Store, config: Config, route: str, model: str) -> None:
     """Act on whatever is new. Calling it at any rate leaves the error rates as they are."""
     now = time.time()
     rollout = experiments.load(store, route, model).rollout
-    last_look = evidence.counted_at(store, route, model)
+    last_look = tallies.counted_at(store, route, model)
     overdue = now - last_look > QUIET_LOOK or _pressing(rollout, config, now)
     if not (overdue or rollout.at_risk or rollout.starved):
         return
-    changed = evidence.touched(store, route, model, rollout.oldest_epoch, last_look)
+    changed = tallies.touched(store, route, model, rollout.oldest_epoch, last_look)
     if not (overdue or changed):
         return
     scorer = RouteScorer(config, route)
-    source = evidence.Source(route, model, scorer.version, people_decide=scorer.needs_reference)
-    evidence.refresh(store, source, range(max(0, rollout.oldest_epoch), rollout.epoch + 1), changed)
+    source = tallies.Source(route, model, scorer.version, people_decide=scorer.needs_reference)
+    tallies.refresh(store, source, range(max(0, rollout.oldest_epoch), rollout.epoch + 1), changed)
     with experiments.edit(store, route, model) as experiment:
         if not suspended(store, config, route):
-            experiment.rollout.review(evidence.load(store, route, model), limits(config), now)
+            experiment.rollout.review(tallies.load(store, route, model), limits(config), now)
             _offer_nominee(store, experiment)
         publish(store, config, experiment)
 

@@ -23,7 +23,7 @@ from gateway.store.log import outcomes, requests
 from gateway.store.log.outcomes import Outcome, Pending
 from gateway.store.protocol import Store
 from gateway.store.records import Request
-from policies.evidence import CHECK
+from policies.tallies import CHECK
 from reward.scorers import REFERENCE_SCORERS
 
 log = logging.getLogger(__name__)

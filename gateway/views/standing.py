@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from gateway.config import Config, Mode
 from gateway.experiments.publishing import limits, mode
-from gateway.store.learning import evidence, splits
+from gateway.store.learning import splits, tallies
 from gateway.store.learning.experiments import Experiment
 from gateway.store.protocol import Store
 from policies import outlook
@@ -39,7 +39,7 @@ class Standing(Struct, frozen=True, kw_only=True):
 
 def standing(store: Store, config: Config, experiment: Experiment) -> Standing:
     route, rollout = experiment.route, experiment.rollout
-    counted = evidence.load(store, route, experiment.model)
+    counted = tallies.load(store, route, experiment.model)
     split = splits.load(store, route, experiment.model)
     lapsed = bool(split and split.expires_at and split.expires_at < time.time())
     paused = splits.switches(store, route).paused

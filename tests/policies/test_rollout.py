@@ -167,7 +167,7 @@ def test_the_forecast_is_near_the_time_that_tests_take():
         world = Simulation(seed, Traffic(rated=0.02))
         world.offer(Behaviour(0.03))
         world.run(20_000, step=20_000)
-        days = outlook.days_to_decision(world.rollout, world.evidence, world.limits)
+        days = outlook.days_to_decision(world.rollout, world.tallies, world.limits)
         done = world.run(2_000_000, step=50_000, until="promoted")
         return days, world.now / DAY - 1 if done else math.inf
 

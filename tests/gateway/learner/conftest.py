@@ -12,10 +12,10 @@ from gateway.store.learning import experiments, runs
 from gateway.store.learning.experiments import Experiment
 from gateway.store.log import feedback, requests
 from gateway.store.records import Feedback, Request
+from policies.livetest import LiveTest
 from policies.release import Release
 from policies.templates import Template
 from policies.tree import Variant
-from policies.trials import Trial
 from tests.harness import query_of, system_of
 
 BASELINE = "You add numbers for a shop."
@@ -75,7 +75,7 @@ class Shop:
         with experiments.edit(self.store, "shop", model) as experiment:
             release = Release.fixed("shop", model, experiment.tree.add(Variant.of(text)))
             number = experiments.save_release(self.store, experiment, release).number
-            experiment.rollout.served = Trial(number, 1, 1)
+            experiment.rollout.served = LiveTest(number, 1, 1)
             publish(self.store, self.config, experiment)
 
     def experiment(self, model="chat"):

@@ -4,7 +4,7 @@ import pytest
 
 from gateway.experiments.publishing import HEARTBEAT
 from gateway.scoring.scorers import RouteScorer
-from gateway.store.learning import evidence, experiments, splits
+from gateway.store.learning import experiments, splits, tallies
 from policies.tree import BASELINE
 from tests.harness.live import MODEL, ROUTE, Live
 
@@ -81,11 +81,11 @@ def test_a_look_at_nothing_new_writes_nothing(store):
     live.offer("Be good.")
     live.look()
     counted, (_, cursor) = (
-        evidence.counted_at(store, ROUTE, MODEL),
+        tallies.counted_at(store, ROUTE, MODEL),
         splits.changed_since(store, None),
     )
     live.look()
-    assert evidence.counted_at(store, ROUTE, MODEL) == counted
+    assert tallies.counted_at(store, ROUTE, MODEL) == counted
     assert splits.changed_since(store, cursor) == ({}, cursor)
     live.explore("Be bold.")
     assert splits.changed_since(store, cursor)[0] == {(ROUTE, MODEL): live.split}

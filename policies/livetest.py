@@ -1,4 +1,4 @@
-"""One release's time on live traffic: when it has won, lost, or should get more or less."""
+"""A release's randomized test on live traffic: as a challenger, then against the holdout."""
 
 from enum import Enum, auto
 from math import log
@@ -7,8 +7,8 @@ from typing import NamedTuple
 import msgspec
 
 from policies import vetoes
-from policies.evidence import OUTCOME, Evidence, Group
 from policies.sequential import Contrast, attempt_alpha, selection_bias, worst_stretch
+from policies.tallies import OUTCOME, Group, Tallies
 from policies.vetoes import ALARM, FEWEST, points
 
 ALPHA = 0.05  # the chance of any false promotion, over all attempts together
@@ -35,7 +35,7 @@ class Verdict(NamedTuple):
     reason: str = ""  # while open, what is holding up a promotion
 
 
-class Trial(msgspec.Struct):
+class LiveTest(msgspec.Struct):
     release: int
     since: int  # its first epoch
     attempt: int  # how many tests, this one included, since the last promotion
@@ -47,12 +47,12 @@ class Trial(msgspec.Struct):
         return attempt_alpha(ALPHA, self.attempt)
 
     def judge(
-        self, evidence: Evidence, control: Group, max_cost_increase: float | None, *, pressed: bool
+        self, tallies: Tallies, control: Group, max_cost_increase: float | None, *, pressed: bool
     ) -> Verdict:
         """Judge a challenger. It is `pressed` when a successor is waiting for its place."""
-        evidence = evidence.since(self.since)
-        outcomes = evidence.contrast(OUTCOME, self.release, control)
-        found = vetoes.vetoes(evidence, self.release, control, max_cost_increase)
+        tallies = tallies.since(self.since)
+        outcomes = tallies.contrast(OUTCOME, self.release, control)
+        found = vetoes.vetoes(tallies, self.release, control, max_cost_increase)
         if why := vetoes.alarm(found):
             return Verdict(Result.HARMFUL, why)
         if outcomes.smaller_arm < FEWEST_TO_RAMP:
@@ -65,18 +65,18 @@ class Trial(msgspec.Struct):
         low = outcomes.interval(self.alpha).low
         if low <= 0 or outcomes.smaller_arm < FEWEST_TO_PROMOTE:
             return Verdict(Result.OPEN)
-        rates = evidence.feedback_rates(self.release, control)
+        rates = tallies.feedback_rates(self.release, control)
         objections = [_unequal_feedback(outcomes, rates, low), *(v.objection() for v in found)]
         if why := next(filter(None, objections), None):
             stuck = pressed and outcomes.smaller_arm > PATIENCE
             return Verdict(Result.USELESS if stuck else Result.OPEN, why)
         return Verdict(Result.WON, self._summary(outcomes))
 
-    def watch(self, evidence: Evidence, max_cost_increase: float | None) -> str | None:
+    def watch(self, tallies: Tallies, max_cost_increase: float | None) -> str | None:
         """Why a served release must be withdrawn, if it must."""
-        evidence = evidence.since(self.since)
-        worst = worst_stretch(evidence.strata(OUTCOME, self.release, None), at_least=FEWEST)
-        whole = evidence.contrast(OUTCOME, self.release, None)
+        tallies = tallies.since(self.since)
+        worst = worst_stretch(tallies.strata(OUTCOME, self.release, None), at_least=FEWEST)
+        whole = tallies.contrast(OUTCOME, self.release, None)
         self.suspect = worst.z() < -(CLEARED if self.suspect else SUSPECT)
         if worst.z() < -ALARM:
             return (
@@ -85,7 +85,7 @@ class Trial(msgspec.Struct):
             )
         if whole.interval(self.alpha).high < 0:
             return self._summary(whole)
-        return vetoes.alarm(vetoes.vetoes(evidence, self.release, None, max_cost_increase))
+        return vetoes.alarm(vetoes.vetoes(tallies, self.release, None, max_cost_increase))
 
     def _useless(self, outcomes: Contrast, pressed: bool) -> bool:
         """Give way once no lift is (attempt + 1) times as likely as a worthwhile one.

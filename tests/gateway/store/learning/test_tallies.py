@@ -1,18 +1,18 @@
 import time
 
-from gateway.store.learning import evidence
+from gateway.store.learning import tallies
 from gateway.store.log import outcomes, requests
-from policies.evidence import ERRORS, FEEDBACK, OUTCOME, TOKENS
 from policies.sequential import Moments
+from policies.tallies import ERRORS, FEEDBACK, OUTCOME, TOKENS
 from tests.harness.live import MODEL, ROUTE, Live, request
 
-PEOPLE = evidence.Source(ROUTE, MODEL, "exact", people_decide=True)
+PEOPLE = tallies.Source(ROUTE, MODEL, "exact", people_decide=True)
 TESTING = {"arm": "testing", "release": 3, "epoch": 1}
 
 
 def count(store, source=PEOPLE, changed=(1,), epochs=range(1, 2)):
-    evidence.refresh(store, source, epochs, set(changed))
-    return evidence.load(store, ROUTE, MODEL).epochs
+    tallies.refresh(store, source, epochs, set(changed))
+    return tallies.load(store, ROUTE, MODEL).epochs
 
 
 def test_a_conversation_is_one_unit_and_its_own_score_overrides_its_turns(any_store):
@@ -31,10 +31,10 @@ def test_a_conversation_is_one_unit_and_its_own_score_overrides_its_turns(any_st
 def test_late_and_repeated_feedback_lands_once_in_the_epoch_of_its_request(any_store):
     live, old = Live(any_store), request(**TESTING, created_at=time.time() - 86_400, reply="4")
     requests.add(any_store, [old])
-    assert evidence.touched(any_store, ROUTE, MODEL, 0, time.time()) == set()
+    assert tallies.touched(any_store, ROUTE, MODEL, 0, time.time()) == set()
     for word, expected in (({"reference": "4"}, 1), ({"score": 0.0}, 0), ({"score": 0.5}, 0.5)):
         live.rate(request_id=old.id, **word)
-        assert evidence.touched(any_store, ROUTE, MODEL, 0, time.time()) == {1}
+        assert tallies.touched(any_store, ROUTE, MODEL, 0, time.time()) == {1}
         assert count(any_store)[1][3][OUTCOME] == Moments.of([expected])
 
 
@@ -60,7 +60,7 @@ def test_scorers_are_kept_apart_and_a_failure_is_not_a_zero(any_store):
     saved = [outcomes.Outcome(rows[0].id, *score) for score in scores.items()]
     outcomes.save(any_store, ROUTE, [*saved, outcomes.Outcome(rows[1].id, "judge:a", None)])
     for judge in ("judge:a", "judge:b"):
-        source = evidence.Source(ROUTE, MODEL, judge, people_decide=False)
+        source = tallies.Source(ROUTE, MODEL, judge, people_decide=False)
         assert count(any_store, source, changed=())[1][3] == {
             OUTCOME: Moments.of([scores[judge]]),
             FEEDBACK: Moments.of([0]),

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import msgspec
 
 from gateway.store.protocol import Row, Store
-from policies.evidence import ERRORS, FEEDBACK, OUTCOME, TOKENS, Evidence, Group
 from policies.sequential import Moments
+from policies.tallies import ERRORS, FEEDBACK, OUTCOME, TOKENS, Group, Tallies
 
 # How long a row may take from its timestamp to the store. A slower one, such as a dead
 # replica's, is found by the sweep: each recount also takes in the stalest epoch.
@@ -74,7 +74,7 @@ _SUMS = f"""
 
 
 class Source(NamedTuple):
-    """Whose evidence: an experiment, and the version of its route's scorer."""
+    """The experiment to count, and the version of the scorer whose outcomes decide."""
 
     route: str
     model: str
@@ -92,7 +92,7 @@ class _Sum(msgspec.Struct, array_like=True):
 
 
 def counted_at(store: Store, route: str, model: str) -> float:
-    """When the experiment's evidence was last refreshed; 0 if never."""
+    """When the experiment's tallies were last refreshed; 0 if never."""
     sql = "SELECT max(counted_at) AS latest FROM tallies WHERE route = ? AND model = ?"
     return store.query(sql, [route, model])[0]["latest"] or 0.0
 
@@ -136,8 +136,8 @@ def refresh(store: Store, source: Source, epochs: range, changed: set[int]) -> N
         store.execute(sql, [*key, epochs.start])
 
 
-def load(store: Store, route: str, model: str) -> Evidence:
-    """The evidence as it was last counted."""
+def load(store: Store, route: str, model: str) -> Tallies:
+    """The tallies as they were last counted."""
     sql = "SELECT epoch, document FROM tallies WHERE route = ? AND model = ?"
     epochs: dict[int, dict[Group, dict[str, Moments]]] = {}
     heard_at = 0.0
@@ -148,7 +148,7 @@ def load(store: Store, route: str, model: str) -> Evidence:
             tally[each.metric] = Moments(each.count, each.total, each.squares)
             if each.metric == OUTCOME:
                 heard_at = max(heard_at, each.heard_at)
-    return Evidence(epochs, heard_at)
+    return Tallies(epochs, heard_at)
 
 
 def _count(store: Store, source: Source, epochs: Sequence[int]) -> dict[int, list[_Sum]]:

@@ -17,14 +17,14 @@ Tally = Mapping[str, Moments]
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Tallies:
     """Tallies by epoch and group, and the time of the newest deciding outcome."""
 
     epochs: Mapping[int, Mapping[Group, Tally]] = field(default_factory=dict)
     heard_at: float = 0.0
 
-    def since(self, epoch: int) -> "Evidence":
-        return Evidence({e: row for e, row in self.epochs.items() if e >= epoch}, self.heard_at)
+    def since(self, epoch: int) -> "Tallies":
+        return Tallies({e: row for e, row in self.epochs.items() if e >= epoch}, self.heard_at)
 
     def strata(self, metric: str, treated: Group, control: Group) -> list[Stratum]:
         """One pair for each epoch in which both groups had traffic, oldest first."""
