@@ -33,7 +33,7 @@ def fill(store: DuckStore, size: int) -> dict[str, str]:
     found = addresses(scene)
     _multiply(store, copies)
     requests.add(store, _quiet_routes(20))
-    [oldest] = pages.search(store, pages.Search(before=time.time() - 6.8 * 86_400), 1).requests
+    [oldest] = pages.search(store, pages.Filter(before=time.time() - 6.8 * 86_400), 1).requests
     return found | {
         "an old request": link("/request", id=oldest.id),
         "search, many matches": link("/requests", text="atlas"),

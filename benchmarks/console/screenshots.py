@@ -59,7 +59,7 @@ def served(app: ASGIApp) -> Iterator[str]:
 def addresses(scene: Scene) -> dict[str, str]:
     """One of each kind of page."""
     variant = scene.variants[1].id
-    [request] = pages.search(scene.store, pages.Search(variant=variant), 1).requests
+    [request] = pages.search(scene.store, pages.Filter(variant=variant), 1).requests
     [upgrade] = pages.upgrade_runs(scene.store, None, 1)
     return {
         "overview": "/",

@@ -39,7 +39,7 @@ def requests(
     from gateway.store.connect import open_store
     from gateway.store.log import pages
 
-    wanted = pages.Search(text, route, variant, conversation, ended, outcome)
+    wanted = pages.Filter(text, route, variant, conversation, ended, outcome)
     with open_store(config) as store:
         found = pages.search(store, wanted, limit).requests
     if json:

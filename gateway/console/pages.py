@@ -13,7 +13,7 @@ from gateway.console import plots
 from gateway.console.rendering import Renderer, link, read
 from gateway.store.journal.appending import Journal
 from gateway.store.log import pages, requests, traffic
-from gateway.store.log.pages import Search
+from gateway.store.log.pages import Filter
 from gateway.store.protocol import Store
 from gateway.views.overview import overview
 from gateway.views.request import request_view
@@ -75,7 +75,7 @@ class Pages:
         )
 
     def requests(self, request: Request) -> Response:
-        search = read(request.query_params, Search)
+        search = read(request.query_params, Filter)
         if _may_be_an_id(search) and len(found := requests.find(self.store, search.text)) == 1:
             return RedirectResponse(link("/request", id=found[0].id), 303)
         page = pages.search(self.store, search, REQUESTS_A_PAGE, SEARCH_SECONDS)
@@ -83,7 +83,7 @@ class Pages:
         return self.render(
             "requests.html",
             search=search,
-            filtered=search != Search(),
+            filtered=search != Filter(),
             page=page,
             older=page.older and link("/requests", **msgspec.to_builtins(page.older)),
             routes={name: name for name in sorted({*busiest, search.route} - {""})},
@@ -101,5 +101,5 @@ class Pages:
         return self.render("upgrade.html", view=view, chart=plots.search(view.report))
 
 
-def _may_be_an_id(search: Search) -> bool:
+def _may_be_an_id(search: Filter) -> bool:
     return search.before is None and len(search.text) >= 12 and " " not in search.text

@@ -8,7 +8,7 @@ from msgspec import Struct
 from gateway.errors import CausewayError, NotFound
 from gateway.store.learning import experiments
 from gateway.store.log import pages, requests
-from gateway.store.log.pages import Outcome
+from gateway.store.log.pages import Scored
 from gateway.store.protocol import Store
 from gateway.store.records import Feedback, Request
 from gateway.views.figures import percent, points
@@ -20,7 +20,7 @@ class RequestView(Struct, frozen=True):
     """Without its body, which is in `body` as text."""
     body: str
     why: str
-    outcomes: list[Outcome]
+    outcomes: list[Scored]
     feedback: list[Feedback]
 
 

@@ -1,11 +1,11 @@
 """The engine that many replicas and learners share."""
 
+import logging
 import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from multiprocessing.connection import wait
-from queue import Empty, LifoQueue
 from typing import Any
 
 import psycopg
@@ -14,6 +14,7 @@ from psycopg.abc import Buffer
 from psycopg.adapt import Loader
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import dict_row, tuple_row
+from psycopg_pool import ConnectionPool, PoolTimeout
 
 from gateway.errors import ConfigError, StoreError, StoreUnavailable
 from gateway.store.engines import migrations, readonly
@@ -23,7 +24,9 @@ from gateway.store.protocol import Row
 Connection = psycopg.Connection[Row]
 
 CONNECTIONS = 8
-WAIT_SECONDS = 30
+WAITS = (0.2, 2, 28)  # seconds, for a connection from the pool
+
+logging.getLogger("psycopg.pool").setLevel(logging.ERROR)  # We raise what it would warn of.
 
 # Notice within about half a minute that the server has vanished. The URL may override these.
 _NETWORK = {
@@ -42,6 +45,7 @@ _OUTAGES = (
     errors.InsufficientPrivilege,
     errors.ReadOnlySqlTransaction,
 )
+_REFUSAL = re.compile("authentication failed|no password|does not exist")
 _PLACEHOLDER = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|(\?)""")
 
 
@@ -64,14 +68,18 @@ class PostgresStore:
         self._options |= {"autocommit": True, "row_factory": dict_row, "prepare_threshold": None}
         self._transaction = _Transaction()
         self._keyed: dict[str, bool] = {}
-        self._pool: LifoQueue[Connection | None] = LifoQueue()
-        for _ in range(CONNECTIONS):
-            self._pool.put(None)
+        self._pool: ConnectionPool[Connection] = ConnectionPool(
+            kwargs=self._options,
+            min_size=0,
+            max_size=CONNECTIONS,
+            open=True,
+            configure=_configure,
+            check=self._check,
+            reconnect_timeout=0,
+        )
 
     def close(self) -> None:
-        for connection in list(self._pool.queue):
-            if connection is not None:
-                connection.close()
+        self._pool.close()
 
     def query(self, sql: str, params: Sequence[Any] = ()) -> list[Row]:
         with self._connection() as connection:
@@ -166,29 +174,26 @@ class PostgresStore:
 
     @contextmanager
     def _borrow(self) -> Iterator[Connection]:
-        """Connecting in the caller's thread makes an outage an immediate error with its cause."""
-        try:
-            connection = self._pool.get(timeout=WAIT_SECONDS)
-        except Empty:
-            raise StoreUnavailable("every connection to PostgreSQL is busy") from None
-        try:
-            with _translated():
-                if connection is None or not _is_sound(connection):
-                    connection = self._connect()
+        with _translated():
+            connection = self._take()
+            try:
                 yield connection
-        finally:
-            self._pool.put(connection)
+            finally:
+                self._pool.putconn(connection)
 
-    def _connect(self) -> Connection:
-        try:
-            connection: Connection = psycopg.connect(**self._options)
-        except psycopg.OperationalError as error:
-            if re.search("authentication failed|no password|does not exist", str(error)):
-                raise LoginRefused(f"PostgreSQL refused the login: {_headline(error)}") from None
-            raise
-        connection.adapters.register_loader("numeric", _Number)
-        connection.execute("SET TimeZone = 'UTC'; SET idle_in_transaction_session_timeout = '30s'")
-        return connection
+    def _take(self) -> Connection:
+        """The pool connects in the background and hides why it can't, so a wait ends in a probe."""
+        for seconds in WAITS:
+            with suppress(PoolTimeout):
+                return self._pool.getconn(seconds)
+            psycopg.connect(**self._options).close()
+        raise StoreUnavailable("every connection to PostgreSQL is busy")
+
+    def _check(self, connection: Connection) -> None:
+        """An idle connection has something to read only when the server has hung up."""
+        if wait([connection.fileno()], timeout=0):
+            self._pool.check()
+            self._pool.check_connection(connection)
 
 
 class _Number(Loader):
@@ -199,11 +204,9 @@ class _Number(Loader):
         return int(text) if text.lstrip(b"-").isdigit() else float(text)
 
 
-def _is_sound(connection: Connection) -> bool:
-    """An idle connection has something to read only when the server has hung up."""
-    if not connection.closed and wait([connection.fileno()], timeout=0):
-        connection.close()
-    return not connection.closed
+def _configure(connection: Connection) -> None:
+    connection.adapters.register_loader("numeric", _Number)
+    connection.execute("SET TimeZone = 'UTC'; SET idle_in_transaction_session_timeout = '30s'")
 
 
 def _run(connection: Connection, sql: str, params: Sequence[Any]) -> psycopg.Cursor[Row]:
@@ -229,6 +232,8 @@ def _translated() -> Iterator[None]:
     try:
         yield
     except (psycopg.Error, UnicodeError) as error:
+        if type(error) is psycopg.OperationalError and _REFUSAL.search(str(error)):
+            raise LoginRefused(f"PostgreSQL refused the login: {_headline(error)}") from None
         if isinstance(error, _OUTAGES) and not isinstance(error, errors.ProgramLimitExceeded):
             raise StoreUnavailable(f"PostgreSQL can't be used: {_headline(error)}") from error
         raise StoreError(_headline(error)) from error

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from gateway.store.learning import events, runs
 from gateway.store.learning.runs import Run
+from gateway.store.log.counting import COUNTS
 from gateway.store.protocol import Store
 
 DAY = 86400
@@ -86,11 +87,11 @@ def reservations(store: Store) -> list[Reservation]:
 
 def claimants(store: Store, since: float) -> set[str]:
     """The routes that could use a call: those with outcomes or calls of late, or with a job."""
-    sql = """
-        SELECT route FROM outcomes WHERE created_at > ? AND scorer NOT LIKE ?
+    sql = f"""
+        SELECT route FROM outcomes WHERE created_at > ? AND {COUNTS}
         UNION SELECT route FROM calls WHERE sent_at > ?
         UNION SELECT route FROM jobs WHERE status IN ('queued', 'running')"""
-    return {row["route"] for row in store.query(sql, [since, "check:%", since])} - {""}
+    return {row["route"] for row in store.query(sql, [since, since])} - {""}
 
 
 def routes_seen(store: Store, since: float) -> set[str]:

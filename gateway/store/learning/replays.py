@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from gateway.store.log import requests, texts
+from gateway.store.log.counting import BY_PEOPLE
 from gateway.store.log.outcomes import REFERENCES
 from gateway.store.protocol import Row, Store
 from gateway.store.records import Request
@@ -20,7 +21,7 @@ _LOGGED = f"""
     FROM request_log AS r
     LEFT JOIN ({REFERENCES}) AS given ON given.request_id = r.id
     LEFT JOIN (
-        SELECT request_id FROM outcomes WHERE route = ? AND scorer = 'feedback' AND NOT whole
+        SELECT request_id FROM outcomes WHERE route = ? AND {BY_PEOPLE} AND NOT whole
           AND outcome >= CAST(? AS DOUBLE PRECISION)
     ) AS rated ON rated.request_id = r.id"""
 

@@ -11,17 +11,17 @@ from typing import NamedTuple
 
 import msgspec
 
+from gateway.store.log.counting import BY_PEOPLE, IS_CHECK, PEOPLE
 from gateway.store.protocol import Row, Store
 from policies.sequential import Moments
 from policies.tallies import ERRORS, FEEDBACK, OUTCOME, TOKENS, Group, Tallies
 
-# How long a row may take from its timestamp to the store. A slower one, such as a dead
-# replica's, is found by the sweep: each recount also takes in the stalest epoch.
+# How long a row may take from its timestamp to the store. A slower one, such as a dead replica's,
+# is still counted in the end: each refresh also recounts the epoch that has waited longest.
 SLACK = 15.0
 
-# Later turns inherit their conversation's assignment. `words` is people's word on each reply:
-# their score, else their reference's. `rated` prefers a score for the whole conversation to the
-# mean over its replies. A caller whom the upstream turned away has no say in a test.
+# `words` is people's word on each reply, `named` puts each outcome under its metric, and `rated`
+# gives a conversation one amount for each. A caller whom the upstream turned away is left out.
 _SUMS = f"""
     WITH turns AS (
         SELECT id, conversation, epoch, arm, coalesce(release, 0) AS release,
@@ -43,8 +43,7 @@ _SUMS = f"""
         WHERE route = ? AND outcome IS NOT NULL
     ), words AS (
         SELECT conversation, epoch, arm, release, whole, max(created_at) AS created_at,
-               coalesce(max(CASE WHEN scorer = 'feedback' THEN outcome END), max(outcome))
-                   AS outcome
+               coalesce(max(CASE WHEN {BY_PEOPLE} THEN outcome END), max(outcome)) AS outcome
         FROM scores WHERE scorer = ANY(?) GROUP BY conversation, epoch, arm, release, id, whole
     ), named AS (
         SELECT conversation, epoch, arm, release, whole, created_at, outcome,
@@ -53,7 +52,7 @@ _SUMS = f"""
         UNION ALL
         SELECT conversation, epoch, arm, release, whole, created_at, outcome,
                CASE WHEN scorer = ? THEN '{OUTCOME}' ELSE scorer END
-        FROM scores WHERE scorer = ? OR scorer LIKE ?
+        FROM scores WHERE scorer = ? OR {IS_CHECK}
     ), rated AS (
         SELECT conversation, epoch, arm, release, metric, max(created_at) AS heard_at,
                coalesce(avg(CASE WHEN whole THEN outcome END), avg(outcome)) AS amount
@@ -153,12 +152,12 @@ def load(store: Store, route: str, model: str) -> Tallies:
 
 def _count(store: Store, source: Source, epochs: Sequence[int]) -> dict[int, list[_Sum]]:
     if source.people_decide:
-        people, their_metric, machine = ["feedback", source.scorer], OUTCOME, ""
+        people, their_metric, machine = [PEOPLE, source.scorer], OUTCOME, ""
     else:
-        people, their_metric, machine = ["feedback"], FEEDBACK, source.scorer
+        people, their_metric, machine = [PEOPLE], FEEDBACK, source.scorer
     whose = [source.route, source.model, epochs[0], list(epochs), source.route]
     sums: dict[int, list[_Sum]] = {epoch: [] for epoch in epochs}
-    for row in store.query(_SUMS, [*whose, people, their_metric, machine, machine, "check:%"]):
+    for row in store.query(_SUMS, [*whose, people, their_metric, machine, machine]):
         sums[row["epoch"]].append(_sum(row))
     return sums
 

@@ -6,6 +6,7 @@ import msgspec
 
 from gateway.store.learning.experiments import Experiment
 from gateway.store.log import texts
+from gateway.store.log.counting import COUNTS
 from gateway.store.protocol import Row, Store
 from policies.tree import BASELINE
 from reward.triplets import MAX_QUERY_CHARS, Triplet
@@ -22,20 +23,19 @@ class Tally(NamedTuple):
 
 def tally(store: Store, route: str) -> Tally:
     """How many scored replies a route has, of any age."""
-    sql = """
+    sql = f"""
         SELECT count(DISTINCT request_id) AS outcomes, coalesce(max(created_at), 0) AS last_outcome,
                (SELECT count(*) FROM imports WHERE route = ?) AS imports
-        FROM outcomes WHERE route = ? AND outcome IS NOT NULL AND scorer NOT LIKE 'check:%'"""
+        FROM outcomes WHERE route = ? AND {COUNTS}"""
     return Tally(**store.query(sql, [route, route])[0])
 
 
 def rated_without_replay(store: Store, route: str) -> int:
     """How many more live replies have an outcome than there are distinct references."""
-    sql = """
+    sql = f"""
         SELECT count(DISTINCT o.request_id) - count(DISTINCT CASE
                    WHEN f.reference IS NOT NULL THEN r.query END) AS rated
-        FROM (SELECT request_id FROM outcomes
-              WHERE route = ? AND outcome IS NOT NULL AND scorer NOT LIKE 'check:%'
+        FROM (SELECT request_id FROM outcomes WHERE route = ? AND {COUNTS}
               ORDER BY created_at DESC LIMIT 1000) AS o
         JOIN request_log AS r ON r.id = o.request_id
         LEFT JOIN feedback AS f ON f.request_id = o.request_id"""

@@ -8,6 +8,7 @@ from typing import Literal
 import msgspec
 
 from gateway.config import Config
+from gateway.store.log.counting import BY_PEOPLE, IS_CHECK, PEOPLE
 from gateway.store.log.requests import RECENT_SECONDS
 from gateway.store.protocol import Row, Store
 from gateway.store.records import Feedback
@@ -107,8 +108,8 @@ def _rescore(store: Store, config: Config, replies: dict[str, Row], arrived: lis
     new = {item["id"] for item in arrived}
     corrected = {id: item["reference"] for id, item in references.items() if item["id"] in new}
     store.execute(
-        """DELETE FROM outcomes WHERE request_id = ANY(?)
-           AND (scorer = 'feedback' OR request_id = ANY(?) AND scorer NOT LIKE 'check:%')""",
+        f"""DELETE FROM outcomes WHERE request_id = ANY(?)
+           AND ({BY_PEOPLE} OR request_id = ANY(?) AND NOT {IS_CHECK})""",
         [list(replies), list(corrected)],
     )
     outcomes = [_rating(reply, history[id]) for id, reply in replies.items()]
@@ -125,7 +126,7 @@ def _rating(reply: Row, history: list[Row]) -> Row | None:
     on_the_whole = [item for item in history if item["conversation"] is not None]
     for item in reversed([*history, *on_the_whole]):
         if item["score"] is not None:
-            return _outcome(reply, "feedback", item["score"], item["conversation"] is not None)
+            return _outcome(reply, PEOPLE, item["score"], item["conversation"] is not None)
         if item["reference"] is not None:
             break
     return None

@@ -1,9 +1,10 @@
 """Outcomes that the learner gives live replies, and which replies still want one."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from gateway.store.log.counting import BY_PEOPLE, COUNTS, LEADER_FIRST
 from gateway.store.protocol import Store
 
 REFERENCES = """
@@ -25,7 +26,7 @@ class Pending(NamedTuple):
     scorer: str
     since: float
     share: float = 1.0
-    """Of conversations, drawn by a hash that knows nothing of their arm."""
+    """The share of conversations to score, picked by a hash of their id whatever their arm."""
 
 
 def save(store: Store, route: str, outcomes: Iterable[Outcome]) -> None:
@@ -39,6 +40,14 @@ def save(store: Store, route: str, outcomes: Iterable[Outcome]) -> None:
             ON CONFLICT (request_id, scorer)
             DO UPDATE SET created_at = excluded.created_at, outcome = excluded.outcome"""
         store.execute(sql, [value for row in rows for value in row])
+
+
+def leading(store: Store, ids: Sequence[str]) -> dict[str, float]:
+    """The one outcome that stands for each of these replies, for those that have any."""
+    sql = f"""
+        SELECT DISTINCT ON (request_id) request_id, outcome FROM outcomes
+        WHERE request_id = ANY(?) AND {COUNTS} ORDER BY request_id, {LEADER_FIRST}"""
+    return {row["request_id"]: row["outcome"] for row in store.query(sql, [list(ids)])}
 
 
 def unscored(store: Store, pending: Pending, limit: int) -> list[str]:
@@ -86,11 +95,11 @@ def only_failures(store: Store, route: str, scorer: str, since: float) -> bool:
 
 def beside_feedback(store: Store, route: str, scorer: str, limit: int) -> list[tuple[float, float]]:
     """(The scorer's outcome, a person's) for the newest replies that have both."""
-    sql = """
+    sql = f"""
         SELECT machine.outcome AS machine, person.outcome AS person
         FROM outcomes AS machine JOIN outcomes AS person USING (request_id)
         WHERE machine.route = ? AND machine.scorer = ? AND machine.outcome IS NOT NULL
-          AND person.scorer = 'feedback' AND NOT person.whole AND person.outcome IS NOT NULL
+          AND person.{BY_PEOPLE} AND NOT person.whole AND person.outcome IS NOT NULL
         ORDER BY machine.created_at DESC LIMIT ?"""
     return [(row["machine"], row["person"]) for row in store.query(sql, [route, scorer, limit])]
 

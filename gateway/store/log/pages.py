@@ -8,6 +8,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 from gateway.store.learning.events import Event
+from gateway.store.log.counting import COUNTS, LEADER_FIRST
+from gateway.store.log.outcomes import leading
 from gateway.store.protocol import Store
 from gateway.store.records import Ended, Feedback
 
@@ -18,7 +20,7 @@ STRETCH = 50_000
 """Requests that one statement of a search reads, so that a search can stop part way."""
 
 
-class Usage(NamedTuple):
+class VariantUse(NamedTuple):
     variant: str
     requests: int
     tokens: float | None
@@ -36,13 +38,13 @@ class Bucket(NamedTuple):
     squares: float
 
 
-class Outcome(Struct, frozen=True):
+class Scored(Struct, frozen=True):
     scorer: str
     outcome: float | None
     whole: bool
 
 
-class Search(Struct, frozen=True, omit_defaults=True):
+class Filter(Struct, frozen=True, omit_defaults=True):
     """Which requests to list. `before` and `before_id` say where the page begins."""
 
     text: Annotated[str, Meta(max_length=200)] = ""
@@ -69,7 +71,7 @@ class Listed(Struct):
 
 class Page(Struct, frozen=True):
     requests: list[Listed]
-    older: Search | None
+    older: Filter | None
     """The search that goes on from here, unless the log's beginning was reached."""
 
 
@@ -87,22 +89,22 @@ def latest_baseline(store: Store, route: str) -> str:
     return next((row["text"] for row in store.query(sql, [route])), "")
 
 
-def usage(store: Store, route: str, model: str, since: float) -> list[Usage]:
+def usage(store: Store, route: str, model: str, since: float) -> list[VariantUse]:
     """How often each variant was sent, and the mean tokens of those requests."""
     sql = """
         SELECT variant, count(*) AS requests, avg(input_tokens + output_tokens) AS tokens
         FROM request_log WHERE route = ? AND model = ? AND created_at >= ? GROUP BY variant"""
-    return [Usage(**row) for row in store.query(sql, [route, model, since])]
+    return [VariantUse(**row) for row in store.query(sql, [route, model, since])]
 
 
 def buckets(store: Store, route: str, model: str | None, since: float, step: float) -> list[Bucket]:
     """Live outcomes by scorer, arm and the time of their request, oldest first."""
-    sql = """
+    sql = f"""
         SELECT o.scorer, r.arm, floor(r.created_at / ?) AS slot, avg(r.created_at) AS at,
                count(*) AS size, sum(o.outcome) AS total, sum(o.outcome * o.outcome) AS squares
         FROM request_log AS r JOIN outcomes AS o ON o.request_id = r.id
         WHERE r.route = ? AND r.model = coalesce(?, r.model) AND r.created_at >= ?
-          AND o.route = ? AND o.outcome IS NOT NULL AND o.scorer NOT LIKE 'check:%'
+          AND o.route = ? AND {COUNTS}
         GROUP BY 1, 2, 3 ORDER BY 3"""
     return [Bucket(**row) for row in store.query(sql, [step, route, model, since, route])]
 
@@ -122,9 +124,9 @@ def upgrade_runs(store: Store, route: str | None, limit: int) -> list[str]:
     return [row["id"] for row in store.query(sql, [route, limit])]
 
 
-def outcomes(store: Store, request_id: str) -> list[Outcome]:
+def outcomes(store: Store, request_id: str) -> list[Scored]:
     sql = "SELECT scorer, outcome, whole FROM outcomes WHERE request_id = ? ORDER BY scorer"
-    return msgspec.convert(store.query(sql, [request_id]), list[Outcome])
+    return msgspec.convert(store.query(sql, [request_id]), list[Scored])
 
 
 def feedback(store: Store, request_id: str) -> list[Feedback]:
@@ -136,7 +138,7 @@ def feedback(store: Store, request_id: str) -> list[Feedback]:
 
 
 def search(
-    store: Store, wanted: Search, limit: int, patience: float | None = None, stretch: int = STRETCH
+    store: Store, wanted: Filter, limit: int, patience: float | None = None, stretch: int = STRETCH
 ) -> Page:
     """Matching requests, newest first.
 
@@ -145,7 +147,7 @@ def search(
     """
     started = time.monotonic()
     found: list[Listed] = []
-    rest: Search | None = wanted
+    rest: Filter | None = wanted
     while rest:
         floor = _stretch_floor(store, rest, stretch) if rest.text or rest.outcome else None
         found += _matches(store, rest, floor, limit + 1 - len(found))
@@ -156,15 +158,17 @@ def search(
         rest = None if floor is None else _resumed(wanted, floor, "")
         if patience is not None and time.monotonic() - started > patience:
             break
-    _score(store, found)
+    shown = leading(store, [request.id for request in found])
+    for request in found:
+        request.outcome = shown.get(request.id)
     return Page(found, rest)
 
 
-def _resumed(wanted: Search, before: float, before_id: str) -> Search:
+def _resumed(wanted: Filter, before: float, before_id: str) -> Filter:
     return msgspec.structs.replace(wanted, before=before, before_id=before_id)
 
 
-def _stretch_floor(store: Store, wanted: Search, stretch: int) -> float | None:
+def _stretch_floor(store: Store, wanted: Filter, stretch: int) -> float | None:
     """The time of the request that lies a stretch back, if the log is that long."""
     sql = f"""
         SELECT created_at FROM request_log WHERE created_at < ?
@@ -173,7 +177,7 @@ def _stretch_floor(store: Store, wanted: Search, stretch: int) -> float | None:
     return rows[0]["created_at"] if rows else None
 
 
-def _matches(store: Store, wanted: Search, floor: float | None, limit: int) -> list[Listed]:
+def _matches(store: Store, wanted: Filter, floor: float | None, limit: int) -> list[Listed]:
     clauses = _clauses(wanted)
     clauses.append(("created_at >= ?", [floor or 0.0]))
     sql = f"""
@@ -185,7 +189,7 @@ def _matches(store: Store, wanted: Search, floor: float | None, limit: int) -> l
     return [Listed(**row) for row in store.query(sql, params)]
 
 
-def _clauses(wanted: Search) -> list[tuple[str, list[object]]]:
+def _clauses(wanted: Filter) -> list[tuple[str, list[object]]]:
     clauses: list[tuple[str, list[object]]] = [
         (f"{column} = ?", [value])
         for column in ("route", "variant", "conversation", "ended")
@@ -202,24 +206,7 @@ def _clauses(wanted: Search) -> list[tuple[str, list[object]]]:
     return clauses
 
 
-# A list shows one outcome for a reply: a person's score, else the mean of its scorers'.
-_COUNTS = "outcome IS NOT NULL AND scorer NOT LIKE 'check:%'"
-_SHOWN = "coalesce(max(CASE WHEN scorer = 'feedback' THEN outcome END), avg(outcome))"
-_SCORED = f"SELECT 1 FROM outcomes WHERE request_id = request_log.id AND {_COUNTS}"
-_OUTCOME_IS = {
-    "good": f"EXISTS ({_SCORED} GROUP BY request_id HAVING {_SHOWN} >= 0.5)",
-    "bad": f"EXISTS ({_SCORED} GROUP BY request_id HAVING {_SHOWN} < 0.5)",
-    "none": f"NOT EXISTS ({_SCORED})",
-}
-
-
-def _score(store: Store, found: Sequence[Listed]) -> None:
-    if not found:
-        return
-    sql = f"""
-        SELECT request_id, {_SHOWN} AS outcome FROM outcomes
-        WHERE request_id = ANY(?) AND {_COUNTS} GROUP BY request_id"""
-    rows = store.query(sql, [[request.id for request in found]])
-    shown = {row["request_id"]: row["outcome"] for row in rows}
-    for request in found:
-        request.outcome = shown.get(request.id)
+_SHOWN = f"""(
+    SELECT outcome FROM outcomes WHERE request_id = request_log.id AND {COUNTS}
+    ORDER BY {LEADER_FIRST} LIMIT 1)"""
+_OUTCOME_IS = {"good": f"{_SHOWN} >= 0.5", "bad": f"{_SHOWN} < 0.5", "none": f"{_SHOWN} IS NULL"}

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from gateway.store.log.counting import COUNTS
+from gateway.store.log.outcomes import leading
 from gateway.store.protocol import Store
 
 MOST_OUTCOMES = 2000
@@ -43,11 +45,11 @@ def holdout(store: Store, route: str, model: str, *, sent_after: float, after: f
     sql = f"""
         SELECT o.scorer, o.outcome, o.created_at
         FROM outcomes AS o JOIN request_log AS r ON r.id = o.request_id
-        WHERE o.route = ? AND o.created_at > ? AND o.outcome IS NOT NULL AND o.scorer NOT LIKE ?
+        WHERE o.route = ? AND o.created_at > ? AND {COUNTS}
           AND r.route = ? AND r.model = ? AND r.created_at > ?
           AND r.arm = 'holdout' AND r.first_turn
         ORDER BY o.created_at DESC LIMIT {MOST_OUTCOMES}"""
-    rows = store.query(sql, [route, after, "check:%", route, model, sent_after])
+    rows = store.query(sql, [route, after, route, model, sent_after])
     outcomes = defaultdict(list)
     for row in rows:
         outcomes[row["scorer"]].append(row["outcome"])
@@ -56,8 +58,7 @@ def holdout(store: Store, route: str, model: str, *, sent_after: float, after: f
 
 def gone_wrong(store: Store, route: str, request_ids: Sequence[str]) -> set[str]:
     """Those of the requests whose logged reply scored below 1."""
-    sql = "SELECT request_id FROM outcomes WHERE route = ? AND request_id = ANY(?) AND outcome < 1"
-    return {row["request_id"] for row in store.query(sql, [route, list(request_ids)])}
+    return {id for id, outcome in leading(store, request_ids).items() if outcome < 1}
 
 
 def usual_tokens(store: Store, route: str) -> Tokens | None:

@@ -85,12 +85,12 @@ def test_a_huge_request_makes_a_bounded_page(store, config):
 
 
 def test_searching_for_an_id_opens_its_request(console, scene):
-    [latest] = pages.search(scene.store, pages.Search(), 1).requests
+    [latest] = pages.search(scene.store, pages.Filter(), 1).requests
     assert console.get(link("/requests", text=latest.id)).url.params["id"] == latest.id
 
 
 def test_older_requests_follow_on_with_the_same_filters(console, scene):
-    wanted = pages.Search(text="ATLAS", route=scene.support, outcome="bad")
+    wanted = pages.Filter(text="ATLAS", route=scene.support, outcome="bad")
     first = console.get(link("/requests", text="ATLAS", route=scene.support, outcome="bad"))
     second = console.get(unescape(re.search('rel="next" href="(.*?)"', first.text)[1]))
     expected = [each.id for each in pages.search(scene.store, wanted, 100).requests]

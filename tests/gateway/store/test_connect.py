@@ -65,7 +65,7 @@ def test_postgres_outages_and_mistakes_are_told_apart(cluster, postgres_url, tmp
     with open_store(Config(data=tmp_path, store=postgres_url)) as store:
         cluster.stop()
         try:
-            with pytest.raises(StoreUnavailable, match="PostgreSQL"):
+            with pytest.raises(StoreUnavailable, match=r"PostgreSQL.*refused"):
                 count(store, "texts")
         finally:
             cluster.start()

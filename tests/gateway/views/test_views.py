@@ -6,7 +6,7 @@ from gateway.store.learning import events
 from gateway.store.learning.experiments import Experiment
 from gateway.store.log import outcomes, pages, requests
 from gateway.store.log.outcomes import Outcome
-from gateway.store.log.pages import Search
+from gateway.store.log.pages import Filter
 from gateway.store.records import Request
 from gateway.views import figures
 from gateway.views.request import why
@@ -21,7 +21,7 @@ def logged(id, at=1000.0, query="query", route="shop", **fields):
 
 
 def ids(store, limit=10, **wanted):
-    return [each.id for each in pages.search(store, Search(**wanted), limit).requests]
+    return [each.id for each in pages.search(store, Filter(**wanted), limit).requests]
 
 
 def test_the_timeline_keeps_scorers_and_arms_apart(any_store):
@@ -77,7 +77,7 @@ def test_a_persons_score_stands_above_the_judges_in_a_list(any_store):
 def test_pages_list_each_match_once_across_stretches_and_equal_times(any_store, patience):
     log = [logged(f"r{i:02}", 1000.0 + i // 3, "hit" if i % 4 else "miss") for i in range(40)]
     requests.add(any_store, log)
-    found, rest = [], Search(text="hit")
+    found, rest = [], Filter(text="hit")
     while rest:
         page = pages.search(any_store, rest, 4, patience, stretch=5)
         found, rest = found + [each.id for each in page.requests], page.older
