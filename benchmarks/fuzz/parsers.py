@@ -12,7 +12,7 @@ from typing import NamedTuple
 import brotli
 
 from benchmarks.fuzz import seeds
-from gateway import config, wire
+from gateway import config
 from gateway.errors import CausewayError
 from gateway.files.reading import Source, read_triplets
 from gateway.files.values import Scale
@@ -22,14 +22,14 @@ from gateway.store.engines.duckdb import DuckStore
 from gateway.store.journal import appending, segments
 from gateway.store.journal.redaction import PATTERNS, Redactor
 from gateway.wire.encodings import Decompressor, Undecodable
+from gateway.wire.formats import FORMATS, read_request, with_prompt
+from gateway.wire.transcript import Transcript
 from policies import checks, templates
 from policies.release import Release
 from policies.sketches import sketch
 from policies.tree import Variant
 from reward.scorers import REFERENCE_SCORERS
 from tests.harness.records import feedback, request
-
-WIRES = ("chat", "responses")
 
 
 class Target(NamedTuple):
@@ -68,15 +68,15 @@ def _text(data: bytes) -> str:
 
 
 def _request(data: bytes) -> None:
-    for name in WIRES:
-        if (read := wire.read_request(name, data)).readable:
-            again = wire.read_request(name, wire.with_prompt(name, read.for_log(), "New."))
+    for name in FORMATS:
+        if (read := read_request(name, data)).readable:
+            again = read_request(name, with_prompt(name, read.for_log(), "New."))
             assert (again.parsed.baseline, again.parsed.query) == ("New.", read.parsed.query)
 
 
 def _reply(data: bytes, *, streamed: bool) -> None:
-    for name in WIRES:
-        transcript = wire.Transcript(name, streamed=streamed)
+    for name in FORMATS:
+        transcript = Transcript(name, streamed=streamed)
         transcript.feed(data[: len(data) // 2])
         transcript.feed(data[len(data) // 2 :])
         transcript.finish()

@@ -12,6 +12,7 @@ from starlette.responses import HTMLResponse
 
 from gateway.errors import CausewayError
 from gateway.views import diffs, figures
+from gateway.wire.formats import FORMATS
 
 T = TypeVar("T")
 
@@ -32,7 +33,7 @@ class Renderer:
         )
         self._templates.filters |= {name: getattr(figures, name) for name in figures.__all__}
         self._templates.filters["clipped"] = _clipped
-        self._templates.globals |= {"link": link, "changes": diffs.changes}
+        self._templates.globals |= {"link": link, "changes": diffs.changes, "formats": FORMATS}
 
     def __call__(self, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
         page = self._templates.get_template(template).render(values)

@@ -14,6 +14,7 @@ from gateway.proxy.releases import Plan, Reader, Snapshot
 from gateway.proxy.routes import Router, printable
 from gateway.store.log.routes import Assigned
 from gateway.store.protocol import Store
+from gateway.wire.formats import FORMATS
 from gateway.wire.request import Parsed
 from policies.split import Arm
 from policies.tree import BASELINE, Variant
@@ -68,8 +69,8 @@ class Chooser:
         route = self.router.find(request.baseline, route)
         assigned = None
         if label or not first_turn:
-            # A Responses conversation lives upstream, so its later turns look like first ones.
-            maybe_later = not first_turn or request.wire == "responses"
+            # Where the provider keeps the conversation, its later turns look like first ones.
+            maybe_later = not first_turn or FORMATS[request.wire].stateful
             look_up = inherits or (maybe_later and self._rewrites(route, request.model))
             assigned = await self._recall(request, route, label, look_up=look_up)
         if assigned and inherits:

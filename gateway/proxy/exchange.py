@@ -46,10 +46,9 @@ class Exchange:
             (b"x-causeway-variant", (BASELINE if self.resent else self.choice.variant).encode()),
         ]
 
-    def row(self, ended: Ended, key_hash: str | None) -> Request:
+    def row(self, ended: Ended, body: bytes, reply: Reply, key_hash: str | None) -> Request:
         """A 400 is the variant's fault only if the client's own prompt didn't get one too."""
         request, parsed, choice = self.request, self.request.parsed, self.choice
-        reply = self.transcript.reply() if self.transcript else Reply()
         if ended == "completed" and (reply.failed or self.status >= 300):
             ended = "upstream_error"
         served = self.served_model
@@ -61,7 +60,7 @@ class Exchange:
             model=parsed.model,
             query=parsed.query,
             baseline=parsed.baseline,
-            body=request.for_log(),
+            body=body,
             conversation=choice.conversation,
             ended=ended,
             status=self.status,

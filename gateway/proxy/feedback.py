@@ -3,12 +3,12 @@
 import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
-from typing import Annotated
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from gateway.errors import StoreError
+from gateway.operations.ratings import Rating
 from gateway.proxy.access import Access, made_with
 from gateway.proxy.client import Client, Refusal
 from gateway.proxy.exchange import new_id
@@ -18,7 +18,7 @@ from gateway.store.journal.appending import Journal
 from gateway.store.log import requests
 from gateway.store.log.requests import Found
 from gateway.store.protocol import Store
-from gateway.store.records import Feedback, Request
+from gateway.store.records import Request
 from gateway.wire import document
 
 MAX_BYTES = 1 << 20
@@ -27,26 +27,6 @@ WAIT_SECONDS = 2.0
 POLL_SECONDS = 0.1
 LOOKUP_SECONDS = 2.0
 RECENT_BYTES, ENTRY_BYTES = 32 << 20, 300
-
-Name = Annotated[str, Meta(min_length=1, max_length=1000)]
-
-
-class Rating(Struct, forbid_unknown_fields=True):
-    """One of `id` and `conversation`, and at least one of the rest."""
-
-    id: Annotated[Name, Meta(description="The reply's id, or x-causeway-request-id")] | None = None
-    conversation: Annotated[Name, Meta(description="An x-causeway-conversation")] | None = None
-    score: Annotated[float, Meta(ge=0, le=1)] | bool | None = None
-    reference: Annotated[str | int | float, Meta(description="The right answer")] | None = None
-    comment: str | None = None
-
-    def __post_init__(self) -> None:
-        if (self.id is None) == (self.conversation is None):
-            raise ValueError("give either `id` or `conversation`")
-        if self.score is None and self.reference is None and self.comment is None:
-            raise ValueError("give a `score`, a `reference` or a `comment`")
-        if self.conversation and self.reference is not None:
-            raise ValueError("a `reference` belongs to one reply, so it needs an `id`")
 
 
 class Receipt(Struct, tag_field="object", tag="feedback"):
@@ -73,6 +53,7 @@ class FeedbackDesk:
     async def __call__(self, client: Client) -> None:
         created_at = time.time()
         rating = _read(await client.decompress(await client.body(MAX_BYTES), MAX_BYTES))
+        rating.conversation = rating.conversation and printable(rating.conversation)
         trusted = self._access.may_rate_any(client)
         if not (trusted or client.key):
             raise Refusal(401, "invalid_api_key", "give the request's key, or the feedback token")
@@ -81,15 +62,7 @@ class FeedbackDesk:
             raise _unavailable("the store is down, so the key can't be checked")
         if found and not (trusted or made_with(client.key, found.key_hash)):
             raise Refusal(403, "permission_denied", "that request was made with another key")
-        record = Feedback(
-            new_id(created_at),
-            created_at,
-            request_id=rating.id and (found.id if found else rating.id),
-            conversation=rating.conversation and printable(rating.conversation),
-            score=None if rating.score is None else float(rating.score),
-            reference=None if rating.reference is None else str(rating.reference),
-            comment=rating.comment,
-        )
+        record = rating.feedback(new_id(created_at), created_at, found.id if found else rating.id)
         if not self._journal.append(record):
             raise _unavailable("the disk refused the feedback")
         receipt = Receipt(record.id, record.request_id)
@@ -119,7 +92,7 @@ class FeedbackDesk:
         if rating.id:
             lookup = self._threads.submit(requests.find, self._store, rating.id)
         else:
-            label = printable(rating.conversation or "")
+            label = rating.conversation or ""
             lookup = self._threads.submit(requests.find_conversation, self._store, label)
         try:
             return await asyncio.wait_for(asyncio.wrap_future(lookup), LOOKUP_SECONDS)

@@ -1,4 +1,4 @@
-"""The life of a request to Chat Completions or Responses: read, choose, rewrite, relay, record."""
+"""The life of a request in any wire format: read, choose, rewrite, relay, record."""
 
 import logging
 import time
@@ -15,7 +15,9 @@ from gateway.proxy.upstream.upstreams import Upstreams
 from gateway.store.records import Ended
 from gateway.telemetry.metrics import Metrics
 from gateway.wire import document
-from gateway.wire.request import Wire, read_request
+from gateway.wire.formats import read_request
+from gateway.wire.reply import Reply
+from gateway.wire.request import ClientRequest, Wire
 from gateway.wire.transcript import Transcript
 
 MAX_NESTING = 200
@@ -56,7 +58,8 @@ class Handler:
     ) -> None:
         self._chooser, self._upstreams, self._recorder = chooser, upstreams, recorder
         self._access, self._metrics, self._max_bytes = access, metrics, max_bytes
-        self._choosing, self._recording = FailOpen(metrics, "choose"), FailOpen(metrics, "record")
+        self._parsing, self._choosing = FailOpen(metrics, "parse"), FailOpen(metrics, "choose")
+        self._recording = FailOpen(metrics, "record")
 
     async def __call__(self, client: Client, wire: Wire, deployment: str = "") -> None:
         """`deployment` is the model that an Azure client names in the path."""
@@ -88,7 +91,10 @@ class Handler:
         body = await client.decompress(original, self._max_bytes)
         if document.nested_beyond(body, MAX_NESTING):
             raise Refusal(400, "nested_too_deeply", f"the body nests more than {MAX_NESTING} deep")
-        request = read_request(wire, body)
+        request = None
+        with self._parsing:
+            request = read_request(wire, body)
+        request = request or ClientRequest.unreadable(wire, body)
         request.parsed.model = request.parsed.model or deployment
         id = new_id(now)
         return Exchange(client, request, id, now, Choice(UNROUTED, id))
@@ -139,7 +145,7 @@ class Handler:
         await client.start(answer.status, relayed(answer, sized=not streamed) + exchange.headers())
         held = b""
         while chunk := await answer.read():
-            with self._recording:
+            with self._parsing:
                 transcript.feed(chunk)
             if not streamed:
                 chunk, held = held, chunk
@@ -147,7 +153,10 @@ class Handler:
                 self._record(exchange, "completed")
             if chunk:
                 await client.write(chunk)
-        if not transcript.finish() and answer.status < 300:
+        cut = False
+        with self._parsing:
+            cut = not transcript.finish() and answer.status < 300
+        if cut:
             raise Cut
         return held
 
@@ -156,8 +165,13 @@ class Handler:
         if exchange.recorded:
             return
         exchange.recorded = True
+        reply, body = Reply(), b""
+        with self._parsing:
+            reply = exchange.transcript.reply() if exchange.transcript else reply
+        with self._parsing:
+            body = exchange.request.for_log()
         with self._recording:
-            row = exchange.row(ended, self._access.hash(exchange.client.key))
+            row = exchange.row(ended, body, reply, self._access.hash(exchange.client.key))
             self._recorder.record(row, exchange.client, exchange.provider)
             if row.refused:
                 self._chooser.withdraw(exchange.choice)

@@ -3,31 +3,21 @@
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
-from msgspec import Struct
-from msgspec.json import Decoder
-
 from gateway.proxy.client import Client, Presence
 from gateway.proxy.upstream.pool import Cut
 from gateway.proxy.upstream.relay import Call, relayed
 from gateway.proxy.upstream.upstreams import Upstreams
-from gateway.wire import document
-
-
-class Named(Struct):
-    model: str = ""
-
-
-NAMED = Decoder(Named)
+from gateway.wire.request import model_of
 
 
 async def relay(client: Client, upstreams: Upstreams, max_bytes: int) -> None:
     """A body is streamed, whatever its size, unless its `model` has to pick the upstream."""
     headers = client.headers
     with Presence(client, delay=None) as presence, suppress(Cut):
-        named = None
+        model = ""
         if upstreams.several and b"json" in headers.get(b"content-type", b""):
             body = await client.body(max_bytes)
-            named = document.decode(NAMED, await client.decompress(body, max_bytes))
+            model = model_of(await client.decompress(body, max_bytes))
             call = Call(client, body)
             presence.watch()
         elif b"transfer-encoding" in headers or headers.get(b"content-length", b"0") != b"0":
@@ -35,7 +25,7 @@ async def relay(client: Client, upstreams: Upstreams, max_bytes: int) -> None:
         else:
             call = Call(client, None)
             presence.watch()
-        answer = await upstreams.relaying(named.model if named else "").send(call)
+        answer = await upstreams.relaying(model).send(call)
         try:
             await client.start(answer.status, relayed(answer))
             while chunk := await answer.read():

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from gateway.config import Config
 from gateway.experiments.publishing import mode
-from gateway.llm.cases import Case, Json, NotReplayable, client_request
+from gateway.llm.cases import Case, NotReplayable, client_request
 from gateway.llm.client import BudgetSpent, Calls, Unreachable
 from gateway.llm.ledger import WATCH, Ledger
 from gateway.scoring.answers import Answer, check
@@ -23,6 +23,7 @@ from gateway.store.log import outcomes, requests
 from gateway.store.log.outcomes import Outcome, Pending
 from gateway.store.protocol import Store
 from gateway.store.records import Request
+from gateway.wire.document import Json
 from policies.tallies import CHECK
 from reward.scorers import REFERENCE_SCORERS
 

@@ -29,6 +29,7 @@ from gateway.server.supervisor import DRAIN_SECONDS
 from gateway.store.journal.appending import Journal
 from gateway.store.protocol import Store
 from gateway.telemetry.metrics import Metrics
+from gateway.wire.formats import BY_PATH
 
 # Azure's clients use `/openai`, and its older API names the deployment in the path.
 API = re.compile(
@@ -84,7 +85,7 @@ class Gateway:
             raise Refusal(404, "not_found", "WebSockets are relayed under /v1/ only")
         elif path in ("/healthz", "/readyz"):
             await client.answer(200, b'{"status":"ok"}')
-        elif path in ("/chat/completions", "/responses", "/models", "/embeddings", "/feedback"):
+        elif path[1:] in (*BY_PATH, "models", "embeddings", "feedback"):
             raise Refusal(404, "not_found", f"try /v1{path}: the client's base_url must end in /v1")
         else:
             self._access.require_admin(client)
@@ -99,10 +100,8 @@ class Gateway:
         ):
             raise Refusal(400, "invalid_path", "the path leads out of the upstream's base URL")
         match method, endpoint:
-            case "POST", "chat/completions":
-                await self._handler(client, "chat", deployment)
-            case "POST", "responses":
-                await self._handler(client, "responses", deployment)
+            case "POST", _ if wire := BY_PATH.get(endpoint):
+                await self._handler(client, wire.name, deployment)
             case "POST", "feedback":
                 await self._take_feedback(client)
             case _, "feedback":

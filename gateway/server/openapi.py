@@ -1,13 +1,13 @@
 """The OpenAPI document of the gateway's own endpoints and headers."""
 
 from importlib.metadata import version
-from typing import Any
 
 import msgspec
 
-from gateway.proxy.feedback import Rating, Receipt
-
-Json = dict[str, Any]
+from gateway.operations.ratings import Rating
+from gateway.proxy.feedback import Receipt
+from gateway.wire.document import Json
+from gateway.wire.formats import BY_PATH
 
 
 class Detail(msgspec.Struct):
@@ -45,8 +45,7 @@ def document() -> Json:
         "openapi": "3.1.0",
         "info": {"title": "Causeway", "version": version("causeway")},
         "paths": {
-            "/v1/chat/completions": {"post": _logged("Chat Completions")},
-            "/v1/responses": {"post": _logged("Responses")},
+            **{f"/v1/{path}": {"post": _logged(wire.title)} for path, wire in BY_PATH.items()},
             "/v1/feedback": {"post": feedback},
             "/healthz": {"get": _plain("The process is alive")},
             "/readyz": {"get": _plain("Requests can be served, with or without the store")},
@@ -72,7 +71,7 @@ def _logged(api: str) -> Json:
     }
     headers = {name: _text(meaning) for name, meaning in returned.items()}
     return {
-        "summary": f"OpenAI's {api}, logged, with its system prompt rewritten",
+        "summary": f"{api}, logged, with its system prompt rewritten",
         "parameters": [{"name": name, "in": "header", **_text(why)} for name, why in sent.items()],
         "requestBody": {"required": True, **_json({"type": "object"})},
         "responses": {"default": {"description": "The upstream's reply", "headers": headers}},

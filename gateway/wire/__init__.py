@@ -1,1 +1,1 @@
-"""The OpenAI wire formats: reading a request, editing its system prompt, and reading the reply."""
+"""The wire formats: reading a request, editing its system prompt, and reading the reply."""

@@ -1,11 +1,18 @@
-"""Chat Completions replies. Servers leave out or null almost any field, so each has a default."""
+"""OpenAI's Chat Completions. Servers omit or null almost any field, so each has a default."""
 
 from msgspec import Raw, Struct
-from msgspec.json import Decoder
+from msgspec.json import Decoder, encode
 
 from gateway.wire import document
 from gateway.wire.content import Content, text_of
-from gateway.wire.reply import Reply, ToolCall, as_text
+from gateway.wire.interface import Format
+from gateway.wire.reply import Reply, Stream, ToolCall, as_text
+from gateway.wire.request import Body, ClientRequest, Entry, parse, system_message
+
+
+class ChatBody(Body):
+    messages: list[Entry] | None = None
+    functions: list[Raw] | None = None
 
 
 class Function(Struct, gc=False):
@@ -14,7 +21,7 @@ class Function(Struct, gc=False):
     input: str | None = None
 
 
-class Call(Struct, gc=False):
+class Invocation(Struct, gc=False):
     index: int | None = None
     id: str | int | None = None
     function: Function | None = None
@@ -29,14 +36,14 @@ class Call(Struct, gc=False):
 class Message(Struct, gc=False):
     content: Content = None
     refusal: str | None = None
-    tool_calls: list[Call] | None = None
+    tool_calls: list[Invocation] | None = None
 
     @property
     def text(self) -> str:
         return text_of(self.content) or self.refusal or ""
 
 
-class Choice(Struct, gc=False):
+class Alternative(Struct, gc=False):
     index: int | None = None
     message: Message | None = None
     delta: Message | None = None
@@ -58,27 +65,42 @@ class Completion(Struct, gc=False):
 
     id: str | None = None
     model: str | None = None
-    choices: list[Choice] | None = None
+    choices: list[Alternative] | None = None
     usage: Usage | None = None
     error: dict[str, Raw] | str | None = None
 
 
+BODY = Decoder(ChatBody)
 COMPLETION = Decoder(Completion, strict=False)
 
 
-def read(body: bytes) -> Reply:
-    reply = Reply()
-    if completion := document.decode(COMPLETION, body):
-        _note(reply, completion)
-        for choice in completion.choices or ():
-            if choice.message and not choice.index:
-                reply.text, reply.finish_reason = choice.message.text, choice.finish_reason
-                reply.calls = [call.read() for call in choice.message.tool_calls or ()]
-                break
-    return reply
+class Chat(Format):
+    name, title, path, translator = "chat", "Chat Completions", "chat/completions", "completion"
+
+    def read_request(self, data: bytes) -> ClientRequest | None:
+        if (body := document.decode(BODY, data)) is None or body.messages is None:
+            return None
+        slot = system_message("messages", body.messages)
+        parsed = parse(self.name, body, body.messages, slot)
+        parsed.tools |= bool(body.functions)
+        return ClientRequest(data, parsed, _add_prompt, slot, body.end_user)
+
+    def read_reply(self, data: bytes) -> Reply:
+        reply = Reply()
+        if completion := document.decode(COMPLETION, data):
+            _note(reply, completion)
+            for choice in completion.choices or ():
+                if choice.message and not choice.index:
+                    reply.text, reply.finish_reason = choice.message.text, choice.finish_reason
+                    reply.calls = [call.read() for call in choice.message.tool_calls or ()]
+                    break
+        return reply
+
+    def stream(self) -> Stream:
+        return ChatStream()
 
 
-class Stream:
+class ChatStream:
     def __init__(self) -> None:
         self.closed = False
         self._reply = Reply()
@@ -110,20 +132,24 @@ class Stream:
         self._reply.calls = [_joined(pieces) for pieces in self._calls]
         return self._reply
 
-    def _extend(self, choice: Choice) -> None:
+    def _extend(self, choice: Alternative) -> None:
         self._reply.finish_reason = choice.finish_reason or self._reply.finish_reason
         if choice.delta:
             self._text.append(choice.delta.text)
             for call in choice.delta.tool_calls or ():
                 self._pieces_of(call).append(call.read())
 
-    def _pieces_of(self, call: Call) -> list[ToolCall]:
+    def _pieces_of(self, call: Invocation) -> list[ToolCall]:
         """An id says which call a piece belongs to, for some servers give every call index 0."""
         key = call.id or call.index
         if key not in self._call_by_key:
             self._calls.append(self._call_by_key.setdefault(key, []))
         self._call_by_key[call.index] = self._call_by_key[key]
         return self._call_by_key[key]
+
+
+def _add_prompt(body: bytes, prompt: str) -> bytes:
+    return document.prepend(body, ("messages",), encode({"role": "system", "content": prompt}))
 
 
 def _joined(pieces: list[ToolCall]) -> ToolCall:

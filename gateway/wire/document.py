@@ -8,11 +8,12 @@ import json
 import re
 from collections.abc import Container, Iterator
 from itertools import accumulate
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
 T = TypeVar("T")
+Json = dict[str, Any]
 Path = tuple[str | int, ...]
 
 # Escaped backslashes and whole pairs match first, so the last branch sees only lone halves.
@@ -38,6 +39,16 @@ def decode(decoder: msgspec.json.Decoder[T], body: bytes | msgspec.Raw) -> T | N
         return None if mended == bytes(body) else decode(decoder, mended)
     except (UnicodeDecodeError, RecursionError):
         return None
+
+
+def objects(value: object) -> list[Json]:
+    """The objects in what should be a list of them. The upstream, not we, validated the request."""
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def inner(value: Json, *keys: str) -> Json:
+    """The first object under one of these keys, else an empty one."""
+    return next((value[key] for key in keys if isinstance(value.get(key), dict)), {})
 
 
 def mend(body: bytes) -> bytes:

@@ -1,4 +1,4 @@
-"""What is kept of a reply, in the same form for either wire format, plain or streamed."""
+"""What is kept of a reply, in the same form for every wire format, plain or streamed."""
 
 from collections.abc import Iterable
 from typing import Protocol
@@ -50,6 +50,11 @@ class Stream(Protocol):
     def add(self, data: bytes) -> None: ...
 
     def reply(self) -> Reply: ...
+
+
+def logged_calls(tool_calls: str | None) -> list[ToolCall]:
+    """The inverse of `Reply.tool_calls`."""
+    return msgspec.json.decode(tool_calls or "[]", type=list[ToolCall])
 
 
 def as_text(arguments: str | dict[str, Raw] | None) -> str | None:

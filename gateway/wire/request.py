@@ -1,10 +1,8 @@
-"""A Chat or Responses request: what is read from it, and where its system prompt lives."""
+"""A client's request in any wire format: what is read from it, and where its system prompt is."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import takewhile
-from typing import Literal
 
-import msgspec
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
@@ -12,7 +10,8 @@ from gateway.wire import content, document
 from gateway.wire.document import Path
 from gateway.wire.reply import said
 
-Wire = Literal["chat", "responses"]
+Wire = str
+"""A wire format's name, as the log stores it."""
 ELIDED = "…"
 """Stands for the system prompt in a logged body, so that a long prompt is stored only once."""
 
@@ -40,8 +39,8 @@ class Identified(Struct, gc=False):
     id: str | None = None
 
 
-class Turn(Struct, gc=False):
-    """A Chat message, or a Responses input item."""
+class Entry(Struct, gc=False):
+    """A message or other item of a request's conversation, with its content left undecoded."""
 
     role: str | None = None
     content: Raw = Raw()
@@ -56,20 +55,23 @@ class Turn(Struct, gc=False):
         return self.type is not None and not self.type.endswith(("_output", "_response"))
 
 
-class Body(Struct, gc=False):
+class Named(Struct, gc=False):
     model: str | None = None
-    messages: list[Turn] | None = None
-    instructions: Raw = Raw()
-    input: list[Turn] | str | None = None
+
+
+class Body(Named):
+    """The fields that the formats share."""
+
     tools: list[Raw] | None = None
-    functions: list[Raw] | None = None
-    previous_response_id: str | None = None
-    conversation: Identified | str | None = None
     user: str | int | None = None
     safety_identifier: str | None = None
 
+    @property
+    def end_user(self) -> str | None:
+        return self.safety_identifier or (None if self.user is None else str(self.user))
 
-BODY = Decoder(Body)
+
+NAMED = Decoder(Named)
 
 
 class Slot(Struct, gc=False):
@@ -82,23 +84,29 @@ class Slot(Struct, gc=False):
 class ClientRequest(Struct, gc=False):
     body: bytes
     parsed: Parsed
-    readable: bool = False
-    """False for a body that isn't a request of its wire format. The upstream will say why."""
+    add_prompt: Callable[[bytes, str], bytes] | None = None
+    """Gives a system prompt to a body that has no `slot`."""
     slot: Slot | None = None
     end_user: str | None = None
     conversation: str | None = None
     """The id of a conversation that the provider stores."""
 
+    @classmethod
+    def unreadable(cls, wire: Wire, body: bytes) -> "ClientRequest":
+        """A body that goes upstream as it is. The upstream will say if anything is wrong."""
+        return cls(body, Parsed(wire, model_of(body), "", "", has_system_prompt=False))
+
+    @property
+    def readable(self) -> bool:
+        return self.add_prompt is not None
+
     def with_prompt(self, prompt: str) -> bytes:
         """The body with this system prompt: in place of its own, else ahead of the first turn."""
         if self.slot is not None:
             return content.rewrite(self.body, self.slot.path, self.slot.raw, prompt)
-        if not self.readable:
+        if self.add_prompt is None:
             raise ValueError(f"the body is not a {self.parsed.wire} request")
-        if self.parsed.wire == "responses":
-            return document.prepend(self.body, (), b'"instructions":' + msgspec.json.encode(prompt))
-        message = msgspec.json.encode({"role": "system", "content": prompt})
-        return document.prepend(self.body, ("messages",), message)
+        return self.add_prompt(self.body, prompt)
 
     def for_log(self) -> bytes:
         if not self.readable:
@@ -106,40 +114,24 @@ class ClientRequest(Struct, gc=False):
         return self.with_prompt(ELIDED) if self.parsed.baseline else self.body
 
 
-def read_request(wire: Wire, data: bytes) -> ClientRequest:
-    body = document.decode(BODY, data)
-    if body is None or (wire == "chat" and body.messages is None):
-        return ClientRequest(data, Parsed(wire, (body and body.model) or "", "", "", False))
-    given = body.messages if wire == "chat" else body.input
-    turns = given if isinstance(given, list) else []
-    slot = _system_turn("messages", turns) if wire == "chat" else _instructions(body, turns)
+def model_of(body: bytes) -> str:
+    return (document.decode(NAMED, body) or Named()).model or ""
+
+
+def parse(wire: Wire, body: Body, turns: Sequence[Entry], slot: Slot | None) -> Parsed:
     parsed = Parsed(
         wire,
         model=body.model or "",
         baseline=content.read(slot.raw) if slot else "",
-        query=given if isinstance(given, str) else _first_user_text(turns[::-1]),
+        query=_first_user_text(turns[::-1]),
         has_system_prompt=slot is not None and bytes(slot.raw) != b"null",
-        tools=bool(body.tools or body.functions),
-        previous_id=body.previous_response_id,
+        tools=bool(body.tools),
     )
     _read_first_exchange(parsed, turns)
-    stored = body.conversation
-    return ClientRequest(
-        data,
-        parsed,
-        readable=True,
-        slot=slot,
-        end_user=body.safety_identifier or (None if body.user is None else str(body.user)),
-        conversation=stored.id if isinstance(stored, Identified) else stored,
-    )
+    return parsed
 
 
-def with_prompt(wire: Wire, body: bytes, prompt: str) -> bytes:
-    """Put a system prompt into a body, whether the client's or a logged one."""
-    return read_request(wire, body).with_prompt(prompt)
-
-
-def _system_turn(key: str, turns: Sequence[Turn]) -> Slot | None:
+def system_message(key: str, turns: Sequence[Entry]) -> Slot | None:
     """Of several system messages, the first is the prompt: later ones tend to carry context."""
     for index, turn in enumerate(turns):
         if turn.role in ("system", "developer") and turn.content:
@@ -147,21 +139,14 @@ def _system_turn(key: str, turns: Sequence[Turn]) -> Slot | None:
     return None
 
 
-def _instructions(body: Body, turns: Sequence[Turn]) -> Slot | None:
-    slot = Slot(("instructions",), body.instructions) if body.instructions else None
-    if slot and bytes(slot.raw) not in (b"null", b'""'):
-        return slot
-    return _system_turn("input", turns) or slot
-
-
-def _first_user_text(turns: Sequence[Turn]) -> str:
+def _first_user_text(turns: Sequence[Entry]) -> str:
     for turn in turns:
         if turn.role == "user":
             return content.read(turn.content)
     return ""
 
 
-def _read_first_exchange(parsed: Parsed, turns: Sequence[Turn]) -> None:
+def _read_first_exchange(parsed: Parsed, turns: Sequence[Entry]) -> None:
     """An assistant turn ahead of the first user message is the application's own greeting."""
     roles = [turn.role for turn in turns]
     rest = turns[roles.index("user") :] if "user" in roles else turns
@@ -173,7 +158,7 @@ def _read_first_exchange(parsed: Parsed, turns: Sequence[Turn]) -> None:
             return
 
 
-def _said(reply: Sequence[Turn]) -> str:
+def _said(reply: Sequence[Entry]) -> str:
     """One reply is one Chat message, but may be several Responses items."""
     text = "".join(content.read(turn.content) for turn in reply if turn.role)
     ids = [call.id for turn in reply for call in turn.tool_calls or ()]

@@ -1,13 +1,25 @@
-"""Responses replies. A stream's last event repeats the whole reply."""
+"""OpenAI's Responses. A stream's last event repeats the whole reply."""
+
+from collections.abc import Iterator, Sequence
 
 from msgspec import Raw, Struct
-from msgspec.json import Decoder
+from msgspec.json import Decoder, encode
 
 from gateway.wire import document
 from gateway.wire.content import Content, text_of
-from gateway.wire.reply import Reply, ToolCall, as_text
+from gateway.wire.document import Json, objects
+from gateway.wire.interface import Format
+from gateway.wire.reply import Reply, Stream, ToolCall, as_text
+from gateway.wire.request import Body, ClientRequest, Entry, Identified, Slot, parse, system_message
 
 LAST_EVENTS = ("response.completed", "response.incomplete")
+
+
+class ResponsesBody(Body):
+    instructions: Raw = Raw()
+    input: list[Entry] | str | None = None
+    previous_response_id: str | None = None
+    conversation: Identified | str | None = None
 
 
 class Item(Struct, gc=False):
@@ -74,15 +86,59 @@ class Event(Struct, gc=False):
     error: dict[str, Raw] | str | None = None
 
 
+BODY = Decoder(ResponsesBody)
 RESPONSE = Decoder(Response, strict=False)
 EVENT = Decoder(Event, strict=False)
 
 
-def read(body: bytes) -> Reply:
-    return (document.decode(RESPONSE, body) or Response()).reply()
+class Responses(Format):
+    name, title, path, translator = "responses", "Responses", "responses", "responses"
+    stateful = True
+
+    def read_request(self, data: bytes) -> ClientRequest | None:
+        if (body := document.decode(BODY, data)) is None:
+            return None
+        items = body.input if isinstance(body.input, list) else []
+        slot = Slot(("instructions",), body.instructions) if body.instructions else None
+        if slot is None or bytes(slot.raw) in (b"null", b'""'):
+            slot = system_message("input", items) or slot
+        parsed = parse(self.name, body, items, slot)
+        parsed.previous_id = body.previous_response_id
+        if isinstance(body.input, str):
+            parsed.query = parsed.opening = body.input
+        stored = body.conversation
+        conversation = stored.id if isinstance(stored, Identified) else stored
+        return ClientRequest(data, parsed, _add_prompt, slot, body.end_user, conversation)
+
+    def read_reply(self, data: bytes) -> Reply:
+        return (document.decode(RESPONSE, data) or Response()).reply()
+
+    def stream(self) -> Stream:
+        return ResponsesStream()
+
+    def entries(self, body: Json) -> list[Json]:
+        given = body.get("input")
+        return [{"role": "user", "content": given}] if isinstance(given, str) else objects(given)
+
+    def replay(self, body: Json, history: Sequence[Json]) -> Json:
+        whole = {"input": [*history, *self.entries(body)]} if history else {}
+        return super().replay(body, history) | whole
+
+    def previous(self, body: Json) -> str | None:
+        return body.get("previous_response_id")
+
+    def as_history(self, body: Json, reply: Reply) -> Iterator[Json]:
+        """Without the reply's hidden reasoning, which the log never had."""
+        yield from self.entries(body)
+        if reply.text:
+            yield {"role": "assistant", "content": reply.text}
+        for call in reply.calls:
+            custom = self.tools(body).get(call.name, {}) is None
+            kind, key = ("custom_tool_call", "input") if custom else ("function_call", "arguments")
+            yield {"type": kind, "call_id": call.id, "name": call.name, key: call.arguments}
 
 
-class Stream:
+class ResponsesStream:
     """Deltas and items are kept too, for a stream that is cut or whose last event omits them."""
 
     def __init__(self) -> None:
@@ -113,3 +169,7 @@ class Stream:
         reply.text = reply.text or "".join(self._text)
         reply.failed |= self._failed
         return reply
+
+
+def _add_prompt(body: bytes, prompt: str) -> bytes:
+    return document.prepend(body, (), b'"instructions":' + encode(prompt))

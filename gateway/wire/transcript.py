@@ -1,7 +1,7 @@
 """The log's copy of a reply, read as the reply's bytes go by."""
 
-from gateway.wire import chat, responses
 from gateway.wire.encodings import Decompressor, Undecodable
+from gateway.wire.formats import FORMATS
 from gateway.wire.reply import Reply, Stream
 from gateway.wire.request import Wire
 from gateway.wire.sse import Events
@@ -10,21 +10,18 @@ MAX_BYTES = 128 << 20
 
 
 def read_reply(wire: Wire, body: bytes) -> Reply:
-    """A plain reply. What can't be read is an empty one."""
-    return chat.read(body) if wire == "chat" else responses.read(body)
+    return FORMATS[wire].read_reply(body)
 
 
 class Transcript:
-    """A reply that is corrupt or past `MAX_BYTES` is read up to there, and never called cut."""
+    """A reply is read up to any fault in reading it, or `MAX_BYTES`, and then never called cut."""
 
     def __init__(self, wire: Wire, *, streamed: bool, encoding: bytes | None = None) -> None:
-        self._wire = wire
+        self._format = FORMATS[wire]
         self._decompressor: Decompressor | None = Decompressor(encoding, MAX_BYTES)
         self._pieces: list[bytes] = []
-        self._stream: Stream | None = None
-        if streamed:
-            self._events = Events()
-            self._stream = chat.Stream() if wire == "chat" else responses.Stream()
+        self._events = Events()
+        self._stream = self._format.stream() if streamed else None
 
     @property
     def closed(self) -> bool:
@@ -32,17 +29,18 @@ class Transcript:
         return self._stream is not None and self._stream.closed
 
     def feed(self, piece: bytes) -> None:
-        if self._decompressor is None:
+        decompressor, self._decompressor = self._decompressor, None  # Put back if nothing raises.
+        if decompressor is None:
             return
         try:
-            data = self._decompressor.feed(piece)
+            data = decompressor.feed(piece)
         except Undecodable:
-            self._decompressor = None
             return
         if self._stream is None:
             self._pieces.append(data)
         else:
             _add(self._stream, self._events.feed(data))
+        self._decompressor = decompressor
 
     def finish(self) -> bool:
         """Note that the body ended cleanly, and say whether the reply was whole by then."""
@@ -53,7 +51,7 @@ class Transcript:
 
     def reply(self) -> Reply:
         if self._stream is None:
-            return read_reply(self._wire, b"".join(self._pieces))
+            return self._format.read_reply(b"".join(self._pieces))
         return self._stream.reply()
 
 

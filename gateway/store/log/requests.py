@@ -11,6 +11,7 @@ from msgspec import Struct
 from gateway.store.log import texts
 from gateway.store.protocol import Row, Store
 from gateway.store.records import Request
+from gateway.wire.formats import FORMATS
 
 RECENT_SECONDS = 120
 """Most lookups are for a reply just sent. DuckDB skips older rows by their time, with no index."""
@@ -88,7 +89,7 @@ def _inherit_queries(store: Store, rows: list[Row]) -> None:
 
 
 def _lacks_query(row: Row) -> bool:
-    return bool(not row["query"] and row["wire"] == "responses" and row["body"])
+    return bool(not row["query"] and FORMATS[row["wire"]].stateful and row["body"])
 
 
 def _row(request: Request, hashes: dict[str, str]) -> Row:

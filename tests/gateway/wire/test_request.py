@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway.wire import document
-from gateway.wire.request import read_request, with_prompt
+from gateway.wire.formats import read_request, with_prompt
 
 quick = settings(max_examples=120, derandomize=True, deadline=None, database=None)
 texts = st.text(st.sampled_from('ab "\\/{}[],:\n\0é😀\u2028'), max_size=8)

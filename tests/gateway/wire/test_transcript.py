@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway.wire.encodings import Decompressor, TooLarge, zstd
+from gateway.wire.formats import read_request
 from gateway.wire.reply import ToolCall
-from gateway.wire.request import read_request
 from gateway.wire.transcript import Transcript, read_reply
 from tests.gateway.proxy.rig import chunk, completion, events
 

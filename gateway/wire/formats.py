@@ -1,0 +1,17 @@
+"""Every wire format, by the name that the log stores. A new one is a module and an entry here."""
+
+from gateway.wire.chat import Chat
+from gateway.wire.request import ClientRequest, Wire
+from gateway.wire.responses import Responses
+
+FORMATS = {each.name: each for each in (Chat(), Responses())}
+BY_PATH = {each.path: each for each in FORMATS.values()}
+
+
+def read_request(wire: Wire, body: bytes) -> ClientRequest:
+    return FORMATS[wire].read_request(body) or ClientRequest.unreadable(wire, body)
+
+
+def with_prompt(wire: Wire, body: bytes, prompt: str) -> bytes:
+    """Put a system prompt into a body, whether the client's or a logged one."""
+    return read_request(wire, body).with_prompt(prompt)
