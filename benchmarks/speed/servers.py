@@ -119,11 +119,13 @@ def mock(folder: Path) -> Iterator[Server]:
 
 
 @contextmanager
-def causeway(folder: Path, upstream: str, *flags: str) -> Iterator[Server]:
+def causeway(
+    folder: Path, upstream: str, *flags: str, module: Sequence[str] = ("gateway.cli",)
+) -> Iterator[Server]:
     port = free_port()
     folder.mkdir(exist_ok=True)
     (folder / "causeway.toml").write_text(workload.CONFIG)
-    command = [sys.executable, "-m", "gateway.cli", "serve", "--upstream", upstream, *flags]
+    command = [sys.executable, "-m", *module, "serve", "--upstream", upstream, *flags]
     with _running([*command, "--port", str(port)], folder, GATEWAY_CORE, port=port) as server:
         yield server
 
