@@ -7,6 +7,7 @@ import re
 import tomllib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 from urllib.parse import urlsplit
@@ -91,6 +92,12 @@ class Upstream(Section):
 class NamedUpstream(Upstream):
     models: list[str] = Field(description="Model names that go here; `*` is a wildcard")
     provider: str | None = Field(None, description="A litellm provider; unset for OpenAI wire")
+
+    @property
+    def key_env(self) -> str | None:
+        """The key's variable. None for a provider that names none: litellm then finds its own."""
+        named = "api_key_env" in self.model_fields_set
+        return self.api_key_env if named or not self.provider else None
 
 
 class Llm(Section):
@@ -216,6 +223,13 @@ class Config(Section):
         if (own := self.routes.get(name)) is None:
             return default
         return default.model_copy(update={key: getattr(own, key) for key in own.model_fields_set})
+
+    def upstream_of(self, model: str) -> str | None:
+        """The NAME of the first `[upstreams.NAME]` that lists the model. None is `[upstream]`."""
+        for name, named in self.upstreams.items():
+            if any(fnmatchcase(model, pattern) for pattern in named.models):
+                return name
+        return None
 
     def score(self, route: str) -> str | dict[str, float]:
         """The route's `score` setting, with its default applied."""

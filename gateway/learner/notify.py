@@ -1,14 +1,14 @@
 """Telling a Slack-compatible webhook of the events that an operator would want to hear of."""
 
 import html
+import json
 import logging
 import time
 from types import MappingProxyType
 from urllib.parse import urlencode
 
-import httpx
-
 from gateway.config import Config
+from gateway.llm.http import fetch
 from gateway.store.learning import outbox
 from gateway.store.learning.events import Event
 from gateway.store.protocol import Store
@@ -46,8 +46,9 @@ def deliver(store: Store, config: Config, now: float | None = None) -> None:
     if claimed is None:
         return
     event, failures = claimed
-    status = _post(config.notify.webhook.get_secret_value(), message(event, config))
-    if status is not None and 200 <= status < 300:
+    body = json.dumps(message(event, config)).encode()
+    status = fetch(config.notify.webhook.get_secret_value(), body, timeout=TIMEOUT).status
+    if 200 <= status < 300:
         outbox.finish(store, event)
     elif status in _BAD_MESSAGE:
         log.warning("The webhook refused event %s with %s; it is dropped", event.id, status)
@@ -76,12 +77,3 @@ def message(event: Event, config: Config) -> dict[str, object]:
 def _inert(text: str) -> str:
     """Slack reads `<...>` as a mention or a link, and servers that imitate it read `@name`."""
     return html.escape(text, quote=False).replace("@", "@\N{ZERO WIDTH SPACE}")
-
-
-def _post(url: str, body: dict[str, object]) -> int | None:
-    """The answer's status, if one came. Its body is never read, and the URL is a secret."""
-    try:
-        with httpx.stream("POST", url, json=body, timeout=TIMEOUT) as response:
-            return response.status_code
-    except (httpx.HTTPError, httpx.InvalidURL):
-        return None

@@ -1,8 +1,8 @@
-"""How one day's cap is divided. Arithmetic only: `ledger` reads and writes the rows.
+"""How one day's cap on background calls is divided. `ledger` reads and writes the rows.
 
-Routes have equal shares. Within a share, watching live traffic has first call on a half, if it
-needs a judge, and ordinary learning gets the rest, less its part of what is kept for an upgrade.
-A run with a reservation may go beyond its route's share, which with many routes is too small.
+Routes have equal shares. If a judge scores a route's live traffic ("watching"), half of its share
+is kept for that. Learning gets the rest, less the route's part of what is kept for a model upgrade.
+A run that has reserved calls may exceed its route's share, which with many routes is too small.
 """
 
 from collections.abc import Collection, Sequence
@@ -33,7 +33,7 @@ class Budget:
         return max(0, min(self._share() - self._taken(route) - kept, self.spare()))
 
     def spare(self) -> int:
-        """What is neither spent, reserved nor kept."""
+        """Calls that are not spent, not reserved, and not kept for watching or an upgrade."""
         return max(0, self.for_reserving() - self.kept_for_upgrade())
 
     def for_watching(self, route: str) -> int:
@@ -52,7 +52,7 @@ class Budget:
         return self.for_learning(route)
 
     def usd_for(self, route: str, *, first_call: bool) -> float:
-        """Dollars are shared as calls are. Watching and reserved runs have first call on them."""
+        """The route's dollars left, or with `first_call` (watching, reserved runs) the day's."""
         cap = self.config.learning.daily_usd
         left = cap - sum(use.usd for use in self.usage)
         if first_call:
@@ -62,7 +62,7 @@ class Budget:
         return min(left, share - spent)
 
     def kept_for_upgrade(self) -> int:
-        """One BudgetAPO run and its test, up to a quarter of the cap, if that pays for the run."""
+        """Calls for one upgrade and its test: at most a quarter of the cap, and none if too few."""
         learning = self.config.learning
         each = 1 + any(is_judged(self.config, route) for route in self.routes)
         kept = min(each * (learning.upgrade_budget + 2 * MAX_PAIRS), learning.daily_calls // 4)

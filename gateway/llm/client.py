@@ -12,6 +12,7 @@ from gateway.config import Config
 from gateway.errors import CausewayError, ConfigError
 from gateway.llm import endpoints, transport
 from gateway.llm.endpoints import Endpoint
+from gateway.llm.http import NO_REPLY, Response
 from gateway.llm.ledger import BudgetSpent, Ledger, Role
 from gateway.llm.prices import price
 from gateway.store.learning.ledger import live_traffic_throttled
@@ -53,7 +54,7 @@ def missing_key(config: Config, model: str | None = None) -> str | None:
 
 
 class Calls:
-    """One run's calls. Threads may share it, and then back off together."""
+    """Makes one background run's calls. Threads may share it, and then back off together."""
 
     def __init__(self, store: Store, config: Config, run: Run) -> None:
         self._store, self.config, self.run = store, config, run
@@ -67,7 +68,7 @@ class Calls:
         return self._call("subject", endpoints.subject(self.config, model), wire, body)
 
     def ask(self, role: Literal["writer", "judge"], *turns: str) -> Reply:
-        """The user's turns and the model's, alternately.
+        """Send the writer or the judge a conversation: `turns` alternate, the user's first.
 
         No temperature is set: the default is the papers' 1, and reasoning models allow no other.
         """
@@ -96,19 +97,18 @@ class Calls:
                         call, price(name, reply.input_tokens, reply.output_tokens) or 0
                     )
                 return reply
-            if estimate and response.status != transport.NO_REPLY:
+            if estimate and response.status != NO_REPLY:
                 self._ledger.settle(call, 0)
             if not _may_pass(response.status):
                 break
             self._back_off(attempt, response.retry_after)
         raise self._failure(role, endpoint, response)
 
-    def _read(self, role: Role, wire: Wire, response: transport.Response) -> Reply:
+    def _read(self, role: Role, wire: Wire, response: Response) -> Reply:
         reply = read_reply(wire, response.body)
         if reply.failed or not (reply.said or reply.finish_reason):
-            raise self._one_more_failure(
-                role, f"the {role} sent no completion: {response.complaint}"
-            )
+            message = f"the {role} sent no completion: {response.complaint}"
+            raise self._one_more_failure(role, message)
         self._failures[role] = 0
         reply.model_version = response.headers.get(transport.SERVED_MODEL) or reply.model_version
         return reply
@@ -128,12 +128,12 @@ class Calls:
                 time.sleep(1)
             self._looked_at = time.time()
 
-    def _failure(self, role: Role, endpoint: Endpoint, response: transport.Response) -> CallFailed:
+    def _failure(self, role: Role, endpoint: Endpoint, response: Response) -> CallFailed:
         who = f"the {role} {endpoint.model!r}"
         if response.status in (401, 403):  # its message may quote the key
             fix = f"check {endpoint.key_env}" if endpoint.key_env else "set api_key_env"
             return Unreachable(f"{who} refused the key for background calls: {fix}")
-        silent = response.status == transport.NO_REPLY
+        silent = response.status == NO_REPLY
         message = f"{who} {'gave no reply' if silent else f'answered {response.status}'}"
         message += f": {response.complaint}"
         if endpoint.key:
@@ -148,7 +148,7 @@ class Calls:
 
 
 def _may_pass(status: int) -> bool:
-    return status in (transport.NO_REPLY, 408, 409, 429) or status >= 500
+    return status in (NO_REPLY, 408, 409, 429) or status >= 500
 
 
 def _key_wanted(endpoint: Endpoint) -> str:

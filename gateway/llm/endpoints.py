@@ -3,7 +3,6 @@
 import ipaddress
 import os
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from urllib.parse import urlsplit
 
 from gateway.config import Config, Llm
@@ -34,25 +33,23 @@ class Endpoint:
 
 def subject(config: Config, model: str) -> Endpoint:
     """The upstream that the proxy would send this model's requests to."""
-    for named in config.upstreams.values():
-        if any(fnmatchcase(model, pattern) for pattern in named.models):
-            own_key = named.provider is None or "api_key_env" in named.model_fields_set
-            key_env = named.api_key_env if own_key else None
-            name = model.removeprefix(f"{named.provider}/") if named.provider else model
-            return Endpoint(name, named.url, key_env, named.provider)
+    if (name := config.upstream_of(model)) is not None:
+        named = config.upstreams[name]
+        bare = model.removeprefix(f"{named.provider}/") if named.provider else model
+        return Endpoint(bare, named.url, named.key_env, named.provider)
     if config.upstream.url is None:
         raise ConfigError(f"no upstream serves the model {model!r}: set upstream.url")
     return Endpoint(model, config.upstream.url, config.upstream.api_key_env)
 
 
 def named(config: Config, role: str) -> Endpoint:
-    """The writer's or the judge's. The upstream's key is never sent to another server."""
+    """Where the writer or the judge is called. No other server gets the upstream's key."""
     llm: Llm = getattr(config, role)
     if not llm.model:
         raise ConfigError(f"no {role} is named: pass --{role} MODEL or set {role}.model")
     if provider := provider_of(llm.model):
         return Endpoint(llm.model.partition("/")[2], llm.url, llm.api_key_env, provider)
-    if llm.url is None or llm.url == config.upstream.url:
+    if llm.url in (None, config.upstream.url):
         shared = subject(config, llm.model)
         key_env = shared.key_env if llm.api_key_env is None else llm.api_key_env
         return Endpoint(llm.model, shared.url, key_env, shared.provider)

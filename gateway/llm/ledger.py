@@ -88,7 +88,7 @@ class Ledger:
     def charge(
         self, run: Run, role: Role, model: str, usd: float | None, *, retry: bool = False
     ) -> Call:
-        """Count a call and book its turn under the rate. Send it no earlier than `sent_at`.
+        """Count a call, or raise `BudgetSpent`. Send it no earlier than `sent_at`.
 
         A retry counts against the cap, but isn't another of its run's calls.
         """
@@ -100,9 +100,8 @@ class Ledger:
             left = budget.for_watching(run.route) if watching else budget.for_run(run.id, run.route)
             refusal = self._beyond_dollars(budget, call) if left else self._beyond_calls(run.route)
             if refusal or left == 1:
-                rows.announce_spent(
-                    self._store, day, run.route, refusal or self._beyond_calls(run.route)
-                )
+                reason = refusal or self._beyond_calls(run.route)
+                rows.announce_spent(self._store, day, run.route, reason)
             if not refusal:
                 rows.add(self._store, call)
                 if not retry:
@@ -122,7 +121,7 @@ class Ledger:
         return Budget(self._config, routes, usage, rows.reservations(self._store))
 
     def _claimants(self) -> set[str]:
-        """A route with nothing to learn from holds no share."""
+        """The routes that share the cap: those with something to learn from, or to judge."""
         if (now := time.time()) - self._counted_at > RECOUNT_ROUTES_EVERY:
             seen = rows.routes_seen(self._store, now - DAY)
             judged = {route for route in seen if is_judged(self._config, route)}
@@ -130,7 +129,7 @@ class Ledger:
         return self._routes
 
     def _next_turn(self) -> float:
-        """A minute after the call that is `calls_per_minute` back: first come, first served."""
+        """The earliest time at which one more call keeps within `calls_per_minute`."""
         now = time.time()
         oldest = rows.nth_latest(self._store, self._config.learning.calls_per_minute, now - MINUTE)
         return now if oldest is None else oldest + MINUTE

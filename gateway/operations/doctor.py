@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import Literal
 
-import httpx
 from msgspec import Struct
+from yarl import URL
 
 from gateway.config import Config, Upstream
 from gateway.errors import CausewayError
 from gateway.llm import prompts
 from gateway.llm.client import BudgetSpent, Calls
 from gateway.llm.endpoints import Endpoint
+from gateway.llm.http import NO_REPLY, fetch
 from gateway.scoring.scorers import RouteScorer
 from gateway.store.connect import open_store
 from gateway.store.learning import ledger, runs
@@ -75,12 +76,13 @@ def _upstream(check: str, upstream: Upstream, config: Config) -> Finding:
         return Finding(
             check, "failed", f"{variable} has characters that no key has", "Set it anew."
         )
-    shown = httpx.URL(upstream.url).copy_with(userinfo=b"")
-    try:
-        status = _knock(upstream.url, key)
-    except httpx.HTTPError as error:
+    shown = URL(upstream.url).with_user(None)
+    for path in ("/models", "/chat/completions"):  # Both are free: a GET of chat is answered 405.
+        if (response := fetch(upstream.url + path, key=key, timeout=TIMEOUT)).status != 404:
+            break
+    if (status := response.status) == NO_REPLY:
         fix = "Check the URL, and that the server is running."
-        return Finding(check, "failed", f"{shown} gave no answer: {error}", fix)
+        return Finding(check, "failed", f"{shown} gave no answer: {response.complaint}", fix)
     detail = f"{shown} answered {status}"
     if status in (200, 405):
         return Finding(check, "ok", f"{shown} answered")
@@ -91,16 +93,6 @@ def _upstream(check: str, upstream: Upstream, config: Config) -> Finding:
     if status >= 500:
         return Finding(check, "failed", detail, "Look at the upstream's own logs or status page.")
     return Finding(check, "warning", detail, "Check the URL: a base_url usually ends in /v1.")
-
-
-def _knock(url: str, key: str | None) -> int:
-    """The status of a free request. A server that lists no models still has chat, and says 405."""
-    headers = {"authorization": f"Bearer {key}"} if key else {}
-    for path in ("/models", "/chat/completions"):
-        with httpx.stream("GET", url + path, headers=headers, timeout=TIMEOUT) as response:
-            if response.status_code != 404:
-                break
-    return response.status_code
 
 
 def _store(store: Store, config: Config) -> Finding:

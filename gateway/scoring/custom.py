@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, SupportsFloat
 
 from gateway.errors import ConfigError
-from gateway.llm import transport
+from gateway.llm.http import fetch
 from gateway.scoring.answers import Answer
 
 log = logging.getLogger(__name__)
@@ -71,8 +71,7 @@ def _call(function: Callable[..., object], fields: dict[str, Any]) -> object:
 
 
 def _post(url: str, fields: dict[str, Any]) -> object:
-    headers = {"content-type": "application/json"}
-    response = transport.post(url, json.dumps(fields).encode(), headers, WEBHOOK_TIMEOUT)
+    response = fetch(url, json.dumps(fields).encode(), timeout=WEBHOOK_TIMEOUT)
     if response.status != 200:
         raise ValueError(f"status {response.status}: {response.complaint}")
     return json.loads(response.body)

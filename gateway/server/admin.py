@@ -34,7 +34,7 @@ class Admin:
         await self._scrape.share()
 
     def _load_console(self) -> ASGIApp:
-        """On first use, so that the gateway starts without its templates and statistics."""
+        """Import the console on first use, so that the gateway starts without waiting for it."""
         from gateway.console.app import create_console
 
         return create_console(self._store, self._config, self._journal)

@@ -1,4 +1,4 @@
-"""A supervised process, from the inside. Its arguments are `ROLE LIFELINE [SOCKET]`."""
+"""The entry point of a process that `supervisor` starts, with `ROLE LIFELINE [SOCKET]`."""
 
 import os
 import signal
@@ -19,7 +19,7 @@ STUCK_SECONDS = 120
 
 
 class Lifeline:
-    """Pulses for as long as the role's own loop keeps beating, and exits when the parent dies."""
+    """Tells the parent that we are alive, until `beat` stops being called. Exits if it dies."""
 
     def __init__(self, descriptor: int) -> None:
         os.set_inheritable(descriptor, False)
@@ -48,7 +48,7 @@ class Lifeline:
 
 
 def run(role: str, lifeline: Lifeline, descriptors: list[int]) -> None:
-    """Each role imports only its own code."""
+    """Run the role's main loop, importing only the code that it needs."""
     if role == "keeper":
         from gateway.server import keeper
 

@@ -62,7 +62,7 @@ def _wait_for_lock(
 def _keep(
     config: Config, folder: Folder, beat: Callable[[], None], ready: Callable[[], None]
 ) -> None:
-    """Each chore has its own thread, so that a backlog of rows can't delay a withdrawal."""
+    """Open the store and repeat each chore in its own thread, so that none delays another."""
     with connect.own(config, folder) as (store, ingest), ThreadPoolExecutor() as threads:
         mirror = Mirror(store, folder.releases)
         chores: list[tuple[Callable[[], object], float]] = [

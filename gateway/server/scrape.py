@@ -62,7 +62,7 @@ class Scrape:
         partial.replace(partial.with_suffix(".prom"))
 
     def _all_workers(self) -> list[Metric]:
-        """A `worker` label keeps each series monotonic, where a sum would dip on a restart."""
+        """Every worker's metrics, labelled by worker: a sum would dip whenever one restarts."""
         with suppress(OSError):
             self._write()
         merged: dict[str, Metric] = {}

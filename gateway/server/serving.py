@@ -19,7 +19,7 @@ HANDOVER_SECONDS = 3
 
 
 def serve(config: Config) -> None:
-    """Be the proxy, with the keeper, the learner and any further proxies as children."""
+    """Run the proxy in this process, and the keeper, learner and further proxies as children."""
     if config.upstream.url is None and not config.upstreams:
         raise ConfigError("no upstream: pass --upstream URL, such as https://api.openai.com/v1")
     logs.configure(config)

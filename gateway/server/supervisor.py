@@ -31,7 +31,7 @@ LEARNER_NICENESS = 10
 
 
 class Child:
-    """One role, filled by one process after another."""
+    """A child process in one role, which `tend` replaces whenever it exits or hangs."""
 
     def __init__(
         self,
@@ -48,14 +48,14 @@ class Child:
         self._start()
 
     def wait_until_ready(self) -> None:
-        """Raises the error that stopped the child from starting, if it was the operator's."""
+        """Wait for the child to start, and raise any `CausewayError` that prevents it."""
         with suppress(EOFError, OSError):
             while (message := self._lifeline.recv()) != "ready":
                 if isinstance(message, CausewayError):
                     raise message
 
     def tend(self) -> None:
-        """Called each tick. Silence is counted in ticks, so a suspended machine isn't a hang."""
+        """Restart a dead child, or kill a hung one. Time is counted in calls, as clocks jump."""
         if self._restart_at is not None:
             if time.monotonic() >= self._restart_at:
                 self._start()
@@ -103,7 +103,7 @@ class Child:
         return self._silent
 
     def _plan_restart(self) -> None:
-        """At once the first time, and ever more slowly for a child that keeps dying young."""
+        """Set the time of the restart: now, or ever later for a child that keeps exiting early."""
         self._silent_for()
         self._lifeline.close()
         if time.monotonic() - self._started_at > LONGEST_BACKOFF_SECONDS:

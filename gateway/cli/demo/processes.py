@@ -9,9 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import httpx
-
 from gateway.errors import CausewayError
+from gateway.llm.http import fetch
 
 START_SECONDS = 300.0
 STOP_SECONDS = 20.0
@@ -80,7 +79,7 @@ def _server(
         )
     try:
         deadline = time.monotonic() + START_SECONDS
-        while not _answers(ready):
+        while fetch(ready, timeout=5, direct=True).status != 200:
             if process.poll() is not None or time.monotonic() > deadline:
                 last = log.read_text(errors="replace").strip().rpartition("\n")[2]
                 raise CausewayError(f"the {name} server didn't start: {last or 'it is silent'}")
@@ -92,13 +91,6 @@ def _server(
             process.wait(STOP_SECONDS)
         process.kill()
         process.wait()
-
-
-def _answers(url: str) -> bool:
-    try:
-        return httpx.get(url, trust_env=False).is_success
-    except httpx.TransportError:
-        return False
 
 
 def _free_port() -> int:

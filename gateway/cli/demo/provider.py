@@ -10,6 +10,7 @@ from typing import Any
 
 from gateway.llm import transport
 from gateway.llm.endpoints import Endpoint
+from gateway.llm.http import Response
 
 
 @dataclass
@@ -23,7 +24,7 @@ class Provider:
     """Defaults for requests that name no temperature."""
     url: str = ""
 
-    def complete(self, request: dict[str, Any]) -> transport.Response:
+    def complete(self, request: dict[str, Any]) -> Response:
         model = self.aliases[request["model"]]
         defaults = {} if "temperature" in request else self.sampling
         body = json.dumps(defaults | request | {"model": model}).encode()

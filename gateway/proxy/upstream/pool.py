@@ -1,6 +1,6 @@
 """A small HTTP/1.1 client on llhttp, for the one call that has to be cheap: a POST of ready bytes.
 
-A general client's request objects cost more than everything else that the proxy does.
+It stays for as long as `benchmarks/speed/clients.py` finds it 25% ahead of the best library.
 """
 
 import asyncio
@@ -11,9 +11,9 @@ from typing import cast
 
 import httptools
 
+from gateway.llm.http import CONNECT_SECONDS
 from gateway.proxy.client import Headers
 
-CONNECT_SECONDS = 10
 IDLE_SECONDS = 4
 """Under the 5 s after which uvicorn, and so vLLM, closes a connection that we might be reusing."""
 BUFFER_BYTES = 256 << 10
@@ -33,7 +33,7 @@ class Pool:
         self._idle: deque[tuple[float, Connection]] = deque()
 
     async def send(self, request: bytes) -> "Connection":
-        """Returns with the reply's headers. Raises `OSError` or `Cut`, and never tries again."""
+        """Send once, and wait for the reply's headers. Raises `OSError` or `Cut`."""
         connection = self._reuse() or await self._connect()
         try:
             await connection.send(request)
@@ -97,7 +97,7 @@ class Connection(asyncio.Protocol):
         return data
 
     async def close(self) -> None:
-        """An upstream may answer before it has read the whole request, which spoils the line."""
+        """Return to the pool, unless part of the request is unsent or part of the reply unread."""
         if self._reusable and not (
             self._lost or self._pieces or self.transport.get_write_buffer_size()
         ):

@@ -16,7 +16,7 @@ from gateway.proxy.upstream.relay import Answer, Call
 from gateway.wire import translation
 from gateway.wire.document import mend
 
-# For these a key is the whole credential. Others may fall back on the machine's cloud identity.
+# A client's key is passed only to these. Others might ignore it, and use the machine's identity.
 TAKES_CLIENT_KEYS = ("anthropic", "gemini", "mistral", "cohere_chat", "groq", "deepseek", "xai")
 
 RELAYED_HEADERS = ("retry-after", "request-id", "x-request-id", "x-ratelimit-", "anthropic-rate")
@@ -47,8 +47,7 @@ class Translated:
     def _key(self, client: Client) -> str | None:
         """The gateway's own credentials go only to a caller who shows the client token."""
         if presents(client.key, self._server.client_token):
-            named = "api_key_env" in self._named.model_fields_set
-            return os.environ.get(self._named.api_key_env) if named else None
+            return os.environ.get(self._named.key_env or "")
         if self.provider not in TAKES_CLIENT_KEYS:
             message = f"{self.provider} uses the gateway's credentials: send server.client_token"
             raise Refusal(401, "invalid_api_key", message)

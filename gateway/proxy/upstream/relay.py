@@ -3,11 +3,11 @@
 from collections.abc import AsyncIterator, Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
-from urllib.request import getproxies, proxy_bypass
 
 from msgspec import Struct
 from yarl import URL
 
+from gateway.llm.http import proxy_for
 from gateway.proxy.client import Client, Headers, Refusal
 from gateway.proxy.upstream.pool import Cut, Pool
 
@@ -58,7 +58,7 @@ class Upstream(Protocol):
 class Direct:
     """An OpenAI-wire upstream. It is sent the client's key, and never one of the gateway's.
 
-    Only the client's patience limits how long a reply may take.
+    A reply has no time limit: the call ends when the client leaves.
     """
 
     provider = "openai"
@@ -68,12 +68,12 @@ class Direct:
         self._origin, self._host = str(base.origin()), (base.host_port_subcomponent or "").encode()
         self._v1, self._query = base.raw_path.rstrip("/").encode(), base.raw_query_string.encode()
         self._azure = self._v1.removesuffix(b"/v1").removesuffix(b"/openai")
-        self._proxy = None if proxy_bypass(base.host or "") else getproxies().get(base.scheme)
+        self._proxy = proxy_for(base)
         self._pool = Pool(base.raw_host or "", base.port or 0, secure=base.scheme == "https")
 
     @cached_property
     def session(self) -> "Session":
-        """For whatever the pool doesn't do."""
+        """The client for all but a plain POST. It loads on first use, as aiohttp slows a start."""
         from gateway.proxy.upstream.session import Session
 
         return Session(self._origin, self._proxy)

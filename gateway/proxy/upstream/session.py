@@ -6,8 +6,9 @@ from contextlib import contextmanager
 import aiohttp
 from yarl import URL
 
+from gateway.llm.http import CONNECT_SECONDS
 from gateway.proxy.client import Client, Headers, Refusal
-from gateway.proxy.upstream.pool import CONNECT_SECONDS, IDLE_SECONDS, Cut
+from gateway.proxy.upstream.pool import IDLE_SECONDS, Cut
 
 
 class Relayed:
@@ -25,7 +26,7 @@ class Relayed:
 
 
 class Session:
-    """Adds, keeps, follows and decodes nothing."""
+    """aiohttp as a plain relay: no added headers, cookies, redirects or decompression."""
 
     def __init__(self, origin: str, proxy: str | None) -> None:
         self._origin = origin
@@ -82,7 +83,7 @@ class Session:
 
 @contextmanager
 def _as_cut() -> Iterator[None]:
-    """Only an OS error is quoted, since aiohttp's others spell out a URL that may hold a key."""
+    """Raise aiohttp's errors as `Cut`, without their text where it might show a key in the URL."""
     try:
         yield
     except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:

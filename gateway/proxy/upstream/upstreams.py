@@ -1,6 +1,4 @@
-"""Which upstream serves a model. The configuration alone supplies hosts."""
-
-from fnmatch import fnmatchcase
+"""A connection to each configured upstream. Hosts come from the configuration, never a request."""
 
 from gateway.config import Config
 from gateway.errors import ConfigError
@@ -10,32 +8,26 @@ from gateway.proxy.upstream.relay import Direct, Upstream
 
 
 class Upstreams:
-    """The first `[upstreams.NAME]` whose `models` match, else `[upstream]`."""
-
     def __init__(self, config: Config) -> None:
-        self._default = Direct(config.upstream.url) if config.upstream.url else None
-        self._named = [
-            (named.models, _open(name, config)) for name, named in config.upstreams.items()
-        ]
-        self.several = bool(self._named)
+        self._config, self.several = config, bool(config.upstreams)
+        self._by_name: dict[str | None, Upstream] = {n: _open(n, config) for n in config.upstreams}
+        if config.upstream.url:
+            self._by_name[None] = Direct(config.upstream.url)
 
     def serving(self, model: str) -> Upstream:
-        for patterns, upstream in self._named:
-            if any(fnmatchcase(model, pattern) for pattern in patterns):
-                return upstream
-        if self._default is None:
+        if (upstream := self._by_name.get(self._config.upstream_of(model))) is None:
             raise Refusal(404, "model_not_found", f"no upstream serves the model {model[:100]!r}")
-        return self._default
+        return upstream
 
     def relaying(self, model: str) -> Direct:
-        """For the paths that are never translated."""
+        """The model's upstream, for an endpoint that can only be relayed and not translated."""
         if not isinstance(upstream := self.serving(model), Direct):
             message = f"only Chat Completions and Responses are translated for {upstream.provider}"
             raise Refusal(404, "unsupported_endpoint", message)
         return upstream
 
     async def close(self) -> None:
-        for upstream in (self._default, *(upstream for _, upstream in self._named)):
+        for upstream in self._by_name.values():
             if isinstance(upstream, Direct):
                 await upstream.close()
 

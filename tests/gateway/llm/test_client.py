@@ -15,9 +15,9 @@ from gateway.llm.client import (
     Unreachable,
     missing_key,
 )
+from gateway.llm.http import Response
 from gateway.llm.ledger import Ledger
 from gateway.llm.prices import price, provider_of
-from gateway.llm.transport import Response
 from gateway.store.learning import runs
 
 
