@@ -38,7 +38,7 @@ def pool(tree: Tree, parent: str | None = None) -> list[Variant]:
 
 
 @dataclass
-class Search:
+class Walker:
     """CPO over a stored tree. A node's children don't depend on the query, so it is refined once.
 
     `effect(query, variant id)` must score any variant that `refine` has added.

@@ -16,7 +16,7 @@ import numpy as np
 from gateway.config import Config
 from gateway.experiments import publishing
 from gateway.learner import watch
-from gateway.learner.upgrade.report import Candidate, UpgradeReport
+from gateway.learner.upgrade.report import ScoredPrompt, UpgradeReport
 from gateway.store.learning import events, experiments, ledger, runs, splits
 from gateway.store.learning.experiments import Experiment
 from gateway.store.log import outcomes, requests
@@ -155,8 +155,8 @@ class Scene:
             publishing.publish(self.store, self.config, experiment)
         events.record(self.store, self.support, MODEL, "upgrade", f"A model change: {reason}.")
         tries = zip(self.variants[::-1], (0.36, 0.56, 0.52, 0.6, 0.68), strict=True)
-        candidates = [Candidate("baseline", "", "baseline", 0.48, 25, 41, kept=True)] + [
-            Candidate(v.id, v.text, "written", score, 25, 80 + 40 * i, kept=i in (1, 3, 4))
+        candidates = [ScoredPrompt("baseline", "", "baseline", 0.48, 25, 41, kept=True)] + [
+            ScoredPrompt(v.id, v.text, "written", score, 25, 80 + 40 * i, kept=i in (1, 3, 4))
             for i, (v, score) in enumerate(tries)
         ]
         report = UpgradeReport(

@@ -64,7 +64,7 @@ def import_(
     if not (skip_bad and found.rows):
         found.complete("Nothing was imported; --skip-bad imports the rest." if found.rows else "")
     with open_store(config) as store:
-        summary = offline.import_triplets(store, route, found.rows, baseline)
+        summary = offline.import_triplets(store, config, route, found.rows, baseline)
     skipped = [f"{place}: {reason}" for place, reason in found.faults]
     if json:
         emit_json(msgspec.structs.asdict(summary) | {"skipped": skipped})

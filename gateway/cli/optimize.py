@@ -2,19 +2,16 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-import msgspec
 import typer
 
 from gateway.cli.options import Json, Route, configured, emit_json
-from gateway.cli.terminal import facts, one_line, progress, show, table
+from gateway.cli.terminal import facts, one_line, progress, show
 from gateway.config import Config
 from gateway.errors import CausewayError
-from gateway.learner.upgrade.report import UpgradeReport
 from policies.budgetapo import MIN_BUDGET
 
 if TYPE_CHECKING:
     from gateway.learner.upgrade.quote import Quote
-    from gateway.store.learning.runs import Run
 
 commands = typer.Typer()
 command = commands.command(rich_help_panel="Learn")
@@ -53,8 +50,10 @@ def optimize(
     json: Json = False,
 ) -> None:
     """Run BudgetAPO now. With `--model`, rehearse a switch on logged traffic."""
+    from gateway.cli.reports import upgrades as reports
     from gateway.operations import rehearsal
     from gateway.store.connect import open_store
+    from gateway.views.upgrades import upgrade_view
 
     with open_store(config) as store:
         if dry_run:
@@ -65,11 +64,11 @@ def optimize(
             run = rehearsal.optimize(
                 store, config, route, model, budget, lambda run: update(run.progress, 0, None)
             )
-    report = msgspec.convert(run.result, UpgradeReport | None)
+        view = upgrade_view(store, run.id)
     if json:
-        emit_json({key: getattr(run, key) for key in RECORD + CALLS} | {"report": report})
-    elif report and not run.error:
-        _show_report(run, report)
+        emit_json({key: getattr(run, key) for key in RECORD + CALLS} | {"report": view.report})
+    elif not run.error:
+        show(*reports.upgrade(view))
     if run.error:
         raise CausewayError(run.error)
 
@@ -92,23 +91,6 @@ def upgraded(
         emit_json({key: getattr(run, key) for key in RECORD + CALLS})
     else:
         show(f"New conversations on {route} get the baseline. BudgetAPO is queued as {run.id}.")
-
-
-def _show_report(run: "Run", report: UpgradeReport) -> None:
-    rows = [
-        ("*" if c.kept else "", c.role, f"{c.score:.2f}", c.rows, one_line(c.text)[:200])
-        for c in report.candidates
-    ]
-    calls = f"{run.subject_calls} of {report.budget} subject, {run.writer_calls} writer"
-    summary = [
-        ("run", run.id),
-        ("model", report.new_version or run.model),
-        ("search calls", f"{calls}, {run.judge_calls} judge"),
-        ("refused", len(report.refused) or None),
-        ("cost", f"${report.usd:.2f}" if report.usd else None),
-    ]
-    show(table(["", "prompt", "score", "rows", "text"], rows), "", facts(summary), "")
-    show(report.conclusion)
 
 
 def _show_quote(quote: "Quote") -> None:

@@ -18,12 +18,7 @@ SYSTEM_PROMPT = "a system prompt: these requests have none, and add_system_promp
 
 def of_setup(config: Config) -> list[str]:
     """What this process's settings and environment leave every route without."""
-    from gateway.llm.client import missing_key
-
-    found = [] if config.writer.model else [WRITER]
-    if (config.writer.model or config.judge.model) and (key := missing_key(config)):
-        found.append(key)
-    return found
+    return list(filter(None, (None if config.writer.model else WRITER, _missing_key(config))))
 
 
 def of_route(store: Store, config: Config, experiment: Experiment) -> list[str]:
@@ -39,7 +34,13 @@ def may_spend(store: Store, config: Config, experiment: Experiment) -> bool:
     return (
         bool(config.writer.model or config.judge.model)
         and bool(experiment.model)
-        and set(of_setup(config)) <= {WRITER}
+        and not _missing_key(config)
         and not of_route(store, config, experiment)
         and not publishing.suspended(store, config, experiment.route)
     )
+
+
+def _missing_key(config: Config) -> str | None:
+    from gateway.llm.client import missing_key
+
+    return missing_key(config)

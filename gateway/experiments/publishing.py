@@ -42,10 +42,7 @@ def suspended(store: Store, config: Config, route: str) -> bool:
 
 
 def publish(store: Store, config: Config, experiment: Experiment) -> None:
-    """Bring the split in line with an experiment, and record its rollout's events.
-
-    This changes the experiment, so call it inside the `experiments.edit` block.
-    """
+    """Bring the split in line with an experiment, and record its rollout's events."""
     route, rollout = experiment.route, experiment.rollout
     _apply_mode(experiment.tree, mode(store, config, route))
     barred = frozenset(variant.id for variant in experiment.tree.having("pending", "rejected"))

@@ -15,9 +15,9 @@ MAX_BACKOFF = 3600.0
 
 
 def queue_if_due(store: Store, config: Config, route: RouteTraffic, experiment: Experiment) -> None:
-    """Each `fit` run is queued with a mark of what there was to learn from."""
+    """Queue a `fit` job, unless the `marks` that the last one was queued with still hold."""
     recent = [run for run in runs.recent(store, route.name) if run.model == experiment.model]
-    if any(run.kind != "watch" and run.finished_at is None for run in recent):
+    if any(run.finished_at is None for run in recent):
         return
     fits = [run for run in recent if run.kind == "fit"]
     failures = sum(1 for _ in takewhile(lambda run: run.status == "failed", fits))
@@ -47,7 +47,7 @@ def marks(store: Store, config: Config, experiment: Experiment) -> dict[str, obj
     Only new data leads on to a search, or a quiet route would grow its tree for ever.
     """
     tally = triplets.tally(store, experiment.route)
-    awaited_day = day_of(time.time()) if "budget" in experiment.waiting_for else None
+    awaited_day = day_of(time.time()) if experiment.awaits_budget else None
     written = sum(
         variant.origin not in ("pool", "examples", "import") for variant in experiment.tree
     )

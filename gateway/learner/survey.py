@@ -5,7 +5,7 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from gateway.config import Config
-from gateway.experiments import publishing
+from gateway.experiments.editing import change
 from gateway.learner.upgrade import detection
 from gateway.store.learning import events, experiments
 from gateway.store.learning.experiments import Experiment
@@ -60,14 +60,14 @@ class Survey:
         if (template := templates.revise(current, prompts)) == current:
             return
         experiments.create(store, Experiment(route, model, template))
-        with experiments.edit(store, route, model) as experiment:
+        experiment = experiments.load(store, route, model)
+        with change(store, self._config, experiment):
             if experiment.template != template:
                 reason = "the application's system prompt changed"
                 experiment.template = template
                 experiment.tree.rebase()
                 experiment.start_over(reason)
                 events.record(store, route, model, "baseline_changed", f"{reason.capitalize()}.")
-            publishing.publish(store, self._config, experiment)
 
 
 def current(store: Store, config: Config, route: str) -> Experiment:

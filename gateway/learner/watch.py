@@ -3,7 +3,8 @@
 import time
 
 from gateway.config import Config
-from gateway.experiments.publishing import limits, publish, suspended
+from gateway.experiments.editing import change
+from gateway.experiments.publishing import limits, suspended
 from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import experiments, tallies
 from gateway.store.learning.experiments import Experiment
@@ -17,7 +18,8 @@ QUIET_LOOK = 30.0  # seconds between looks when nothing is new, or nothing is at
 def watch(store: Store, config: Config, route: str, model: str) -> None:
     """Act on whatever is new. Calling it at any rate leaves the error rates as they are."""
     now = time.time()
-    rollout = experiments.load(store, route, model).rollout
+    experiment = experiments.load(store, route, model)
+    rollout = experiment.rollout
     last_look = tallies.counted_at(store, route, model)
     overdue = now - last_look > QUIET_LOOK or _pressing(rollout, config, now)
     if not (overdue or rollout.at_risk or rollout.starved):
@@ -28,11 +30,10 @@ def watch(store: Store, config: Config, route: str, model: str) -> None:
     scorer = RouteScorer(config, route)
     source = tallies.Source(route, model, scorer.version, people_decide=scorer.needs_reference)
     tallies.refresh(store, source, range(max(0, rollout.oldest_epoch), rollout.epoch + 1), changed)
-    with experiments.edit(store, route, model) as experiment:
+    with change(store, config, experiment):
         if not suspended(store, config, route):
             experiment.rollout.review(tallies.load(store, route, model), limits(config), now)
             _offer_nominee(store, experiment)
-        publish(store, config, experiment)
 
 
 def _pressing(rollout: Rollout, config: Config, now: float) -> bool:

@@ -8,7 +8,8 @@ import msgspec
 
 from gateway.config import Config, Mode
 from gateway.errors import CausewayError, NotFound
-from gateway.experiments.publishing import mode, publish
+from gateway.experiments.editing import change
+from gateway.experiments.publishing import mode
 from gateway.learner import survey
 from gateway.store.learning import events, experiments, runs, splits
 from gateway.store.learning.experiments import Experiment
@@ -16,60 +17,50 @@ from gateway.store.protocol import Store
 from policies import checks
 from policies.tree import Variant
 
-__all__ = [
-    "add_variant",
-    "approve",
-    "mode",
-    "pause",
-    "pin",
-    "reject",
-    "resume",
-    "rollback",
-    "set_mode",
-    "unpin",
-]
-
 LONGEST_REASON = 500
 
 
 def approve(store: Store, config: Config, route: str, variant_id: str, reason: str = "") -> str:
     """Let a variant be tried. It must still win a live test to be served."""
-    for known in _holding(store, route, variant_id):
-        with _editing(store, config, known) as experiment:
+    for experiment in _holding(store, route, variant_id):
+        with change(store, config, experiment):
             _activate(experiment, variant_id)
         _learn_soon(store, config, experiment)
-    return _record(store, known, "approve", f"Approved variant {variant_id}", reason, variant_id)
+    return _record(
+        store, experiment, "approve", f"Approved variant {variant_id}", reason, variant_id
+    )
 
 
 def reject(store: Store, config: Config, route: str, variant_id: str, reason: str = "") -> str:
     """Never send a variant again, even to a running conversation."""
-    for known in _holding(store, route, variant_id):
-        with _editing(store, config, known) as experiment:
+    for experiment in _holding(store, route, variant_id):
+        with change(store, config, experiment):
             experiment.tree.mark(variant_id, "rejected")
             if experiment.rollout.pinned == variant_id:
                 experiment.rollout.pinned = None
             _discard_emptied_releases(store, experiment)
-    return _record(store, known, "reject", f"Rejected variant {variant_id}", reason, variant_id)
+    return _record(
+        store, experiment, "reject", f"Rejected variant {variant_id}", reason, variant_id
+    )
 
 
 def pin(store: Store, config: Config, route: str, variant_id: str, reason: str = "") -> str:
     """Send one variant to all but the holdout, without a test, until `unpin`."""
-    for known in _holding(store, route, variant_id):
-        with _editing(store, config, known) as experiment:
+    for experiment in _holding(store, route, variant_id):
+        with change(store, config, experiment):
             experiment.tree.mark(variant_id, "active", approved=True)
             experiment.rollout.pinned = variant_id
-    return _record(store, known, "pin", f"Pinned variant {variant_id}", reason, variant_id)
+    return _record(store, experiment, "pin", f"Pinned variant {variant_id}", reason, variant_id)
 
 
 def unpin(store: Store, config: Config, route: str, reason: str = "") -> str:
     pinned = [each for each in _experiments(store, route) if each.rollout.pinned]
     if not pinned:
         raise CausewayError(f"route {route!r} has no pinned variant")
-    for known in pinned:
-        with _editing(store, config, known) as experiment:
-            experiment.rollout.pinned = None
-    variant_id = known.rollout.pinned
-    return _record(store, known, "unpin", f"Unpinned variant {variant_id}", reason, variant_id)
+    for experiment in pinned:
+        with change(store, config, experiment):
+            variant_id, experiment.rollout.pinned = experiment.rollout.pinned, None
+    return _record(store, experiment, "unpin", f"Unpinned variant {variant_id}", reason, variant_id)
 
 
 def rollback(
@@ -77,13 +68,15 @@ def rollback(
 ) -> str:
     """End any pin and any test, and go back one served release, or to the baseline."""
     messages = []
-    for known in _experiments(store, route):
-        if known.rollout.served or known.rollout.tested or known.rollout.pinned:
-            with _editing(store, config, known) as experiment:
+    for experiment in _experiments(store, route):
+        before = experiment.rollout
+        if before.served or before.tested or before.pinned:
+            with change(store, config, experiment):
                 experiment.rollout.roll_back(to_baseline=to_baseline)
             serving = experiment.rollout.serving
             done = f"Rolled back to {f'release {serving}' if serving else 'the baseline'}"
-            messages.append(_record(store, known, "rollback", done, reason))
+            undone = before.serving or before.challenger
+            messages.append(_record(store, experiment, "rollback", done, reason, release=undone))
     if not messages:
         raise CausewayError(f"route {route!r} has nothing served, tested or pinned to roll back")
     return messages[0]
@@ -117,21 +110,21 @@ def set_mode(store: Store, config: Config, route: str, mode: str | None, reason:
 
 def add_variant(store: Store, config: Config, route: str, text: str, reason: str = "") -> Variant:
     """Add the operator's own variant. It counts as approved, and is tested like any other."""
-    known, settings = survey.current(store, config, route), config.route(route)
+    experiment, settings = survey.current(store, config, route), config.route(route)
     problems = checks.problems(
         text,
         kind=settings.rewrite,
-        template=known.template,
+        template=experiment.template,
         protect=settings.protect,
         max_chars=settings.max_variant_chars,
     )
     if problems:
         raise CausewayError(f"the variant can't be added: {'; '.join(problems)}")
-    with _editing(store, config, known) as experiment:
+    with change(store, config, experiment):
         variant = experiment.tree.add(Variant.of(text.strip(), settings.rewrite))
         _activate(experiment, variant.id)
     _learn_soon(store, config, experiment)
-    _record(store, known, "add_variant", f"Added variant {variant.id}", reason, variant.id)
+    _record(store, experiment, "add_variant", f"Added variant {variant.id}", reason, variant.id)
     return experiment.tree.variants[variant.id]
 
 
@@ -171,32 +164,28 @@ def _holding(store: Store, route: str, variant_id: str) -> list[Experiment]:
 
 
 @contextmanager
-def _editing(store: Store, config: Config, known: Experiment) -> Iterator[Experiment]:
-    with experiments.edit(store, known.route, known.model) as experiment:
-        yield experiment
-        publish(store, config, experiment)
-
-
-@contextmanager
 def _switching(store: Store, config: Config, route: str) -> Iterator[splits.Switches]:
     """Change a route's switches, which may be set before it has anything to learn from."""
     if route not in config.routes and not splits.seen(store, route):
         _experiments(store, route)
     with store.transaction(f"route:{route}"):
         yield splits.switches(store, route)
-        for known in experiments.find(store, route):
-            with experiments.edit(store, route, known.model) as experiment:
-                publish(store, config, experiment)
+        for experiment in experiments.find(store, route):
+            with change(store, config, experiment):
+                pass  # Publishing applies the switches.
 
 
 def _record(
-    store: Store, before: Experiment, kind: str, done: str, reason: str, variant: str | None = None
+    store: Store,
+    experiment: Experiment,
+    kind: str,
+    done: str,
+    reason: str,
+    variant: str | None = None,
+    release: int | None = None,
 ) -> str:
-    message = _sentence(done, reason)
-    release = None if variant else before.rollout.serving or before.rollout.challenger
-    events.record(
-        store, before.route, before.model, kind, message, release=release, variant=variant
-    )
+    message, where = _sentence(done, reason), (experiment.route, experiment.model)
+    events.record(store, *where, kind, message, release=release, variant=variant)
     return message
 
 

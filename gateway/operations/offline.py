@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from gateway.config import Config
 from gateway.errors import CausewayError, NotFound
+from gateway.experiments.editing import change
 from gateway.store.learning import experiments
 from gateway.store.learning.experiments import MAX_MODELS, Experiment
 from gateway.store.log import imports
@@ -34,7 +36,7 @@ class Suggestion(Struct):
 
 
 def import_triplets(
-    store: Store, route: str, rows: Sequence[Imported], baseline: str | None = None
+    store: Store, config: Config, route: str, rows: Sequence[Imported], baseline: str | None = None
 ) -> Summary:
     """Add rows to a route, and make their prompts its variants.
 
@@ -66,8 +68,8 @@ def import_triplets(
     for model, _ in reversed(models.most_common()):  # commands act on the last one made
         if model not in covered and (model or not (known or len(models) > 1)):
             experiments.create(store, Experiment(route, model, template))
-    for each in reversed(experiments.find(store, route)):
-        with experiments.edit(store, route, each.model) as experiment:
+    for experiment in reversed(experiments.find(store, route)):
+        with change(store, config, experiment):
             _adopt(experiment, rows, template if baseline is not None else experiment.template)
     return Summary(route, len(rows), added, len(prompts), template.text, warnings)
 

@@ -23,7 +23,7 @@ def noise(query, node):
 
 def test_a_cold_search_makes_7_writer_calls_and_35_candidates():
     tree, writer = Tree(), Writer()
-    survivors = growth.Search(tree, writer, noise, writer_calls=100).walk("a query")
+    survivors = growth.Walker(tree, writer, noise, writer_calls=100).walk("a query")
     assert len(writer.parents) == growth.COLD_SEARCH == 7
     assert len(tree.variants) == 35
     assert len(survivors) == 1 + 3 * 3
@@ -31,7 +31,7 @@ def test_a_cold_search_makes_7_writer_calls_and_35_candidates():
 
 def test_a_node_is_refined_once_whatever_the_query():
     writer = Writer()
-    search = growth.Search(Tree(), writer, noise, writer_calls=1000)
+    search = growth.Walker(Tree(), writer, noise, writer_calls=1000)
     for query in map(str, range(200)):
         search.walk(query)
     assert len(writer.parents) == len(set(writer.parents)) <= 1 + 5 + 25
@@ -39,7 +39,7 @@ def test_a_node_is_refined_once_whatever_the_query():
 
 def test_a_search_stops_writing_at_its_limit():
     writer = Writer()
-    search = growth.Search(Tree(), writer, noise)
+    search = growth.Walker(Tree(), writer, noise)
     for query in map(str, range(50)):
         search.walk(query)
     assert len(writer.parents) == 7

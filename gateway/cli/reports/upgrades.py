@@ -5,11 +5,7 @@ from collections.abc import Sequence
 from rich.console import RenderableType
 
 from gateway.cli.terminal import Lines, facts, table
-from gateway.views.figures import (
-    ago,
-    gist,
-    score,
-)
+from gateway.views.figures import ago, dollars, gist, score
 from gateway.views.upgrades import UpgradeView
 
 
@@ -33,8 +29,18 @@ def _verdict(view: UpgradeView) -> str:
 
 def upgrade(view: UpgradeView) -> Lines:
     calls = ", ".join(f"{view.calls(role):,} {role}" for role in ("subject", "writer", "judge"))
-    yield facts([("Route", view.run.route), ("Result", _verdict(view)), ("Calls", calls)])
-    if (report := view.report) is None:
+    run, report = view.run, view.report
+    yield facts(
+        [
+            ("Run", run.id),
+            ("Route", run.route),
+            ("Model", run.model_version or run.model),
+            ("Result", _verdict(view)),
+            ("Calls", calls),
+            ("Cost", dollars(report.usd) if report and report.usd else None),
+        ]
+    )
+    if report is None:
         return
     if report.after is not None:
         fresh = f"{report.test_queries:,} unseen queries"

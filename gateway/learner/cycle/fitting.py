@@ -6,7 +6,7 @@ import numpy as np
 
 from gateway.learner.steps.job import Job
 from gateway.scoring.scorers import RouteScorer
-from gateway.store.learning import triplets
+from gateway.store.learning import experiments, triplets
 from gateway.store.learning.experiments import Experiment
 from policies.release import Release
 from reward.effects import Effects
@@ -44,6 +44,17 @@ def fit(job: Job, experiment: Experiment, rows: list[Triplet]) -> "Fit":
         features=job.config.learning.features,
         prior=triplets.replayed(job.store, experiment, scorer, earlier=True),
     )
+
+
+def save(job: Job, experiment: Experiment, fitted: "Fit") -> Release:
+    """Store the fit as the experiment's latest release, in place of the one before."""
+    superseded, frozen, report = experiment.latest_fit, freeze(experiment, fitted), fitted.report
+    with job.change(experiment):
+        release = experiments.save_release(job.store, experiment, frozen, report)
+        experiment.latest_fit = release.number
+    if superseded:
+        experiments.discard_release(job.store, experiment.route, superseded)
+    return release
 
 
 def freeze(experiment: Experiment, fitted: "Fit") -> Release:

@@ -6,13 +6,10 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from gateway.experiments import publishing
 from gateway.learner.cycle import fitting, trying
-from gateway.learner.cycle.refit import Result
-from gateway.learner.steps.grow import Grower, ensure_current
-from gateway.learner.steps.job import Job
+from gateway.learner.steps.grow import Grower
+from gateway.learner.steps.job import Job, Summary
 from gateway.llm.ledger import BudgetSpent
-from gateway.store.learning import experiments
 from gateway.store.learning.experiments import Experiment
 from policies import allocation, growth
 from policies.tree import BASELINE
@@ -25,35 +22,34 @@ WALKS = 200
 REFRESH_AFTER_SECONDS = 86_400
 
 
-def run(job: Job) -> Result:
-    experiment = experiments.load(job.store, job.run.route, job.run.model)
+def run(job: Job) -> Summary:
+    experiment = job.experiment()
     played = trying.played_so_far(job, experiment)
     if not played or _has_untried(job, experiment, played):
-        return Result("The tree still has variants to try.")
+        return Summary("The tree still has variants to try.")
     if not trying.allowance(job):
-        return Result("No calls are left today for trying new variants.")
+        return Summary("No calls are left today for trying new variants.")
     fitted = fitting.fit(job, experiment, fitting.gather(job, experiment, hold_out=True))
     queries = sorted({row.query for row in played})
     queries = random.Random(job.run.id).sample(queries, min(WALKS, len(queries)))
     known = set(experiment.tree.variants)
-    experiment = _prune(job, experiment, fitted, played, queries)
+    _prune(job, experiment, fitted, played, queries)
     if not known.issubset(experiment.tree.variants):  # the fit has effects for deleted variants
         fitted = fitting.fit(job, experiment, fitting.gather(job, experiment, hold_out=True))
 
     size = len(experiment.tree.variants)
     scores = _Scores(experiment, fitted)
-    search = growth.Search(experiment.tree, Grower(job, experiment, queries).refine, scores.effect)
+    search = growth.Walker(experiment.tree, Grower(job, experiment, queries).refine, scores.effect)
     with suppress(BudgetSpent):
         leaders = [search.walk(query)[0] for query in queries]
         if not search.expanded and time.time() > experiment.searched_at + REFRESH_AFTER_SECONDS:
             search.expand(max(leaders, key=leaders.count))
     if search.expanded:
-        with experiments.edit(job.store, job.run.route, job.run.model) as stored:
-            ensure_current(stored, experiment)
-            stored.tree.expanded.update(search.expanded)
-            stored.searched_at = time.time()
+        with job.change(experiment):
+            experiment.tree.expanded.update(search.expanded)
+            experiment.searched_at = time.time()
     added = len(experiment.tree.variants) - size
-    return Result(f"CPO refined {len(search.expanded)} nodes into {added} new variants.")
+    return Summary(f"CPO refined {len(search.expanded)} nodes into {added} new variants.")
 
 
 class _Scores:
@@ -81,7 +77,7 @@ def _has_untried(job: Job, experiment: Experiment, played: list[Triplet]) -> boo
 
 def _prune(
     job: Job, experiment: Experiment, fitted: "Fit", played: list[Triplet], queries: list[str]
-) -> Experiment:
+) -> None:
     """Retire the clear losers, and then the weakest, until the tree is under its cap."""
     ids = {prompt: node for node, prompt in experiment.prompts().items()}
     release = fitting.freeze(experiment, fitted)
@@ -90,9 +86,6 @@ def _prune(
         ids[p]: effect for p, effect in fitting.mean_effects(fitted.effects(), queries).items()
     }
     losers = {ids[p] for p in allocation.losers(played, baseline=experiment.template.text)}
-    with experiments.edit(job.store, job.run.route, job.run.model) as stored:
-        ensure_current(stored, experiment)
-        keep = chosen | {stored.rollout.pinned or BASELINE}
-        growth.prune(stored.tree, worth, losers, keep, job.config.learning.max_variants)
-        publishing.publish(job.store, job.config, stored)
-    return stored
+    with job.change(experiment):
+        keep = chosen | {experiment.rollout.pinned or BASELINE}
+        growth.prune(experiment.tree, worth, losers, keep, job.config.learning.max_variants)

@@ -1,24 +1,51 @@
-"""Trying variants by replay, in rounds, so that each round's calls go where they matter."""
+"""Trying variants: by replay where a fresh reply can be scored, else on live traffic."""
 
 import random
 import time
 from collections.abc import Sequence
 
-from gateway.learner.cycle import fitting
-from gateway.learner.steps.grow import ensure_current
+from gateway.experiments import lacks
+from gateway.learner.cycle import fitting, pool
+from gateway.learner.cycle.needs import Needs
 from gateway.learner.steps.job import Job
 from gateway.learner.steps.replay import Case, Replayer
-from gateway.llm.ledger import Ledger
+from gateway.llm.ledger import BudgetSpent, Ledger
 from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import experiments, triplets
 from gateway.store.learning.experiments import Experiment
-from policies import allocation
+from policies import allocation, growth
 from policies.admission import MAX_PAIRS
 from policies.tree import Variant
 from reward.triplets import MAX_QUERY_CHARS, Triplet, is_test_query
 
+MIN_OUTCOMES = 20
 ROUND = 60
 RETRY_AFTER_SECONDS = 86_400
+
+
+def by_replay(job: Job, experiment: Experiment, cases: list[Case], needs: Needs) -> None:
+    with needs.within_budget():
+        if not allowance(job):
+            raise BudgetSpent("this route's share of daily_calls is spent until midnight UTC")
+        queries = [case.query for case in cases if not is_test_query(case.query)]
+        pool.grow(job, experiment, job.config.learning.pool, queries)
+        with job.change(experiment):
+            experiment.rollout.explore([])
+        _replay_in_rounds(job, experiment, cases, allowance(job))
+
+
+def on_live_traffic(job: Job, experiment: Experiment, needs: Needs) -> None:
+    """Once people rate replies that have no reference, a lack of replays holds nothing up."""
+    if triplets.rated_without_replay(job.store, job.run.route) < MIN_OUTCOMES:
+        return
+    needs.phrases.clear()
+    if lacks.may_spend(job.store, job.config, experiment):
+        wanted = experiment.rollout.exploration.wanted - len(experiment.tree.having("pending"))
+        size = len(growth.pool(experiment.tree)) + max(0, wanted)
+        with needs.within_budget():
+            pool.grow(job, experiment, min(size, job.config.learning.max_variants), [])
+    with job.change(experiment):
+        experiment.rollout.explore(variant.id for variant in experiment.tree.having("active"))
 
 
 def allowance(job: Job) -> int:
@@ -29,8 +56,10 @@ def allowance(job: Job) -> int:
     return min(learning.cycle_replays, replays - min(2 * MAX_PAIRS, replays // 4))
 
 
-def try_variants(job: Job, experiment: Experiment, cases: Sequence[Case], replays: int) -> None:
-    """Replay training queries under the baseline and the living variants."""
+def _replay_in_rounds(
+    job: Job, experiment: Experiment, cases: Sequence[Case], replays: int
+) -> None:
+    """Replay training queries under the baseline and the living variants, a round at a time."""
     baseline = experiment.template.text
     by_query = {c.query[:MAX_QUERY_CHARS]: c for c in cases if not is_test_query(c.query)}
     replayer, rng = Replayer(job, experiment), random.Random(job.run.id)
@@ -46,7 +75,7 @@ def try_variants(job: Job, experiment: Experiment, cases: Sequence[Case], replay
         rng=rng,
         failed=failed,
     ):
-        ensure_current(experiments.load(job.store, experiment.route, experiment.model), experiment)
+        job.experiment(since=experiment.since)
         job.progress(f"replaying logged requests ({spent} of at most {replays})")
         pairs = [(by_query[query], contenders.get(prompt)) for query, prompt in plan]
         results = list(zip(plan, replayer.run(pairs, purpose="fit"), strict=True))

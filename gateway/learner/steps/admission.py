@@ -2,8 +2,6 @@
 
 import random
 
-from gateway.experiments import publishing
-from gateway.learner.steps.grow import ensure_current
 from gateway.learner.steps.job import Job
 from gateway.learner.steps.replay import Case, Replayer
 from gateway.llm.ledger import BudgetSpent
@@ -18,14 +16,15 @@ CASES = 2000
 BATCH = 12
 
 
-def admit(job: Job, release: Release, replayer: Replayer | None = None) -> Admission:
+def admit(
+    job: Job, experiment: Experiment, release: Release, replayer: Replayer | None = None
+) -> Admission:
     """Replay test queries under a stored release, and offer it to live traffic if it wins.
 
     The rival is the release being served, else the baseline. A query for which both pick the
     same prompt can't tell them apart, and isn't replayed. A rehearsal brings its own `replayer`.
     """
-    experiment = experiments.load(job.store, release.route, release.model)
-    serving = experiment.rollout.serving
+    serving = job.experiment(since=experiment.since).rollout.serving
     rival = experiments.load_release(job.store, release.route, serving) if serving else None
     replayer = replayer or Replayer(job, experiment)
     cases = [case for case in replayer.cases(CASES) if is_test_query(case.query)]
@@ -37,15 +36,9 @@ def admit(job: Job, release: Release, replayer: Replayer | None = None) -> Admis
     duels = [(case, theirs, ours) for case, theirs, ours in duels if _id(theirs) != _id(ours)]
     admission = _duel(job, replayer, duels[:MAX_PAIRS])
     if admission.admitted:
-        offer(job, experiment, release, f"it scored {admission}")
+        with job.change(experiment):
+            experiment.rollout.offer(release.number, f"it scored {admission}")
     return admission
-
-
-def offer(job: Job, experiment: Experiment, release: Release, reason: str) -> None:
-    with experiments.edit(job.store, release.route, release.model) as stored:
-        ensure_current(stored, experiment)
-        stored.rollout.offer(release.number, reason)
-        publishing.publish(job.store, job.config, stored)
 
 
 def _duel(

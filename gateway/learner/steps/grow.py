@@ -3,13 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
-from gateway.errors import CausewayError
-from gateway.experiments import publishing
 from gateway.learner.steps.job import Job
 from gateway.llm.client import Calls
 from gateway.llm.writer import Writer
 from gateway.scoring import judge
-from gateway.store.learning import events, experiments
+from gateway.store.learning import events
 from gateway.store.learning.experiments import Experiment
 from gateway.store.log import traffic
 from policies import checks
@@ -18,15 +16,6 @@ from policies.tree import BASELINE, Origin, Variant
 ATTEMPTS = 3
 SCREENED_AGAINST = 2000
 """The logged queries of each source that a variant is compared with."""
-
-
-class Superseded(CausewayError):
-    """The model or the baseline changed under a job, whose results no longer apply."""
-
-
-def ensure_current(now: Experiment, then: Experiment) -> None:
-    if now.since != then.since:
-        raise Superseded("the model or the baseline changed while this run was working")
 
 
 class Screen:
@@ -66,15 +55,13 @@ class Screen:
 
 def plant(job: Job, experiment: Experiment, variant: Variant) -> Variant:
     """Store a screened variant. In review mode it comes back pending."""
-    with experiments.edit(job.store, experiment.route, experiment.model) as stored:
-        ensure_current(stored, experiment)
-        stored.tree.add(variant)
-        publishing.publish(job.store, job.config, stored)
-    return stored.tree.variants[variant.id]
+    with job.change(experiment):
+        experiment.tree.add(variant)
+    return experiment.tree.variants[variant.id]
 
 
 class Grower:
-    """The writer as `policies.growth` wants it. Each child is stored as soon as it is paid for."""
+    """Gives `policies.growth` new children of a variant, each screened and stored as it comes."""
 
     def __init__(self, job: Job, experiment: Experiment, queries: list[str]) -> None:
         self._job, self._experiment, self._queries = job, experiment, queries
@@ -94,16 +81,16 @@ class Grower:
         self, ask: Callable[..., list[str]], parent: Variant | None, n: int, origin: Origin
     ) -> Iterator[Variant]:
         """Refused candidates are made up for, as long as the writer has more to offer."""
-        tree, parent_id = self._experiment.tree, parent.id if parent else BASELINE
-        self._job.progress(f"writing variants ({len(tree.variants)} so far)")
+        experiment, parent_id = self._experiment, parent.id if parent else BASELINE
+        self._job.progress(f"writing variants ({len(experiment.tree.variants)} so far)")
         for _ in range(ATTEMPTS):
-            known = self._refused | {variant.text for variant in tree}
+            known = self._refused | {variant.text for variant in experiment.tree}
             texts = ask(parent.text if parent else "", n, known=known, queries=self._queries)
             for text in texts:
                 if self._screen.problems(text):
                     self._refused.add(text)
                 else:
                     child = Variant.of(text, self._route.rewrite, parent_id, origin)
-                    yield plant(self._job, self._experiment, child)
+                    yield plant(self._job, experiment, child)
             if not (n := len(self._refused.intersection(texts))):
                 return

@@ -1,9 +1,14 @@
 """What a background job is given to work with."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
+from msgspec import Struct
+
 from gateway.config import Config
-from gateway.store.learning import runs
+from gateway.experiments import editing
+from gateway.store.learning import experiments, runs
+from gateway.store.learning.experiments import Experiment
 from gateway.store.learning.runs import Run
 from gateway.store.protocol import Store
 from reward.embeddings import Embedder
@@ -11,6 +16,14 @@ from reward.embeddings import Embedder
 
 class LeaseLost(Exception):
     """Another learner has resumed this run, so nothing more may be written to it from here."""
+
+
+class Summary(Struct, omit_defaults=True):
+    """What a job came to, as it is stored with its run."""
+
+    summary: str
+    release: int | None = None
+    triplets: int = 0
 
 
 @dataclass(frozen=True)
@@ -22,6 +35,20 @@ class Job:
     run: Run
     embedder: Embedder
     holder: str | None = None
+
+    @property
+    def asked(self) -> bool:
+        """Whether an operator, and not the schedule, started it."""
+        return bool(self.run.params.get("asked"))
+
+    def experiment(self, since: float | None = None) -> Experiment:
+        """The job's experiment now. Raises `Superseded` if it started over after `since`."""
+        experiment = experiments.load(self.store, self.run.route, self.run.model)
+        editing.require_since(experiment, since)
+        return experiment
+
+    def change(self, experiment: Experiment) -> AbstractContextManager[None]:
+        return editing.change(self.store, self.config, experiment)
 
     def progress(self, doing: str) -> None:
         """Tell whoever is waiting what the job is doing now, unless it has been taken over."""

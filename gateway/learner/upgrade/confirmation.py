@@ -1,4 +1,4 @@
-"""The `admit` job: BudgetAPO's winner meets fresh queries, since its own flatter it.
+"""The `admit` job: BudgetAPO's winner is tested on unseen queries, as its own rows flatter it.
 
 It is a run of its own, so that a `budgetapo` run's subject calls are its budget and no more.
 """
@@ -7,10 +7,10 @@ import msgspec
 from msgspec.structs import replace
 
 from gateway.errors import CausewayError, StoreUnavailable
-from gateway.learner.steps import admission, grow
+from gateway.learner.steps import admission
 from gateway.learner.steps.job import Job
 from gateway.learner.steps.replay import Replayer
-from gateway.learner.upgrade.optimization import source_of
+from gateway.learner.upgrade.preparation import source_of
 from gateway.learner.upgrade.report import UpgradeReport
 from gateway.llm.ledger import Ledger
 from gateway.store.learning import events, experiments, runs
@@ -38,13 +38,12 @@ def run(job: Job) -> UpgradeReport:
 
 def _test(job: Job, upgrade: Upgrade, report: UpgradeReport) -> UpgradeReport:
     store, route = job.store, job.run.route
-    experiment, ledger = experiments.load(store, route, job.run.model), Ledger(store, job.config)
-    grow.ensure_current(experiment, replace(experiment, since=job.run.params["since"]))
+    experiment, ledger = job.experiment(since=job.run.params["since"]), Ledger(store, job.config)
     replayer = Replayer(job, source_of(job, experiment, upgrade), experiment.model)
     most = 2 * MAX_PAIRS * (1 + replayer.scorer.calls_per_score)
     ledger.reserve(job.run, min(most, ledger.reservable(route)))
     release = experiments.load_release(store, route, job.run.params["release"])
-    result = admission.admit(job, release, replayer)
+    result = admission.admit(job, experiment, release, replayer)
 
     rival = "the release being served" if experiment.rollout.serving else "the baseline"
     if result.admitted:

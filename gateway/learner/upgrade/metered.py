@@ -4,16 +4,16 @@ A search is a function of its seed and of what these two return. So a killed run
 the top, is handed the answers that it has already paid for, and arrives where it was.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 
-from gateway.learner.steps.grow import Screen, ensure_current
+from gateway.learner.steps.grow import Screen
 from gateway.learner.steps.job import Job
-from gateway.learner.steps.replay import Case, Replay, Replayer
+from gateway.learner.steps.replay import Replay, Replayer
 from gateway.llm.client import BudgetSpent, CallFailed, Unreachable
 from gateway.llm.writer import Writer
-from gateway.store.learning import experiments, replays, runs
+from gateway.store.learning import replays, runs
 from gateway.store.learning.experiments import Experiment
 from policies.budgetapo import Failure, Trial
 from policies.tree import Variant
@@ -30,7 +30,7 @@ class Checkpoint(Struct):
     borrowed: bool
     """Rows were so few that test queries had to be used."""
     laps: list[dict[str, str]] = []
-    """For each request to the subject, the replay of each row."""
+    """For each batch sent to the subject, the id of each row's replay."""
     written: list[list[str]] = []
     refused: list[str] = []
     release: int | None = None
@@ -40,16 +40,10 @@ class Metered:
     """Rows are case ids, and prompts are variants' texts, with "" for the baseline."""
 
     def __init__(
-        self,
-        job: Job,
-        experiment: Experiment,
-        replayer: Replayer,
-        cases: Mapping[str, Case],
-        saved: Checkpoint,
-        budget: int,
+        self, job: Job, experiment: Experiment, replayer: Replayer, saved: Checkpoint, budget: int
     ) -> None:
         self._job, self._experiment, self._replayer = job, experiment, replayer
-        self._cases, self._saved, self._budget = cases, saved, budget
+        self._cases, self.saved, self._budget = replayer.recall(saved.rows), saved, budget
         self._route = job.config.route(experiment.route)
         self._writer = Writer(replayer.calls, self._route, experiment.template)
         self._screen = Screen(job, experiment)
@@ -61,14 +55,14 @@ class Metered:
     def variant(self, text: str) -> Variant | None:
         if not text:
             return None
-        old = next((rival for rival in self._saved.rivals if rival.text == text), None)
+        old = next((rival for rival in self.saved.rivals if rival.text == text), None)
         return old or Variant.of(text, self._route.rewrite, origin="budgetapo")
 
     def score(self, text: str, rows: Sequence[str]) -> list[Trial]:
-        if self._laps == len(self._saved.laps):
-            self._saved.laps.append({each.case_id: each.id for each in self._replay(text, rows)})
-            self._job.checkpoint(self._saved)
-        lap = self._saved.laps[self._laps]
+        if self._laps == len(self.saved.laps):
+            self.saved.laps.append({each.case_id: each.id for each in self._replay(text, rows)})
+            self._job.checkpoint(self.saved)
+        lap = self.saved.laps[self._laps]
         self._laps += 1
         stored = replays.load(self._job.store, list(lap.values()))
         found = [stored.get(lap.get(row, "")) for row in rows]
@@ -84,16 +78,16 @@ class Metered:
         *,
         known: Collection[str],
     ) -> list[str]:
-        if self._writings == len(self._saved.written):
-            self._saved.written.append(self._write(text, score, failures, n, known))
-            self._job.checkpoint(self._saved)
+        if self._writings == len(self.saved.written):
+            self.saved.written.append(self._write(text, score, failures, n, known))
+            self._job.checkpoint(self.saved)
         self._writings += 1
-        return self._saved.written[self._writings - 1]
+        return self.saved.written[self._writings - 1]
 
     def _replay(self, text: str, rows: Sequence[str]) -> list[Replay]:
         """The run's own count is the cap, as it includes calls that a kill left unanswered."""
-        job, experiment = self._job, self._experiment
-        ensure_current(experiments.load(job.store, experiment.route, experiment.model), experiment)
+        job = self._job
+        job.experiment(since=self._experiment.since)
         spent = runs.load(job.store, job.run.id).subject_calls
         job.progress(f"scoring candidates ({spent} of at most {self._budget})")
         pairs = [(self._cases[row], self.variant(text)) for row in rows if row in self._cases]
@@ -117,7 +111,7 @@ class Metered:
             except Unreachable:
                 raise
             except (BudgetSpent, CallFailed) as reason:
-                self._saved.refused.append(f"none was written: {reason}")
+                self.saved.refused.append(f"none was written: {reason}")
                 break
             if passed or not offered:
                 return passed
@@ -126,5 +120,5 @@ class Metered:
 
     def _passes(self, text: str) -> bool:
         if problems := self._screen.problems(text):
-            self._saved.refused.append("; ".join(problems))
+            self.saved.refused.append("; ".join(problems))
         return not problems

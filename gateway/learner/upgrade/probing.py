@@ -8,16 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 
-from msgspec import Struct
-
 from gateway.experiments import lacks
-from gateway.learner.steps.grow import ensure_current
-from gateway.learner.steps.job import Job
+from gateway.learner.steps.job import Job, Summary
 from gateway.learner.upgrade import detection
 from gateway.llm.cases import Case, NotReplayable, tool_calls
 from gateway.llm.client import CallFailed, Calls, Unreachable
 from gateway.llm.ledger import Ledger
-from gateway.store.learning import experiments, replays
+from gateway.store.learning import replays
 from gateway.store.learning.experiments import Experiment
 from gateway.store.learning.ledger import DAY, day_of
 from gateway.store.log import requests, versions
@@ -28,32 +25,27 @@ FEWEST = 6
 """With fewer probes than this, not even a change in every reply would be significant."""
 
 
-class Result(Struct):
-    summary: str
-
-
-def run(job: Job) -> Result:
+def run(job: Job) -> Summary:
     """Record the probes' replies the first time, and compare with them after that."""
     store, config = job.store, job.config
-    experiment = experiments.load(store, job.run.route, job.run.model)
+    experiment = job.experiment()
     if not lacks.may_spend(store, config, experiment):
-        return Result("No probes were sent: this route makes no background calls.")
+        return Summary("No probes were sent: this route makes no background calls.")
     known = experiment.detector.probes
     cases = _cases(job, [probe.request for probe in known])
     if len(cases) < FEWEST:  # none yet, or their requests have left the log
         return _calibrate(job, experiment)
     if not _reserve(job, 2 * len(cases)):
-        return Result("No probes were sent: their share of daily_calls is spent.")
+        return Summary("No probes were sent: their share of daily_calls is spent.")
     if not probes.swapped(known, partial(_ask, job, cases)):
-        return Result(f"The replies to {len(cases)} probes are like the earlier ones.")
-    with experiments.edit(store, experiment.route, experiment.model) as stored:
-        ensure_current(stored, experiment)
+        return Summary(f"The replies to {len(cases)} probes are like the earlier ones.")
     reason = f"{len(cases)} probe queries are answered differently under the same name"
-    detection.declare(store, config, experiment.route, experiment.model, reason)
-    return Result(f"The model has changed: {reason}.")
+    with job.change(experiment):
+        detection.queue(store, experiment, detection.start_over(store, experiment, reason))
+    return Summary(f"The model has changed: {reason}.")
 
 
-def _calibrate(job: Job, experiment: Experiment) -> Result:
+def _calibrate(job: Job, experiment: Experiment) -> Summary:
     store, route, model = job.store, experiment.route, experiment.model
     wanted = job.config.learning.probes
     logged = replays.logged(store, route, model, 4 * wanted, referenced=False, well_rated=None)
@@ -67,10 +59,9 @@ def _calibrate(job: Job, experiment: Experiment) -> Result:
     else:
         made = probes.calibrate(list(cases), partial(_ask, job, cases))
         summary = f"The replies to {len(made)} probes were recorded."
-    with experiments.edit(store, route, model) as stored:
-        ensure_current(stored, experiment)
-        stored.detector.probes = made
-    return Result(summary)
+    with job.change(experiment):
+        experiment.detector.probes = made
+    return Summary(summary)
 
 
 def _reserve(job: Job, calls: int) -> bool:

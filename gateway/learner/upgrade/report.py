@@ -9,7 +9,7 @@ Verdict = Literal[
 ]
 
 
-class Candidate(Struct, frozen=True):
+class ScoredPrompt(Struct, frozen=True):
     """A prompt that was scored. The baseline's `text` is empty."""
 
     variant: str
@@ -36,7 +36,7 @@ class UpgradeReport(Struct, frozen=True):
     new_version: str | None
     optimizer: str
     budget: int
-    candidates: list[Candidate] = []
+    candidates: list[ScoredPrompt] = []
     refused: list[str] = []
     """Why the checks stopped each of the writer's other candidates."""
     release: int | None = None

@@ -38,6 +38,8 @@ class Experiment(Struct):
     """The release made from the latest fit, whether or not it was admitted."""
     waiting_for: str = ""
     """What the last learning cycle lacked."""
+    awaits_budget: bool = False
+    """It ran out of calls, so another cycle is due when the day turns."""
     admission: tuple[float, int] = (0.0, 0)
     """When a fit was last put to the test on replays, and how much data it had."""
     writer_dry_at: float = 0.0
@@ -56,7 +58,7 @@ class Experiment(Struct):
         self.tree.revive()
         self.detector.forget_behaviour()
         self.since, self.latest_fit, self.waiting_for = time.time(), None, ""
-        self.admission, self.writer_dry_at = (0.0, 0), 0.0
+        self.admission, self.writer_dry_at, self.awaits_budget = (0.0, 0), 0.0, False
 
 
 def find(store: Store, route: str | None = None) -> list[Experiment]:
@@ -100,7 +102,7 @@ def create(store: Store, experiment: Experiment) -> None:
 
 @contextmanager
 def edit(store: Store, route: str, model: str) -> Iterator[Experiment]:
-    """Read, change and write an experiment atomically. Keep the block short."""
+    """Read, change and write an experiment atomically, for `gateway.experiments.editing` alone."""
     with store.transaction(f"route:{route}"):
         experiment = load(store, route, model)
         before = _encode(experiment)

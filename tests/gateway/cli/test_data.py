@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from gateway import cli
+from gateway.cli import app as cli
 from gateway.store.folder import Folder
 from gateway.store.journal.appending import Journal
 from tests.harness.records import feedback, request

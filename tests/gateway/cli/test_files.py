@@ -38,10 +38,10 @@ def causeway(tmp_path, monkeypatch, capsys):
 
 def test_importing_again_adds_only_what_is_new(any_store):
     rows = [Imported("q", "a", 1.0), Imported("q", "a", 1.0), Imported("q", "b", 0.0)]
-    assert offline.import_triplets(any_store, "shop", rows).added == 3
-    assert offline.import_triplets(any_store, "shop", rows[::-1]).added == 0
-    assert offline.import_triplets(any_store, "shop", [*rows, rows[0]]).added == 1
-    assert offline.import_triplets(any_store, "other", rows).added == 3
+    assert offline.import_triplets(any_store, Config(), "shop", rows).added == 3
+    assert offline.import_triplets(any_store, Config(), "shop", rows[::-1]).added == 0
+    assert offline.import_triplets(any_store, Config(), "shop", [*rows, rows[0]]).added == 1
+    assert offline.import_triplets(any_store, Config(), "other", rows).added == 3
 
 
 def test_prompts_become_whole_variants_beside_the_baseline(store):
@@ -51,7 +51,7 @@ def test_prompts_become_whole_variants_beside_the_baseline(store):
         ("Be kind.", "Be kind.\r\n", "Be brief."),
         (None, "Be kind.\r\n", "Be brief."),
     ]:
-        offline.import_triplets(store, "shop", rows, given_baseline)
+        offline.import_triplets(store, Config(), "shop", rows, given_baseline)
         [experiment] = experiments.find(store, "shop")
         assert experiment.template == Template.literal(baseline)
         assert [(v.text, v.kind) for v in experiment.tree] == [(variant, "whole")]
@@ -60,7 +60,9 @@ def test_prompts_become_whole_variants_beside_the_baseline(store):
 def test_an_import_does_not_change_a_live_routes_baseline(store):
     requests.add(store, [Request("1", 1.0, "shop", "chat", "m", "q", "Live.", b"", "1")])
     experiments.create(store, Experiment("shop", "m", Template.literal("Live."), "m-2026"))
-    summary = offline.import_triplets(store, "shop", [Imported("q", "a", 1.0, "m-2026")], "a")
+    summary = offline.import_triplets(
+        store, Config(), "shop", [Imported("q", "a", 1.0, "m-2026")], "a"
+    )
     [experiment] = experiments.find(store, "shop")
     assert experiment.template.text == summary.baseline == "Live."
     assert [variant.text for variant in experiment.tree] == ["a"]
@@ -70,15 +72,15 @@ def test_an_import_does_not_change_a_live_routes_baseline(store):
 @pytest.mark.parametrize("name", ["out.csv", "out.jsonl", "out.parquet"])
 def test_an_export_imports_back_unchanged(any_store, tmp_path, name):
     rows = [*ROWS, Imported("no prompt", "", 0.1 + 0.2)]
-    offline.import_triplets(any_store, "shop", rows)
+    offline.import_triplets(any_store, Config(), "shop", rows)
     assert write_triplets(tmp_path / name, imports.triplet_pages(any_store, "shop")) == len(rows)
     back = read_triplets(Source(tmp_path / name), Scale()).complete()
     assert set(back) == set(rows)
-    assert offline.import_triplets(any_store, "shop", back).added == 0
+    assert offline.import_triplets(any_store, Config(), "shop", back).added == 0
 
 
 def test_no_exported_cell_is_a_formula(store, tmp_path):
-    offline.import_triplets(store, "shop", ROWS)
+    offline.import_triplets(store, Config(), "shop", ROWS)
     write_triplets(tmp_path / "out.csv", imports.triplet_pages(store, "shop"))
     with (tmp_path / "out.csv").open(encoding="utf-8-sig", newline="") as file:
         cells = [cell for row in csv.reader(file) for cell in row]
@@ -128,7 +130,9 @@ def test_mistakes_are_one_line_and_leave_files_alone(causeway, tmp_path):
 def test_suggest_and_export_return_a_prompt_word_for_word(causeway, tmp_path):
     best = "  Use [b]{{digits}}[/b].\r\n"
     with open_store(Config()) as store:
-        offline.import_triplets(store, "shop", [Imported("q", p, 1.0) for p in ("Base.", best)])
+        offline.import_triplets(
+            store, Config(), "shop", [Imported("q", p, 1.0) for p in ("Base.", best)]
+        )
         with experiments.edit(store, "shop", "") as experiment:
             release = Release.fixed("shop", "", *experiment.tree)
             experiment.latest_fit = experiments.save_release(store, experiment, release).number

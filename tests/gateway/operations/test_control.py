@@ -2,9 +2,10 @@ import json
 
 import pytest
 
-from gateway import cli
+from gateway.cli import app as cli
 from gateway.config import Config
 from gateway.errors import CausewayError
+from gateway.experiments import publishing
 from gateway.operations import control
 from gateway.store.connect import open_store
 from gateway.store.log import requests
@@ -73,7 +74,7 @@ def test_a_pin_keeps_the_holdout_and_outlasts_bad_outcomes(live):
 
 def test_a_route_that_sends_tools_shows_users_only_what_was_approved(live):
     requests.add(live.store, [request(tools=True)])
-    assert act(live, control.mode) == "review"
+    assert act(live, publishing.mode) == "review"
     [explored], offered = live.explore("Be bold."), live.offer("Be good.")
     assert live.sent() == {BASELINE}
     assert len(live.experiment.tree.having("pending")) == 2
@@ -88,9 +89,9 @@ def test_the_operators_mode_beats_the_routes_which_beats_the_general_one(store):
     live = Live(store, learning={"mode": "review"}, routes={ROUTE: {"mode": "auto"}})
     variant = live.offer("Be good.")
     act(live, control.set_mode, "observe")
-    assert (act(live, control.mode), live.sent()) == ("observe", {BASELINE})
+    assert (act(live, publishing.mode), live.sent()) == ("observe", {BASELINE})
     act(live, control.set_mode, None)
-    assert (act(live, control.mode), live.sent()) == ("auto", {BASELINE, variant.id})
+    assert (act(live, publishing.mode), live.sent()) == ("auto", {BASELINE, variant.id})
 
 
 def test_an_operators_variant_is_explored_next(live):

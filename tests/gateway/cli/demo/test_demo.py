@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from gateway import cli
+from gateway.cli import app as cli
 from gateway.cli.demo.shop import BASELINE, TASK, questions
 from reward.scorers import contains
 from tests.harness import query_of, system_of

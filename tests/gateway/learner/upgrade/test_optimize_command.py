@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gateway import cli
+from gateway.cli import app as cli
 from gateway.config import Config
 from gateway.llm.prices import price
 from gateway.store.connect import open_store

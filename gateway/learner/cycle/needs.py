@@ -1,0 +1,32 @@
+"""What a cycle finds that its route lacks, which `status` then shows as `waiting_for`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from gateway.learner.steps.job import Job
+from gateway.llm.ledger import BudgetSpent
+from gateway.store.learning.experiments import Experiment
+
+
+class Needs:
+    def __init__(self) -> None:
+        self.phrases: list[str] = []
+        self._budget = False
+
+    def add(self, phrase: str) -> None:
+        """`phrase` follows the words "waiting for"."""
+        self.phrases.append(phrase)
+
+    @contextmanager
+    def within_budget(self) -> Iterator[None]:
+        """A spent budget ends the block, and the cycle goes on with what was paid for."""
+        try:
+            yield
+        except BudgetSpent as reason:
+            self._budget = True
+            self.add(f"budget: {reason}")
+
+    def record(self, job: Job, experiment: Experiment) -> None:
+        with job.change(experiment):
+            experiment.waiting_for = "; ".join(dict.fromkeys(self.phrases))
+            experiment.awaits_budget = self._budget

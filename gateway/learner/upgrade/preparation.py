@@ -1,0 +1,99 @@
+"""What BudgetAPO needs before its first call: rows, a reserved budget, and the old prompts."""
+
+import random
+import time
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+
+from gateway.errors import CausewayError, NotFound
+from gateway.experiments import lacks, publishing
+from gateway.learner.steps.admission import CASES
+from gateway.learner.steps.job import Job
+from gateway.learner.steps.replay import Case, Replayer
+from gateway.learner.upgrade.metered import Checkpoint
+from gateway.learner.upgrade.quote import calls_for
+from gateway.llm.ledger import BudgetSpent, Ledger
+from gateway.scoring.scorers import RouteScorer
+from gateway.store.learning import experiments
+from gateway.store.learning.experiments import Experiment
+from gateway.store.learning.ledger import DAY, day_of
+from gateway.store.log import versions
+from policies.budgetapo import MIN_ROWS
+from policies.tree import Variant
+from policies.upgrades import Upgrade
+from reward.triplets import is_test_query
+
+MAX_ROWS = 400
+RIVALS = 2
+
+
+def source_of(job: Job, experiment: Experiment, upgrade: Upgrade) -> Experiment:
+    """Whose log is replayed. A model that has had little or no traffic borrows the old one's."""
+    if upgrade.source is None:
+        return experiment
+    return experiments.load(job.store, experiment.route, upgrade.source)
+
+
+def require_ready(job: Job, upgrade: Upgrade) -> None:
+    if upgrade.reason and publishing.suspended(job.store, job.config, job.run.route):
+        raise CausewayError("the route is paused, or only observed")
+    if lacking := lacks.of_setup(job.config):
+        raise CausewayError(f"it needs {lacking[0]}")
+
+
+def scorable(job: Job, experiment: Experiment, upgrade: Upgrade, replayer: Replayer) -> list[Case]:
+    """With too few, the route goes back to the learning cycle, which can explore live."""
+    if len(cases := replayer.cases(CASES)) >= MIN_ROWS:
+        return cases
+    few = f"{MIN_ROWS} distinct queries that can be scored, and has {len(cases)}"
+    lack = replayer.obstacle() or few
+    with job.change(experiment):
+        experiment.waiting_for = lack
+        experiment.detector.awaiting_rows = upgrade if upgrade.reason else None
+    raise CausewayError(f"it needs {lack}. Variants are tried on live traffic instead")
+
+
+def reserve(job: Job, experiment: Experiment, upgrade: Upgrade, budget: int) -> None:
+    """The subject's calls and their scoring must fit today. A detected change can wait a day."""
+    route, ledger = job.run.route, Ledger(job.store, job.config)
+    needed = budget * (1 + RouteScorer(job.config, route).calls_per_score)
+    wanted = calls_for(job.config, route, budget, pairs=0).total
+    try:
+        ledger.reserve(job.run, max(needed, min(wanted, ledger.reservable(route))))
+    except BudgetSpent as reason:
+        if not upgrade.reason or needed > job.config.learning.daily_calls:
+            raise
+        with job.change(experiment):
+            experiment.detector.postponed = ((day_of(time.time()) + 1) * DAY, upgrade)
+        raise BudgetSpent(f"{reason}. It is tried again after midnight UTC") from None
+
+
+def inherit_tree(job: Job, experiment: Experiment, source: Experiment) -> None:
+    """The old model's variants come along untried, and people's verdicts on them stand."""
+    with job.change(experiment):
+        if source.model != experiment.model and source.template == experiment.template:
+            experiment.tree.variants = source.tree.variants | experiment.tree.variants
+            experiment.tree.revive()
+
+
+def plan(job: Job, source: Experiment, upgrade: Upgrade, cases: list[Case]) -> Checkpoint:
+    """Choose the search's rows, keeping test queries out unless there are too few others."""
+    random.Random(job.run.id).shuffle(cases)
+    training = [case for case in cases if not is_test_query(case.query)]
+    borrowed = len(training) < MIN_ROWS
+    rows = {case.id: case for case in (cases if borrowed else training[:MAX_ROWS])}
+    wrong = versions.gone_wrong(job.store, source.route, list(rows))
+    missed = [row for row in rows if row in wrong]
+    return Checkpoint(list(rows), missed, _rivals(job, source, upgrade, rows.values()), borrowed)
+
+
+def _rivals(job: Job, old: Experiment, upgrade: Upgrade, cases: Iterable[Case]) -> list[Variant]:
+    """The old prompts: a pinned one, and those that the old release picks most often."""
+    picks = [old.tree.variants.get(upgrade.old_pin or "")]
+    if upgrade.old_release:
+        with suppress(NotFound):
+            release = experiments.load_release(job.store, old.route, upgrade.old_release)
+            chosen = Counter(release.choose(case.query) for case in cases)
+            picks += [old.tree.variants.get(v.id) for v, _ in chosen.most_common() if v]
+    return list(dict.fromkeys(v for v in picks if v and v.status != "rejected"))[:RIVALS]
