@@ -1,23 +1,22 @@
 """One attempt at one call: straight over HTTP for the OpenAI wire, else through litellm."""
 
 import json
-from collections.abc import Mapping
 from typing import Any
 
 from gateway.llm.endpoints import Endpoint
 from gateway.llm.http import NO_REPLY, Response, fetch
 from gateway.wire import translation
+from gateway.wire.formats import FORMATS
 from gateway.wire.request import Wire
 
 TIMEOUT = 600.0
-PATHS: Mapping[Wire, str] = {"chat": "/chat/completions", "responses": "/responses"}
 SERVED_MODEL = "x-ms-served-model"  # Azure's header, since its body may name the deployment
 
 
 def send(endpoint: Endpoint, wire: Wire, body: bytes) -> Response:
     if endpoint.provider:
         return _translate(endpoint, wire, json.loads(body) | {"model": endpoint.model})
-    return fetch(f"{endpoint.url}{PATHS[wire]}", body, key=endpoint.key, timeout=TIMEOUT)
+    return fetch(f"{endpoint.url}/{FORMATS[wire].path}", body, key=endpoint.key, timeout=TIMEOUT)
 
 
 def _translate(endpoint: Endpoint, wire: Wire, request: dict[str, Any]) -> Response:
@@ -28,7 +27,7 @@ def _translate(endpoint: Endpoint, wire: Wire, request: dict[str, Any]) -> Respo
     litellm = translation.load()
     from openai import OpenAIError
 
-    call = litellm.completion if wire == "chat" else litellm.responses
+    call = getattr(litellm, FORMATS[wire].translator)
     unstored = {"store": False} if "store" in request else {}
     try:
         reply = call(

@@ -10,7 +10,7 @@ from gateway.proxy.client import Client, Presence, Refusal
 from gateway.proxy.exchange import Exchange, new_id
 from gateway.proxy.recorder import Recorder
 from gateway.proxy.upstream.pool import Cut
-from gateway.proxy.upstream.relay import Answer, Call, relayed
+from gateway.proxy.upstream.relay import Outgoing, UpstreamReply, relayed
 from gateway.proxy.upstream.upstreams import Upstreams
 from gateway.store.records import Ended
 from gateway.telemetry.metrics import Metrics
@@ -69,11 +69,11 @@ class Handler:
         self._metrics.in_flight += 1
         try:
             with Presence(client) as presence:
-                answer = await self._send(exchange, original)
+                reply = await self._send(exchange, original)
                 try:
-                    last = await self._relay(exchange, answer, presence)
+                    last = await self._relay(exchange, reply, presence)
                 finally:
-                    await answer.close()
+                    await reply.close()
             self._record(exchange, "completed")
             await client.write(last, last=True)
         except Refusal as refusal:
@@ -114,26 +114,27 @@ class Handler:
                 exchange.rewritten = request.with_prompt(choice.prompt)
             exchange.choice = choice
 
-    async def _send(self, exchange: Exchange, original: bytes) -> Answer:
+    async def _send(self, exchange: Exchange, original: bytes) -> UpstreamReply:
         """The proxy's only retry: a client's SDK has its own, and ours would multiply them."""
-        upstream = self._upstreams.serving(exchange.request.parsed.model)
+        client, parsed = exchange.client, exchange.request.parsed
+        upstream = self._upstreams.serving(parsed.model)
         exchange.provider = upstream.provider
         if exchange.rewritten is not None:
-            answer = await upstream.send(Call(exchange.client, exchange.rewritten, rewritten=True))
-            if answer.status != 400:
-                return answer
-            await answer.close()
+            reply = await upstream.send(Outgoing(client, exchange.rewritten, parsed.wire, True))
+            if reply.status != 400:
+                return reply
+            await reply.close()
             exchange.resent = True
-        return await upstream.send(Call(exchange.client, original))
+        return await upstream.send(Outgoing(client, original, parsed.wire))
 
-    async def _relay(self, exchange: Exchange, answer: Answer, presence: Presence) -> bytes:
+    async def _relay(self, exchange: Exchange, reply: UpstreamReply, presence: Presence) -> bytes:
         """Pass on all but the reply's end, which may go only after the row is in the journal.
 
         A stream's bytes are never held back. Of a plain reply, the last read is, and is returned.
         """
-        client, headers = exchange.client, dict(answer.headers)
+        client, headers = exchange.client, dict(reply.headers)
         streamed = headers.get(b"content-type", b"").lower().startswith(b"text/event-stream")
-        exchange.status, exchange.served_model = answer.status, headers.get(b"x-ms-served-model")
+        exchange.status, exchange.served_model = reply.status, headers.get(b"x-ms-served-model")
         exchange.transcript = transcript = Transcript(
             exchange.request.parsed.wire,
             streamed=streamed,
@@ -142,9 +143,9 @@ class Handler:
         if streamed:
             presence.watch()
         # Without a length, a stream that stops short can still be aborted.
-        await client.start(answer.status, relayed(answer, sized=not streamed) + exchange.headers())
+        await client.start(reply.status, relayed(reply, sized=not streamed) + exchange.headers())
         held = b""
-        while chunk := await answer.read():
+        while chunk := await reply.read():
             with self._parsing:
                 transcript.feed(chunk)
             if not streamed:
@@ -155,7 +156,7 @@ class Handler:
                 await client.write(chunk)
         cut = False
         with self._parsing:
-            cut = not transcript.finish() and answer.status < 300
+            cut = not transcript.finish() and reply.status < 300
         if cut:
             raise Cut
         return held

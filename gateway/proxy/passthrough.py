@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from gateway.proxy.client import Client, Presence
 from gateway.proxy.upstream.pool import Cut
-from gateway.proxy.upstream.relay import Call, relayed
+from gateway.proxy.upstream.relay import Outgoing, relayed
 from gateway.proxy.upstream.upstreams import Upstreams
 from gateway.wire.request import model_of
 
@@ -18,20 +18,20 @@ async def relay(client: Client, upstreams: Upstreams, max_bytes: int) -> None:
         if upstreams.several and b"json" in headers.get(b"content-type", b""):
             body = await client.body(max_bytes)
             model = model_of(await client.decompress(body, max_bytes))
-            call = Call(client, body)
+            outgoing = Outgoing(client, body)
             presence.watch()
         elif b"transfer-encoding" in headers or headers.get(b"content-length", b"0") != b"0":
-            call = Call(client, _upload(client, presence))
+            outgoing = Outgoing(client, _upload(client, presence))
         else:
-            call = Call(client, None)
+            outgoing = Outgoing(client, None)
             presence.watch()
-        answer = await upstreams.relaying(model).send(call)
+        reply = await upstreams.relaying(model).send(outgoing)
         try:
-            await client.start(answer.status, relayed(answer))
-            while chunk := await answer.read():
+            await client.start(reply.status, relayed(reply))
+            while chunk := await reply.read():
                 await client.write(chunk)
         finally:
-            await answer.close()
+            await reply.close()
         await client.write(b"", last=True)
 
 

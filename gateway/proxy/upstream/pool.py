@@ -68,7 +68,7 @@ class Pool:
 
 
 class Connection(asyncio.Protocol):
-    """Carries one reply at a time, and is that reply's `Answer` until it is closed."""
+    """Carries one reply at a time, and is that reply's `UpstreamReply` until it is closed."""
 
     def __init__(self, pool: Pool) -> None:
         self.status = 0

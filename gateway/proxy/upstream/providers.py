@@ -12,9 +12,10 @@ from gateway.config import NamedUpstream, Server
 from gateway.proxy.access import presents
 from gateway.proxy.client import Client, Headers, Refusal
 from gateway.proxy.upstream.pool import Cut
-from gateway.proxy.upstream.relay import Answer, Call
+from gateway.proxy.upstream.relay import Outgoing, UpstreamReply
 from gateway.wire import translation
 from gateway.wire.document import mend
+from gateway.wire.formats import FORMATS
 
 # A client's key is passed only to these. Others might ignore it, and use the machine's identity.
 TAKES_CLIENT_KEYS = ("anthropic", "gemini", "mistral", "cohere_chat", "groq", "deepseek", "xai")
@@ -29,12 +30,11 @@ class Translated:
         self._named, self._server = named, server
         self._litellm: Any = None
 
-    async def send(self, call: Call) -> Answer:
-        key = self._key(call.client)
-        fields = await self._arguments(call)
+    async def send(self, outgoing: Outgoing) -> UpstreamReply:
+        key = self._key(outgoing.client)
+        fields = await self._arguments(outgoing)
         self._litellm = self._litellm or await asyncio.to_thread(translation.load)
-        responses = call.client.scope["path"].endswith("/responses")
-        translate = self._litellm.aresponses if responses else self._litellm.acompletion
+        translate = getattr(self._litellm, f"a{FORMATS[outgoing.wire].translator}")
         try:
             result = await translate(**fields, api_base=self._named.url, api_key=key)
             if not fields.get("stream"):
@@ -55,11 +55,11 @@ class Translated:
             raise Refusal(401, "invalid_api_key", f"send your {self.provider} key as the API key")
         return client.key.decode("latin-1")
 
-    async def _arguments(self, call: Call) -> dict[str, Any]:
-        body = call.body
+    async def _arguments(self, outgoing: Outgoing) -> dict[str, Any]:
+        body = outgoing.body
         assert isinstance(body, bytes)
-        if not call.rewritten:
-            body = await call.client.decompress(body, self._server.max_body_mb << 20)
+        if not outgoing.rewritten:
+            body = await outgoing.client.decompress(body, self._server.max_body_mb << 20)
         try:
             return translation.arguments(self.provider, msgspec.json.decode(mend(body), type=dict))
         except ValueError as error:

@@ -10,6 +10,7 @@ from yarl import URL
 from gateway.llm.http import proxy_for
 from gateway.proxy.client import Client, Headers, Refusal
 from gateway.proxy.upstream.pool import Cut, Pool
+from gateway.wire.request import Wire
 
 if TYPE_CHECKING:
     from gateway.proxy.upstream.session import Session
@@ -27,16 +28,17 @@ NOT_FORWARDED = NOT_RELAYED | {b"host", b"expect", b"content-length"}
 POST = b"POST %b HTTP/1.1\r\nhost: %b\r\ncontent-length: %d\r\n%b\r\n%b"
 
 
-class Call(Struct, gc=False):
+class Outgoing(Struct, gc=False):
     """A client's request, with the body that is to go upstream."""
 
     client: Client
     body: bytes | AsyncIterator[bytes] | None
+    wire: Wire = ""
     rewritten: bool = False
     """A rewritten body is no longer in the client's content encoding."""
 
 
-class Answer(Protocol):
+class UpstreamReply(Protocol):
     status: int
     headers: Headers
     """With names in lower case."""
@@ -51,7 +53,7 @@ class Answer(Protocol):
 class Upstream(Protocol):
     provider: str
 
-    async def send(self, call: Call) -> Answer:
+    async def send(self, outgoing: Outgoing) -> UpstreamReply:
         """Returns with the reply's headers, or raises a `Refusal`."""
 
 
@@ -85,9 +87,9 @@ class Direct:
         query = b"&".join(filter(None, (self._query, client.scope["query_string"])))
         return path + b"?" + query if query else path
 
-    async def send(self, call: Call) -> Answer:
-        client, body = call.client, call.body
-        headers = forwarded(client, [b"content-encoding"] if call.rewritten else ())
+    async def send(self, outgoing: Outgoing) -> UpstreamReply:
+        client, body = outgoing.client, outgoing.body
+        headers = forwarded(client, [b"content-encoding"] if outgoing.rewritten else ())
         try:
             if self._proxy or not isinstance(body, bytes) or client.scope["method"] != "POST":
                 return await self.session.send(client, self.target(client), headers, body)
@@ -119,7 +121,7 @@ def forwarded(client: Client, also_dropped: Iterable[bytes] = ()) -> Headers:
     return [header for header in client.scope["headers"] if header[0] not in dropped]
 
 
-def relayed(answer: Answer, *, sized: bool = True) -> Headers:
+def relayed(reply: UpstreamReply, *, sized: bool = True) -> Headers:
     """The upstream's headers that are meant for the client."""
     dropped = NOT_RELAYED if sized else NOT_RELAYED | {b"content-length"}
-    return [header for header in answer.headers if header[0] not in dropped]
+    return [header for header in reply.headers if header[0] not in dropped]
