@@ -75,9 +75,11 @@ def components(problem: Problem, main: Floats) -> list[Component]:
 
 def _marking_words(texts: Sequence[str], signals: Floats) -> list[list[str]]:
     """For each signal, the words whose presence in a text correlates most with it."""
-    if not any(map(_WORD.search, texts)):
+    vectorizer = CountVectorizer(
+        token_pattern=_WORD.pattern, stop_words="english", binary=True, max_features=5000
+    )
+    if not any(map(vectorizer.build_analyzer(), texts)):
         return [[] for _ in signals]
-    vectorizer = CountVectorizer(token_pattern=_WORD.pattern, binary=True, max_features=5000)
     present = vectorizer.fit_transform(texts)
     words, share = vectorizer.get_feature_names_out(), np.ravel(present.mean(axis=0))
     centered = signals - signals.mean(axis=1, keepdims=True)

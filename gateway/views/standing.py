@@ -74,9 +74,9 @@ def _warnings(rollout: Rollout) -> list[str]:
 
 def _waiting_for(rollout: Rollout, days: float | None, *, paused: bool, lapsed: bool) -> str:
     if paused:
-        return "`causeway resume`: the route is paused"
+        return "an operator to resume it: the route is paused"
     if rollout.pinned:
-        return f"`causeway unpin`: variant {rollout.pinned} is pinned"
+        return f"an operator to unpin variant {rollout.pinned}: nothing is tested meanwhile"
     if rollout.starved:
         return "outcomes: they stopped coming, so all traffic gets the baseline"
     if lapsed:

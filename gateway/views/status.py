@@ -13,6 +13,8 @@ from gateway.store.learning.experiments import Experiment
 from gateway.store.learning.runs import Run
 from gateway.store.log import traffic
 from gateway.store.protocol import Store
+from gateway.views.figures import counted
+from gateway.views.needs import Need, Remedy
 from gateway.views.standing import Standing, standing
 from policies.discovery import UNSORTED
 
@@ -28,6 +30,8 @@ class RouteStatus(Struct, kw_only=True):
     model_version: str | None = None
     waiting_for: str = ""
     """Everything that the route lacks, separated by semicolons; empty if nothing."""
+    needs: list[Need] = []
+    """The same, one by one, without the commands."""
     requests: int
     outcomes: int
     variants: int = 0
@@ -39,17 +43,19 @@ class RouteStatus(Struct, kw_only=True):
     spend: Spend
 
 
-def routes(store: Store, config: Config, name: str | None = None) -> list[RouteStatus]:
-    """Every route, the busiest first, or just the one with this name."""
+def routes(
+    store: Store, config: Config, name: str | None = None, model: str | None = None
+) -> list[RouteStatus]:
+    """Every route, the busiest first, or just the one with this name, under `model` if given."""
     setup = runs.learner_lacks(store)
     if setup is None:
         setup = [*lacks.of_setup(config), lacks.LEARNER]
     found = [route for route in traffic.routes(store) if name in (None, route.name)]
-    return [_status(store, config, route, setup) for route in found]
+    return [_status(store, config, route, model, setup) for route in found]
 
 
 def _status(
-    store: Store, config: Config, route: traffic.RouteTraffic, setup: list[str]
+    store: Store, config: Config, route: traffic.RouteTraffic, model: str | None, setup: list[str]
 ) -> RouteStatus:
     tally = triplets.tally(store, route.name)
     status = RouteStatus(
@@ -58,11 +64,15 @@ def _status(
         outcomes=tally.outcomes + tally.imports,
         spend=Ledger(store, config).spend(route.name),
     )
-    needs = [*([] if status.outcomes else [lacks.OUTCOMES]), *setup]
+    needs = [Need(text) for text in (*([] if status.outcomes else [lacks.OUTCOMES]), *setup)]
     try:
-        experiment = experiments.current(store, route.name)
+        experiment = (
+            experiments.current(store, route.name)
+            if model is None
+            else experiments.load(store, route.name, model)
+        )
     except NotFound:
-        needs = [lacks.UNSORTED] if route.name == UNSORTED else needs or [lacks.TRAFFIC]
+        needs = [Need(lacks.UNSORTED)] if route.name == UNSORTED else needs or [Need(lacks.TRAFFIC)]
     else:
         last = next((run for run in runs.recent(store, route.name) if run.attempts), None)
         status.rollout = rollout = standing(store, config, experiment)
@@ -71,11 +81,11 @@ def _status(
         status.pending = len(experiment.tree.having("pending"))
         status.doing = last.progress if last and last.status == "running" else ""
         status.state = _state(experiment, rollout)
-        needs = lacks.of_route(store, config, experiment) or [
-            *needs,
-            *_next(status, experiment, last),
-        ]
-    status.waiting_for = "; ".join(dict.fromkeys(filter(None, needs)))
+        remedy: Remedy | None = "mode" if rollout.mode == "observe" else None
+        blocking = [Need(text, remedy) for text in lacks.of_route(store, config, experiment)]
+        needs = blocking or [*needs, *_next(status, rollout, experiment, last)]
+    status.needs = [need for need in dict.fromkeys(needs) if need.text]
+    status.waiting_for = "; ".join(need.with_command(route.name) for need in status.needs)
     return status
 
 
@@ -89,16 +99,22 @@ def _state(experiment: Experiment, rollout: Standing) -> State:
     return "learning" if experiment.tree.variants else "observing"
 
 
-def _next(status: RouteStatus, experiment: Experiment, last: Run | None) -> list[str]:
+def _next(
+    status: RouteStatus, rollout: Standing, experiment: Experiment, last: Run | None
+) -> list[Need]:
     """What stands between a route that has the essentials and its next step."""
-    needs = [status.rollout.waiting_for if status.rollout else "", experiment.waiting_for]
+    held: Remedy | None = "resume" if rollout.paused else "unpin" if rollout.pinned else None
+    needs = [Need(rollout.waiting_for, held), Need(experiment.waiting_for)]
     if last and last.status == "failed":
-        needs.append(f"a {last.kind} run that works: the last failed, as {last.error}")
+        needs.append(Need(f"a {last.kind} run that works: the last failed, as {last.error}"))
     if status.pending:
-        needs.append(f"approval: `causeway show` lists the pending variants ({status.pending})")
-    if status.outcomes and not (any(needs) or status.doing) and status.state != "serving":
+        needs.append(Need(f"approval of {counted(status.pending, 'pending variant')}", "review"))
+    idle = not (status.doing or any(need.text for need in needs))
+    if status.outcomes and idle and status.state != "serving":
         if experiment.latest_fit is None:
-            needs.append(lacks.CYCLE)
+            needs.append(Need(lacks.CYCLE, "learn"))
         else:
-            needs.append("a variant that beats the baseline" if status.requests else lacks.LIVE)
+            needs.append(
+                Need("a variant that beats the baseline" if status.requests else lacks.LIVE)
+            )
     return needs
