@@ -1,0 +1,65 @@
+"""What a released Causeway wrote reads the same today. `released/make.py` makes the archives."""
+
+import json
+import tarfile
+from operator import itemgetter
+from pathlib import Path
+
+import pytest
+
+from gateway.cli import app
+from gateway.config import Config
+from gateway.store.connect import open_store
+from gateway.store.log import requests
+
+ARCHIVES = sorted((Path(__file__).parent / "released").glob("*.tar.xz"))
+
+
+@pytest.fixture(params=ARCHIVES, ids=lambda path: path.name)
+def expected(request, tmp_path, monkeypatch):
+    """Unpacks an archive into the working folder, and gives what its release read there."""
+    monkeypatch.chdir(tmp_path)
+    with tarfile.open(request.param) as archive:
+        archive.extractall(filter="data")
+    return json.loads(Path("expected.json").read_text())
+
+
+@pytest.fixture
+def causeway(capsys):
+    def run(*arguments):
+        code = app.run([*arguments, "--json"])
+        out, err = capsys.readouterr()
+        assert not code, err
+        return json.loads(out)
+
+    return run
+
+
+def assert_reads_the_same(causeway, expected, data, store=None):
+    where = ["--data", data, *(["--store", store] if store else [])]
+    for view in ("requests", "triplets", "runs"):
+        sql = f"SELECT {', '.join(expected[view][0])} FROM {view} ORDER BY id"
+        assert causeway("sql", sql, *where) == sorted(expected[view], key=itemgetter("id"))
+    for route, suggestions in expected["suggest"].items():
+        close = [each | {"effect": pytest.approx(each["effect"], abs=1e-6)} for each in suggestions]
+        assert causeway("suggest", "queries.csv", "--route", route, *where) == close
+    states = {route["name"]: route["state"] for route in causeway("status", *where)["routes"]}
+    assert states["shop"] == "serving"
+    bodies = {row["id"]: row["body"].encode() for row in expected["bodies"]}
+    with open_store(Config(data=data, store=store)) as opened:
+        assert {found.id: found.body for found in requests.load(opened, list(bodies))} == bodies
+
+
+def test_a_data_folder_opens_with_the_rows_of_its_journal(causeway, expected):
+    assert len(expected["data"]["requests"]) == len(expected["backup"]["requests"]) + 4
+    assert_reads_the_same(causeway, expected["data"], "data")
+
+
+def test_a_backup_restores_into_duckdb(causeway, expected):
+    causeway("restore", "backup.duckdb", "--data", "restored")
+    assert_reads_the_same(causeway, expected["backup"], "restored")
+
+
+def test_a_backup_restores_into_postgres(causeway, expected, postgres_url):
+    causeway("restore", "backup.duckdb", "--store", postgres_url)
+    assert_reads_the_same(causeway, expected["backup"], "restored", postgres_url)
