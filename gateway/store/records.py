@@ -10,7 +10,7 @@ Ended = Literal["completed", "client_left", "upstream_cut", "upstream_error"]
 
 
 class Request(Struct, tag="request", gc=False, omit_defaults=True):
-    """One client request and its reply."""
+    """One client request and its reply. A field is the column of `request_log` by its name."""
 
     id: str
     created_at: float

@@ -25,6 +25,9 @@ PATTERNS = MappingProxyType(
     }
 )
 
+SAID = MappingProxyType({"query": "", "baseline": "", "prompt": None, "reply": ""})
+"""A request's fields of plain text that can quote a person, each with its value when empty."""
+
 Scrub = Callable[[Request | Feedback], Request | Feedback]
 
 
@@ -39,14 +42,12 @@ class Redactor:
         if isinstance(record, Feedback):
             return self._redacted(record, "reference", "comment")
         if not self._config.route(record.route).store_text:
-            return replace(
-                record, query="", baseline="", prompt=None, body=b"", reply="", tool_calls=None
-            )
+            return replace(record, body=b"", tool_calls=None, **SAID)
         if not self._patterns:
             return record
         calls = record.tool_calls and self._document(record.tool_calls).decode()
         record = replace(record, body=self._document(record.body), tool_calls=calls or None)
-        return self._redacted(record, "query", "baseline", "prompt", "reply")
+        return self._redacted(record, *SAID)
 
     def text(self, text: str) -> str:
         for pattern in self._patterns:

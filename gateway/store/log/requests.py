@@ -3,7 +3,6 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -104,7 +103,8 @@ def _row(request: Request, hashes: dict[str, str]) -> Row:
 
 
 def _request(row: Row) -> Request:
-    fields: dict[str, Any] = {name: row[name] for name in Request.__struct_fields__}
+    """A column that is newer than its row is null there, and the field takes its default."""
+    fields = {name: row[name] for name in Request.__struct_fields__ if row[name] is not None}
     fields.update(body=row["body"] or b"", baseline=row["baseline"] or "", chances=_chances(row))
     return Request(**fields)
 

@@ -2,6 +2,7 @@
 
 import json
 import tarfile
+from datetime import datetime
 from operator import itemgetter
 from pathlib import Path
 
@@ -35,16 +36,24 @@ def causeway(capsys):
     return run
 
 
+def timed(row):
+    """The row with its times as numbers: the engines round their last microsecond differently."""
+    times = [name for name in row if name.endswith("_at") and row[name]]
+    return row | {name: datetime.fromisoformat(row[name]).timestamp() for name in times}
+
+
 def assert_reads_the_same(causeway, expected, data, store=None):
     where = ["--data", data, *(["--store", store] if store else [])]
     for view in ("requests", "triplets", "runs"):
         sql = f"SELECT {', '.join(expected[view][0])} FROM {view} ORDER BY id"
-        assert causeway("sql", sql, *where) == sorted(expected[view], key=itemgetter("id"))
+        rows = sorted(expected[view], key=itemgetter("id"))
+        for found, row in zip(causeway("sql", sql, *where), rows, strict=True):
+            assert timed(found) == pytest.approx(timed(row), rel=0, abs=2e-6)
     for route, suggestions in expected["suggest"].items():
         close = [each | {"effect": pytest.approx(each["effect"], abs=1e-6)} for each in suggestions]
         assert causeway("suggest", "queries.csv", "--route", route, *where) == close
-    states = {route["name"]: route["state"] for route in causeway("status", *where)["routes"]}
-    assert states["shop"] == "serving"
+    routes = {route["name"]: route for route in causeway("status", *where)["routes"]}
+    assert routes["shop"]["rollout"]["serving"] == 1
     bodies = {row["id"]: row["body"].encode() for row in expected["bodies"]}
     with open_store(Config(data=data, store=store)) as opened:
         assert {found.id: found.body for found in requests.load(opened, list(bodies))} == bodies

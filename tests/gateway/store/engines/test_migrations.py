@@ -32,7 +32,7 @@ def empty(store):
         store.execute(f"DROP TABLE {table}")
 
 
-@pytest.mark.parametrize("version", range(1, migrations.latest() + 1))
+@pytest.mark.parametrize("version", sorted(int(path.stem) for path in RELEASED.glob("*.sql")))
 def test_a_store_of_each_released_version_opens(any_store, version, tmp_path):
     empty(any_store)
     migrations.migrate(any_store, engine_of(any_store), schema_up_to(version, tmp_path))
