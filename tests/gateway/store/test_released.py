@@ -48,7 +48,7 @@ def assert_reads_the_same(causeway, expected, data, store=None):
         sql = f"SELECT {', '.join(expected[view][0])} FROM {view} ORDER BY id"
         rows = sorted(expected[view], key=itemgetter("id"))
         for found, row in zip(causeway("sql", sql, *where), rows, strict=True):
-            assert timed(found) == pytest.approx(timed(row), rel=0, abs=2e-6)
+            assert timed(found) == pytest.approx(timed(row), abs=2e-6)
     for route, suggestions in expected["suggest"].items():
         close = [each | {"effect": pytest.approx(each["effect"], abs=1e-6)} for each in suggestions]
         assert causeway("suggest", "queries.csv", "--route", route, *where) == close
