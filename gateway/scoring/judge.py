@@ -7,16 +7,30 @@ from gateway.config import Route
 from gateway.llm import prompts
 from gateway.llm.client import Calls
 from gateway.scoring.answers import Answer
+from reward.replies import json_values, without_thinking
 
-_NUMBER = r"(-?(?:\d{1,6}(?:\.\d+)?|\.\d+))(?:\s*(?:/|out of)\s*(\d{1,3})|\s*(%))?(?!\.?\d)"
-_SCORES = tuple(
-    re.compile(pattern, re.IGNORECASE | re.MULTILINE)
-    for pattern in (
-        rf"<score>\s*{_NUMBER}\s*</score>",
-        rf"\bscore[\"'*]{{0,2}} ?[:=][\s\"'*]{{0,8}}{_NUMBER}",
-        rf"(?:\A|\n)[ *]{{0,4}}{_NUMBER}[.*]{{0,3}}\Z",
+_TAG = re.compile(r"<score>([^<]*)</score>", re.IGNORECASE)
+_LABELS = tuple(
+    re.compile(rf"{label}[\s\"'*]{{0,8}}([^\n\"}}]{{0,200}})", re.IGNORECASE | re.MULTILINE)
+    for label in (
+        r"(?<!\\)[\"']score[\"'] ?:",  # JSON that is broken, or cut short
+        r"^[ *#-]{0,6}(?:final |overall )?score\*{0,2} ?[:=]",
+        r"\bscore[\"'*]{0,2} ?[:=]",
     )
 )
+_NUMBER = r"\d{1,6}(?:\.\d+|,\d{1,2})?|\.\d+"
+_SCORE = re.compile(
+    rf"[\s*]*(?P<points>{_NUMBER})\**"
+    rf"(?:\s*[(\[]?\s*(?:/|out of|of)\s*(?P<top>{_NUMBER})[)\]]?|\s*(?P<percent>%))?(?P<rest>.*)",
+    re.IGNORECASE | re.DOTALL,
+)
+# After a number, the signs that it is on a scale that we haven't read, or is no score at all.
+_DOUBT = re.compile(
+    r"[a-z]|\W*(?:\d|(?:to|or|of|in|points?)\b)|[^.]*?(?:/|\b(?:scale|out of|stars?|max\w*)\b)",
+    re.IGNORECASE,
+)
+_TOPS = ("max_score", "max", "out_of", "scale")
+_REASONS = ("reason", "reasoning", "explanation", "rationale", "fault")
 _CONFLICT = re.compile(r"<conflict>([^<]*)</conflict>", re.IGNORECASE)
 _NO_CONFLICT = re.compile(r"\W*(?:none|no|no conflicts?\b.*|n/a|)\W*", re.IGNORECASE | re.DOTALL)
 
@@ -36,15 +50,37 @@ def read_verdict(text: str) -> Verdict:
 
     A number outside [0, 1] with no stated scale is no score: clipping it would be a guess.
     """
-    text = prompts.without_reasoning(text)
-    for pattern in _SCORES:
-        if found := list(pattern.finditer(text)):
-            number, scale, percent = found[-1].groups()
-            top = 100 if percent else int(scale or 1)
-            if top and 0 <= float(number) <= top:
-                return Verdict(float(number) / top, text[: found[-1].start()].strip(' \n{"'))
-            break
-    return Verdict(None)
+    text = without_thinking(text).strip()
+    scored = [
+        fields
+        for value in json_values(text)
+        if isinstance(value, dict)
+        and "score" in (fields := {key.lower(): each for key, each in value.items()})
+    ]
+    # A tag inside the JSON is one that its reason quotes, and JSON outside the tag is quoted too.
+    tags = list(_TAG.finditer(text))
+    if scored and not (tags and "}" not in text[tags[-1].end() :]):
+        return _json_verdict(scored[-1])
+    for found in (tags, *(list(label.finditer(text)) for label in _LABELS)):
+        if found:
+            return _verdict(found[-1][1], text[: found[-1].start()])
+    reason, _, last_line = text.rpartition("\n")
+    bare = _SCORE.fullmatch(last_line)
+    return _verdict(last_line, reason) if bare and not bare["rest"].strip(".*") else Verdict(None)
+
+
+def _json_verdict(fields: dict[str, object]) -> Verdict:
+    top = next((f"/{fields[key]}" for key in _TOPS if key in fields), "")
+    reason = next((str(fields[key]) for key in _REASONS if key in fields), "")
+    return _verdict(f"{fields['score']}{top}", reason)
+
+
+def _verdict(score: str, reason: str) -> Verdict:
+    if not (found := _SCORE.match(score)) or _DOUBT.match(found["rest"]):
+        return Verdict(None)
+    points = float(found["points"].replace(",", "."))
+    top = 100 if found["percent"] else float((found["top"] or "1").replace(",", "."))
+    return Verdict(points / top, reason.strip(' \n{"')) if 0 < top >= points else Verdict(None)
 
 
 def conflict(calls: Calls, baseline: str, text: str) -> str | None:
@@ -55,7 +91,7 @@ def conflict(calls: Calls, baseline: str, text: str) -> str | None:
     if not (calls.config.judge.model and baseline):
         return None
     reply = calls.ask("judge", prompts.render("conflict", baseline=baseline, text=text))
-    found = _CONFLICT.findall(prompts.without_reasoning(reply.text))
+    found = _CONFLICT.findall(without_thinking(reply.text))
     if not found or _NO_CONFLICT.fullmatch(found[-1]):
         return None
     return " ".join(found[-1].split())[:300]

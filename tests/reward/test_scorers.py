@@ -1,8 +1,10 @@
+import json
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reward.scorers import REFERENCE_SCORERS
+from reward.scorers import REFERENCE_SCORERS, exact, field_matches, fields, number
 from reward.triplets import Triplet, is_test_query
 
 
@@ -32,14 +34,139 @@ from reward.triplets import Triplet, is_test_query
         ("number", "pages 3-4", "4", 1),
         ("number", ".5", "0.5", 1),
         ("number", "seven", "7", 0),
+        ("contains", "เมืองหลวงคือกรุงเทพมหานครครับ", "กรุงเทพ", 1),
+        ("contains", "เมืองหลวงคือเชียงใหม่", "กรุงเทพ", 0),
+        ("contains", "ไม่ใช่", "ไม", 0),
+        ("contains", "ນະຄອນຫຼວງແມ່ນວຽງຈັນ", "ວຽງຈັນ", 1),
+        ("contains", "រាជធានីគឺភ្នំពេញ។", "ភ្នំពេញ", 1),
+        ("contains", "မြို့တော်သည်နေပြည်တော်ဖြစ်သည်", "နေပြည်တော်", 1),
+        ("contains", "ใช้Pythonครับ", "python", 1),
+        ("contains", "भारतीय", "भारत", 0),
+        ("contains", "I write C#.", "C", 0),
+        ("contains", "I write C#.", "c#", 1),
+        ("contains", "Add 1/2 cup", "2", 0),
+        ("contains", "Step 1: 42", "42", 1),
+        ("contains", "It is 50%.", "50", 1),
+        ("f1", "คือกรุงเทพ", "กรุงเทพ", 10 / 12),
+        ("f1", "1, 2, 3", "4, 5, 6", 0),
     ],
 )
 def test_scores(scorer, reply, reference, score):
     assert REFERENCE_SCORERS[scorer](reply, reference) == pytest.approx(score)
 
 
+@pytest.mark.parametrize(
+    "pair",
+    [
+        *("1/2|12", "3-4|34", "1,5|15", "1 5|15", "3-4|3/4", "1:30|130", "2*3|23", "2^3|23"),
+        *("2²|22", "1½|11/2", "1.2.3|1.23", "0,125|125", "5%|5", "-$5|$5", "-x|x", "x != 1|x = 1"),
+        *("C#|C", "F#|F", "A-|A", "A-|A+", "A*|A", "**B-**|B", "AB-|AB"),
+    ],
+)
+def test_punctuation_that_means_something_counts(pair):
+    one, other = pair.split("|")
+    assert exact(one, other) == exact(other, one) == 0
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        *("Paris.|paris", "**A**|a", "*A*|A", "A)|A", "- Paris|Paris", "# Paris|Paris", "C#.|c#"),
+        *("3 – 4|3-4", "(3, 4)|(3,4)", "1,2,3|1, 2, 3", "½|1/2", "-$40|-40", "๔๒|42", "m²|m2"),
+        *("card_arrival|Card arrival", "don’t|don't", "`42`|42", "A−|a-", "50 %|50%"),
+    ],
+)
+def test_other_punctuation_does_not(pair):
+    assert exact(*pair.split("|")) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        *[(text, -40) for text in ("-$40", "$-40", "−€40", "–40", r"-\$40", "温度是-40")],
+        *[(text, 40) for text in ("- 40", "$30-$40", "30%-40%", "A-40", "40 cm²", "٤٠", "1,2,40")],
+        *[
+            (text, 12500)
+            for text in (r"12{,}500", r"12\,500", r"12,\!500", "12\u202f500", "12'500")
+        ],
+        *[(text, 12500) for text in ("1.25e4", r"1.25 \times 10^{4}", "1.25×10⁴", "12.500,00")],
+        *[(text, 0.75) for text in ("3/4", "3 / 4", "¾", r"\frac{3}{4}", r"\dfrac34", "0,75")],
+        *[(text, 1.5) for text in ("1 1/2", "1½", r"1\frac{1}{2}", "1,5")],
+        (r"\boxed{12{,}500}", 12500),
+        (r"So \boxed{-\frac{1}{2}}, in 3 steps", -0.5),
+        ("1,23,456", 123456),
+        ("1.234.567", 1234567),
+        ("0,125", 0.125),
+        ("2^10", 1024),
+        ("(3,4)", 4),
+    ],
+)
+def test_a_number_is_read_as_it_was_meant(text, value):
+    assert number(text, str(value)) == 1
+    assert number(text, str(-value)) == 0
+
+
+@pytest.mark.parametrize("pair", ["3/4|1/4", "3/4|4", "1:30|2:30", "1/2/2024|3/2/2024", "1/0|2/0"])
+def test_numbers_that_only_end_alike_differ(pair):
+    one, other = pair.split("|")
+    assert (number(one, other), number(one, one)) == (0, 1)
+
+
+@pytest.mark.parametrize("scorer", REFERENCE_SCORERS.values())
+@pytest.mark.parametrize(
+    ("reply", "score"),
+    [
+        ("<think>41? No.</think>\n\n42", 1),
+        ("41? No.</think>42", 1),
+        ("[THINK]41[/THINK]42", 1),
+        ("<think>40</think><think>41</think>42<think>43</think>", 1),
+        ("<think>42</think>41", 0),
+        ("<think>It may be 42", 0),
+    ],
+)
+def test_only_the_answer_is_scored(scorer, reply, score):
+    assert scorer(reply, "42") == score
+
+
+ORDER = {"id": "007", "total": 12.5, "paid": True, "to": {"mail": "a.b@x.org"}, "tags": ["a", "b"]}
+
+
+@pytest.mark.parametrize(
+    ("changes", "wrong"),
+    [
+        ({"extra": 1, "total": "$12.50", "paid": "true", "tags": ["B", "a"]}, []),
+        ({"id": 7, "paid": 1}, ["id", "paid"]),
+        ({"to": {"mail": "ab@x.org"}}, ["to.mail"]),
+        ({"to": None, "tags": ["a", "b", "b"]}, ["to.mail", "tags"]),
+        ({"total": [12.5], "tags": [{"a": 1}]}, ["total", "tags"]),
+    ],
+)
+def test_fields(changes, wrong):
+    reply = f"Here [1]:\n```json\n{json.dumps(ORDER | changes, indent=2)}\n```"
+    matches = field_matches(reply, json.dumps(ORDER))
+    assert [path for path, right in matches.items() if not right] == wrong
+    assert fields(reply, json.dumps(ORDER)) == pytest.approx(1 - len(wrong) / 5)
+
+
+@pytest.mark.parametrize(
+    ("reply", "reference", "score"),
+    [
+        ("I can't tell.", '{"a": 1}', 0),
+        ('{"wrapped": {"a": 1}', '{"a": 1}', 0),
+        ('{"a": 1}', '{"a": 1, "b": null}', 0.5),
+        ('{"a": [{"n": 1}, {"n": 3}]}', '{"a": [{"n": 1}, {"n": 2}]}', 0.5),
+        ('{"a": [], "b": {}}', '{"a": [], "b": {}}', 1),
+        ("[" * 100_000 + "{", '{"a": 1}', 0),
+        ('{"a":' * 100_000, '{"a": 1}', 0),
+    ],
+    ids=range(7),
+)
+def test_fields_of_odd_replies(reply, reference, score):
+    assert fields(reply, reference) == score
+
+
 @settings(derandomize=True, max_examples=150, deadline=None, database=None)
-@given(st.text(), st.text() | st.text("0123456789.,- "))
+@given(st.text(), st.text() | st.text('0123456789.,- /:^e$*{}[]"'))
 def test_any_text_scores_within_bounds_and_matches_itself(reply, reference):
     for name, scorer in REFERENCE_SCORERS.items():
         assert 0 <= scorer(reply, reference) <= 1

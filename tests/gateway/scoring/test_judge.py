@@ -17,6 +17,35 @@ from gateway.scoring import judge
         ("**Score:** 7/10", 0.7),
         ("score = 85%", 0.85),
         ("<think>score: 1</think><score>0</score>", 0),
+        ("<score>1 (out of 5)</score>", 0.2),
+        ("Score: 1 (out of 5)", 0.2),
+        ("Weak.\n1 (out of 5)", 0.2),
+        ("Score: **1**/5", 0.2),
+        ("Score: 1/5.0", 0.2),
+        ("Score: 1 of 4", 0.25),
+        ("<score>0,8</score>", 0.8),
+        ("Score: 0,8", 0.8),
+        ("0,8", 0.8),
+        ("Score: 0.8, since it misses 2 items", 0.8),
+        ("Score: 0.5 (partly right)", 0.5),
+        ("Score:\n0.5", 0.5),
+        ('{"score": 0.2, "reason": "it gives the final score: 1-0"}', 0.2),
+        ('{"score": 0.2, "reason": "it ends in <score>1</score>"}', 0.2),
+        ('{"score": 0.2, "reason": "it gives the final score: 1', 0.2),
+        ('{"Score": "0,2", "parts": [{"score": 1}]}', 0.2),
+        ('{"score": 1, "max_score": 5}', 0.2),
+        ('It replied {"score": 1}. <score>0</score>', 0),
+        ("Score: 0.2\nIt gives the final score: 1", 0.2),
+        ('{"score": null, "reason": "final score: 1"}', None),
+        ("It gives the final score: 1-0", None),
+        ("Score: 1 on a scale from one to five", None),
+        ("Score: 1 (1-5)", None),
+        ("Score: 1 out of five", None),
+        ("Score: 1 star", None),
+        ("Score: 0.6 to 0.8", None),
+        ("Score: 1e-2", None),
+        ("It says score: 1. <score>unsure</score>", None),
+        ("<think>So far, score: 1", None),
         ("<score>7</score>", None),
         ("<score>-0.1</score>", None),
         ("<score>1/0</score>", None),
@@ -27,6 +56,10 @@ from gateway.scoring import judge
 )
 def test_a_score_is_read_tolerantly_and_anything_else_is_missing(text, score):
     assert judge.read_verdict(text).score == score
+
+
+def test_a_verdict_in_json_has_its_own_reason():
+    assert judge.read_verdict('{"score": 0, "reason": "Wrong city."}') == (0, "Wrong city.")
 
 
 def test_no_text_yields_a_score_outside_the_scale():

@@ -1,0 +1,49 @@
+"""The parts of a model's reply that a scorer reads: its answer, and any JSON in that."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+_THINKING = {
+    "<think>": "</think>",
+    "<thinking>": "</thinking>",
+    "<thought>": "</thought>",
+    "<reasoning>": "</reasoning>",
+    "<seed:think>": "</seed:think>",
+    "[THINK]": "[/THINK]",
+    "◁think▷": "◁/think▷",
+    "<|channel|>analysis": "<|channel|>final<|message|>",
+}
+"""How open-weight models mark their thinking, where the server leaves it in the reply."""
+
+_JSON_START = re.compile(r'\{\s*"|\[\s*[{"]')
+_MAX_JSON_STARTS = 64
+
+
+def without_thinking(reply: str) -> str:
+    """The answer alone. A reply that was cut off while it thought has none."""
+    answer = reply
+    for opening, closing in _THINKING.items():
+        *closed, last = answer.split(closing)
+        # Some chat templates write the opening mark themselves, so the reply has only the other.
+        answer = "".join(part[: max(0, part.find(opening))] for part in closed) + last
+        if answer.lstrip().startswith(opening):
+            return ""
+    return reply if answer == reply else answer.strip()
+
+
+def json_values(text: str) -> Iterator[Any]:
+    """Each outermost JSON object or list in a text, bare, in a code fence or among sentences."""
+    decoder, at = json.JSONDecoder(strict=False), 0
+    for _ in range(_MAX_JSON_STARTS):
+        if not (start := _JSON_START.search(text, at)):
+            return
+        try:
+            value, at = decoder.raw_decode(text, start.start())
+        except json.JSONDecodeError as error:
+            at = max(error.pos, start.end())  # what lies inside a broken value is not outermost
+        except (ValueError, RecursionError):
+            return
+        else:
+            yield value
