@@ -1,9 +1,9 @@
 # Two replicas behind nginx, and a learner, on PostgreSQL.
 name: causeway
 
+# No `image` is named, so each service's build gets a tag of its own. They share their layers.
 x-causeway: &causeway
-  build: {context: .., dockerfile: deploy/Dockerfile}
-  image: causeway
+  build: {context: .., dockerfile: deploy/Dockerfile, target: proxy}
   init: true
   restart: unless-stopped
   stop_grace_period: 11m  # Streams get ten minutes to finish.
@@ -30,10 +30,11 @@ services:
     volumes: ["journal-2:/data"]
   learner:
     <<: *causeway
+    build: {context: .., dockerfile: deploy/Dockerfile}
     command: [worker]
     healthcheck: {disable: true}
   balancer:
-    image: nginx:1.27-alpine
+    image: nginx:1.28-alpine
     restart: unless-stopped
     depends_on: [gateway-1, gateway-2]
     ports: ["127.0.0.1:4000:4000"]

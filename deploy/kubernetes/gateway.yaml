@@ -26,7 +26,7 @@ spec:
             matchLabels: {app: causeway, role: gateway}
       containers:
         - name: gateway
-          image: causeway
+          image: causeway-proxy
           args: [serve, --no-learner, --config, /etc/causeway/causeway.toml]
           envFrom:
             - secretRef: {name: causeway}

@@ -9,7 +9,6 @@ configMapGenerator:
 secretGenerator:
   - name: causeway
     envs: [secrets.env]  # Copy secrets.example.env, and keep the copy out of version control.
-images:
-  - name: causeway
-    newName: causeway  # Where you pushed the image.
-    newTag: 0.1.0
+images:  # Each `newName` is where you pushed that image.
+  - {name: causeway, newName: causeway, newTag: 0.1.0}
+  - {name: causeway-proxy, newName: causeway-proxy, newTag: 0.1.0}

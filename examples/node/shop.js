@@ -6,7 +6,7 @@
 import OpenAI from "openai";
 
 const client = new OpenAI({ baseURL: process.env.CAUSEWAY_URL ?? "http://127.0.0.1:4000/v1" });
-const model = process.env.MODEL ?? "gpt-5-mini";
+const model = process.env.MODEL ?? "gpt-6-luna";
 const system = "You answer questions for a bicycle shop.";
 
 const conversation = (question) => [

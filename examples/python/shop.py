@@ -9,7 +9,7 @@ import os
 from openai import OpenAI
 
 client = OpenAI(base_url=os.environ.get("CAUSEWAY_URL", "http://127.0.0.1:4000/v1"))
-MODEL = os.environ.get("MODEL", "gpt-5-mini")
+MODEL = os.environ.get("MODEL", "gpt-6-luna")
 SYSTEM = "You answer questions for a bicycle shop."
 
 
