@@ -30,7 +30,7 @@ from gateway.errors import ConfigError
 DEFAULT_FILE = Path("causeway.toml")
 SERVED_FILE, SERVED_SECTIONS = "settings.json", {"learning", "routes", "storage"}
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-SCORERS = ("exact", "f1", "contains", "number", "judge", "similar")
+SCORERS = ("exact", "f1", "contains", "number", "fields", "judge", "similar")
 CHECKS = ("json", "schema", "tool_call", "regex", "complete")
 
 

@@ -145,3 +145,11 @@ def _run_together(text: str) -> str:
 REFERENCE_SCORERS: Mapping[str, Callable[[str, str], float]] = MappingProxyType(
     {"exact": exact, "f1": f1, "contains": contains, "number": number, "fields": fields}
 )
+
+REVISION = 2
+"""Rises whenever a built-in scorer comes to read some reply differently."""
+
+
+def version(name: str) -> str:
+    """What a built-in scorer's outcomes are stored under, so that revisions are never pooled."""
+    return f"{name}:{REVISION}"

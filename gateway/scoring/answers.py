@@ -9,11 +9,15 @@ from gateway.wire.formats import FORMATS
 from gateway.wire.reply import logged_calls
 from gateway.wire.request import Wire
 from reward import checks
+from reward.replies import without_thinking
 
 
 @dataclass(frozen=True)
 class Answer:
-    """`request` is the client's own, with its baseline: nothing here reveals the variant."""
+    """`request` is the client's own, with its baseline: nothing here reveals the variant.
+
+    `reply` loses any thinking that the model wrote ahead of its answer.
+    """
 
     request: Json
     baseline: str
@@ -23,6 +27,9 @@ class Answer:
     finish_reason: str | None = None
     reference: str | None = None
     wire: Wire = "chat"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "reply", without_thinking(self.reply))
 
     @property
     def tool_calls(self) -> list[tuple[str, str]]:

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 FIELDS = ("query", "reply", "reference", "baseline", "tool_calls", "finish_reason", "request")
 WEBHOOK_TIMEOUT = 30.0
+MAX_REASON_CHARS = 2000
 
 
 def is_webhook(name: str) -> bool:
@@ -54,14 +55,17 @@ def load(name: str) -> Callable[..., object]:
     return function
 
 
-def score(name: str, answer: Answer) -> float | None:
-    """The fail-open boundary round the team's code: whatever goes wrong is a missing outcome."""
+def score(name: str, answer: Answer) -> tuple[float | None, str]:
+    """The outcome and the reason for it, if one was given.
+
+    This is the fail-open boundary round the team's code: whatever goes wrong is a missing outcome.
+    """
     fields = {key: getattr(answer, key) for key in FIELDS}
     try:
         return _outcome(_post(name, fields) if is_webhook(name) else _call(load(name), fields))
     except Exception as error:  # noqa: BLE001
         log.warning("the %s gave no outcome: %r", "webhook" if is_webhook(name) else name, error)
-        return None
+        return None, ""
 
 
 def _call(function: Callable[..., object], fields: dict[str, Any]) -> object:
@@ -77,14 +81,17 @@ def _post(url: str, fields: dict[str, Any]) -> object:
     return json.loads(response.body)
 
 
-def _outcome(value: object) -> float | None:
+def _outcome(value: object) -> tuple[float | None, str]:
+    reason = None
     if isinstance(value, Mapping):
-        value = value["score"]
+        value, reason = value["score"], value.get("reason")
+    elif isinstance(value, tuple):
+        value, reason = value
     if value is None:
-        return None
+        return None, ""
     if not isinstance(value, SupportsFloat) or not 0 <= float(value) <= 1:
         raise ValueError(f"{value!r:.80} is not a number from 0 to 1")
-    return float(value)
+    return float(value), str(reason or "")[:MAX_REASON_CHARS]
 
 
 def _parameters(function: Callable[..., object]) -> Mapping[str, inspect.Parameter]:

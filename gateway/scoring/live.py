@@ -25,7 +25,6 @@ from gateway.store.protocol import Store
 from gateway.store.records import Request
 from gateway.wire.document import Json
 from policies.tallies import CHECK
-from reward.scorers import REFERENCE_SCORERS
 
 log = logging.getLogger(__name__)
 
@@ -51,10 +50,7 @@ def score_live(store: Store, config: Config) -> None:
     """Score one batch of each experiment's newest replies."""
     for experiment in experiments.find(store):
         route = experiment.route
-        wanted = (
-            experiment.rollout.at_risk
-            or RouteScorer(config, route).version not in REFERENCE_SCORERS
-        )
+        wanted = experiment.rollout.at_risk or not RouteScorer(config, route).follows_feedback
         if wanted and config.route(route).store_text and mode(store, config, route) != "observe":
             _run_checks(store, config, experiment)
             _run_scorer(store, config, experiment)
@@ -92,7 +88,7 @@ def _run_checks(store: Store, config: Config, experiment: Experiment) -> None:
 
 def _run_scorer(store: Store, config: Config, experiment: Experiment) -> None:
     route, own = experiment.route, RouteScorer(config, experiment.route)
-    if own.version in REFERENCE_SCORERS or own.problem():  # those are scored as feedback arrives
+    if own.follows_feedback or own.problem():
         return
     if not (ids := _due(store, own, experiment)):
         return

@@ -14,11 +14,12 @@ from gateway.llm.client import CallFailed, Calls, Unreachable
 from gateway.scoring import custom, judge
 from gateway.scoring.answers import Answer, check
 from reward.embeddings import SentenceEmbedder
-from reward.scorers import REFERENCE_SCORERS
+from reward.scorers import REFERENCE_SCORERS, REVISION, field_matches, version
 
 log = logging.getLogger(__name__)
 
 WELL_RATED = 0.8
+FIELDS_NAMED = 20
 
 
 class Score(NamedTuple):
@@ -55,6 +56,12 @@ class RouteScorer:
             name in REFERENCE_SCORERS or name == "similar" or custom.needs_reference(name)
             for name in self.weights
         )
+
+    @property
+    def follows_feedback(self) -> bool:
+        """Whether the store itself scores a live reply, as soon as its reference arrives."""
+        score = self.config.score(self.route)
+        return isinstance(score, str) and score in REFERENCE_SCORERS
 
     @property
     def calls_per_score(self) -> int:
@@ -100,11 +107,14 @@ class RouteScorer:
             fault = check(name, answer, self.config.route(self.route))
             return (None, "") if fault is None else (float(not fault), fault)
         if custom.is_function(name) or custom.is_webhook(name):
-            return custom.score(name, answer), ""
+            return custom.score(name, answer)
         if answer.reference is None:
             return None, ""
         compare = REFERENCE_SCORERS.get(name, self._similarity)
-        return compare(answer.reply, answer.reference), prompts.render("criterion", scorer=name)
+        matches = field_matches(answer.reply, answer.reference) if name == "fields" else {}
+        wrong = [path for path, right in matches.items() if not right][:FIELDS_NAMED]
+        why = prompts.render("criterion", scorer=name, wrong=wrong)
+        return compare(answer.reply, answer.reference), why
 
     def _judged(self, answer: Answer, calls: Calls) -> judge.Verdict:
         try:
@@ -130,7 +140,11 @@ class RouteScorer:
         }
         if custom.is_webhook(name):  # a URL may hold a secret
             return f"webhook:{_digest(name)}"
-        return f"{name}:{_digest(settings[name])}" if settings.get(name) else name
+        if custom.is_function(name):
+            return name
+        if settings.get(name):
+            return f"{name}:{_digest([REVISION, settings[name]])}"
+        return version(name)
 
 
 @functools.cache

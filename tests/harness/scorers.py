@@ -17,3 +17,7 @@ def parsed(**fields):
 
 def odd(colour):
     return 1
+
+
+def explained(reply):
+    return 0, f"{reply} cites no section"

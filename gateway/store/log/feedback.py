@@ -12,7 +12,7 @@ from gateway.store.log.counting import BY_PEOPLE, IS_CHECK, PEOPLE
 from gateway.store.log.requests import RECENT_SECONDS
 from gateway.store.protocol import Row, Store
 from gateway.store.records import Feedback
-from reward.scorers import REFERENCE_SCORERS
+from reward.scorers import REFERENCE_SCORERS, version
 
 BATCH = 2000
 PATIENCE_SECONDS = 7 * 86400
@@ -136,7 +136,8 @@ def _marking(config: Config, reply: Row, reference: str) -> Row | None:
     """The reply against its reference. Scorers that cost anything are left to the learner."""
     scorer = config.score(reply["route"])
     if isinstance(scorer, str) and scorer in REFERENCE_SCORERS:
-        return _outcome(reply, scorer, REFERENCE_SCORERS[scorer](reply["reply"], reference))
+        outcome = REFERENCE_SCORERS[scorer](reply["reply"], reference)
+        return _outcome(reply, version(scorer), outcome)
     return None
 
 
@@ -155,12 +156,13 @@ def _rescore_replays(store: Store, references: dict[str, str]) -> None:
     """Replays that were scored against a reference follow it when it is corrected."""
     if not references:
         return
+    scorers = {version(name): scorer for name, scorer in REFERENCE_SCORERS.items()}
     for replay in store.query(
         """SELECT id, case_id, scorer, reply, outcome FROM replays
            WHERE case_id = ANY(?) AND scorer = ANY(?) AND reply IS NOT NULL""",
-        [list(references), list(REFERENCE_SCORERS)],
+        [list(references), list(scorers)],
     ):
-        score = REFERENCE_SCORERS[replay["scorer"]](replay["reply"], references[replay["case_id"]])
+        score = scorers[replay["scorer"]](replay["reply"], references[replay["case_id"]])
         if score != replay["outcome"]:
             store.execute("UPDATE replays SET outcome = ? WHERE id = ?", [score, replay["id"]])
 

@@ -60,7 +60,7 @@ def test_whatever_changes_the_meaning_of_an_outcome_changes_the_version(bench):
     ]
     assert len(set(versions)) == len(versions)
     assert "secret" not in versions[-1]
-    assert version(score="exact") == "exact"
+    assert version(score="exact") == "exact:2"
     assert version(score={"json": 2, "judge": 2}) == versions[3]
 
 
@@ -87,6 +87,23 @@ def test_a_webhook(bench):
     assert score(bench, url) == 0.5
     bench.upstream.answer = lambda body: web.json_response({"score": 1}, status=500)
     assert score(bench, url) is None
+
+
+def test_a_scorer_may_give_its_reason(bench):
+    def missed(setting, reply, reference=None):
+        scorer = RouteScorer(bench.configure(route={"score": setting}), "shop")
+        return scorer.score(Answer({}, "", "", reply, reference=reference), bench.calls()).missed
+
+    bench.upstream.answer = lambda body: web.json_response({"score": 0.5, "reason": "Curt."})
+    assert missed(f"{bench.upstream.url}/responses", "No.") == ("Curt.",)
+    assert missed(f"{TEAM}:explained", "It") == ("It cites no section",)
+    reply, reference = '{"city": "Oslo", "zip": 1}', '{"city": "oslo", "zip": 2, "to": {"a": 3}}'
+    assert missed("fields", reply, reference)[0].endswith("wrong or missing: zip, to.a.")
+
+
+@pytest.mark.parametrize("setting", ["json", "exact", f"{TEAM}:short"])
+def test_no_scorer_sees_a_models_thinking(bench, setting):
+    assert score(bench, setting, "<think>Is it 41? No.</think>42", reference="42") == 1
 
 
 def test_similar_scores_by_meaning(bench):

@@ -6,7 +6,7 @@ from policies.sequential import Moments
 from policies.tallies import ERRORS, FEEDBACK, OUTCOME, TOKENS
 from tests.harness.live import MODEL, ROUTE, Live, request
 
-PEOPLE = tallies.Source(ROUTE, MODEL, "exact", people_decide=True)
+PEOPLE = tallies.Source(ROUTE, MODEL, "exact:2", people_decide=True)
 TESTING = {"arm": "testing", "release": 3, "epoch": 1}
 
 
