@@ -237,7 +237,9 @@ def anthropic_tools(url, *, stream=False):
 def vercel(url, shape):
     """`vercel.mjs` in one Node process, which answers a line with a line."""
     command = ["node", Path(__file__).with_name("vercel.mjs"), url, shape, SHOP]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as node:
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as node:
 
         def ask(question, headers):
             print(json.dumps([question, headers]), file=node.stdin, flush=True)
