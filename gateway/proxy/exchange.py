@@ -1,6 +1,7 @@
 """One request on its way through the proxy, and the row that it leaves in the log."""
 
 import os
+import textwrap
 import time
 from dataclasses import dataclass
 
@@ -14,6 +15,8 @@ from gateway.wire.transcript import Transcript
 from policies.tree import BASELINE
 
 CLIENT_CLOSED = 499  # nginx's status for a client that left before any reply.
+ERROR_CHARS = 2000
+SHORTEST_KEY = 8  # Shorter ones are stand-ins, such as "x", for a server that wants none.
 
 
 def new_id(now: float) -> str:
@@ -37,6 +40,8 @@ class Exchange:
     status: int = CLIENT_CLOSED
     served_model: bytes | None = None
     transcript: Transcript | None = None
+    error: str | None = None
+    """What went wrong, where the upstream's body can't say."""
     recorded: bool = False
 
     def headers(self) -> Headers:
@@ -51,6 +56,9 @@ class Exchange:
         request, parsed, choice = self.request, self.request.parsed, self.choice
         if ended == "completed" and (reply.failed or self.status >= 300):
             ended = "upstream_error"
+        elif ended == "completed" and reply.queued:
+            ended = "queued"
+        error = self.error or reply.error
         served = self.served_model
         return Request(
             id=self.id,
@@ -64,6 +72,7 @@ class Exchange:
             conversation=choice.conversation,
             ended=ended,
             status=self.status,
+            error=error and _for_log(error, self.client.key),
             first_turn=choice.first_turn,
             exchange=conversations.exchange(parsed, reply.said),
             tools=parsed.tools,
@@ -86,5 +95,14 @@ class Exchange:
             input_tokens=reply.input_tokens,
             output_tokens=reply.output_tokens,
             cached_tokens=reply.cached_tokens,
+            cache_write_tokens=reply.cache_write_tokens,
+            service_tier=reply.service_tier,
             latency_ms=(time.time() - self.created_at) * 1000,
         )
+
+
+def _for_log(error: str, key: bytes | None) -> str:
+    """Without the key, which a 401 may quote. Cut between words, so redaction sees whole ones."""
+    if key and len(key) >= SHORTEST_KEY:
+        error = error.replace(key.decode("latin-1"), "[key]")
+    return textwrap.shorten(error[: 4 * ERROR_CHARS], ERROR_CHARS, placeholder=" …")

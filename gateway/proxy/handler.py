@@ -9,7 +9,7 @@ from gateway.proxy.choice import Choice, Chooser
 from gateway.proxy.client import Client, Presence, Refusal
 from gateway.proxy.exchange import Exchange, new_id
 from gateway.proxy.recorder import Recorder
-from gateway.proxy.upstream.pool import Cut
+from gateway.proxy.upstream.pool import Cut, framed
 from gateway.proxy.upstream.relay import Outgoing, UpstreamReply, relayed
 from gateway.proxy.upstream.upstreams import Upstreams
 from gateway.store.records import Ended
@@ -77,10 +77,11 @@ class Handler:
             self._record(exchange, "completed")
             await client.write(last, last=True)
         except Refusal as refusal:
-            exchange.status = refusal.status
+            exchange.status, exchange.error = refusal.status, str(refusal)
             self._record(exchange, "upstream_error")
             await client.answer(refusal.status, refusal.body(), exchange.headers())
-        except Cut:
+        except Cut as cut:
+            exchange.error = f"the upstream's reply stopped short: {cut}"
             self._record(exchange, "upstream_cut")
         finally:
             self._record(exchange, "client_left")
@@ -156,9 +157,9 @@ class Handler:
                 await client.write(chunk)
         cut = False
         with self._parsing:
-            cut = not transcript.finish() and reply.status < 300
+            cut = not transcript.finish(deliberate=framed(reply.headers)) and reply.status < 300
         if cut:
-            raise Cut
+            raise Cut("the stream ended before its last event")
         return held
 
     def _record(self, exchange: Exchange, ended: Ended) -> None:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from gateway.wire.request import Wire
 
-Ended = Literal["completed", "client_left", "upstream_cut", "upstream_error"]
+Ended = Literal["completed", "client_left", "upstream_cut", "upstream_error", "queued"]
 
 
 class Request(Struct, tag="request", gc=False, omit_defaults=True):
@@ -24,6 +24,8 @@ class Request(Struct, tag="request", gc=False, omit_defaults=True):
     conversation: str
     ended: Ended = "completed"
     status: int = 200
+    error: str | None = None
+    """The upstream's message, or why it gave no whole reply."""
     first_turn: bool = True
     exchange: str | None = None
     """A hash of the conversation's first exchange, by which later turns find it."""
@@ -53,6 +55,8 @@ class Request(Struct, tag="request", gc=False, omit_defaults=True):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    service_tier: str | None = None
     latency_ms: float | None = None
 
 

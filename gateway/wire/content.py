@@ -12,6 +12,8 @@ BETWEEN_PARTS = "\n"
 class Part(Struct, gc=False):
     type: str = "text"
     text: str | None = None
+    refusal: str | None = None
+    transcript: str | None = None
 
     @property
     def is_text(self) -> bool:
@@ -28,9 +30,16 @@ def text_of(content: Content) -> str:
     return content or ""
 
 
+def spoken(content: Content) -> str:
+    """An assistant's words: its text, else its refusal or the transcript of its audio."""
+    if (text := text_of(content)) or not isinstance(content, list):
+        return text
+    return BETWEEN_PARTS.join(filter(None, (part.refusal or part.transcript for part in content)))
+
+
 def read(raw: Raw) -> str:
     """The text of content that was left undecoded, as a long conversation's mostly is."""
-    return text_of(document.decode(CONTENT, raw)) if raw else ""
+    return spoken(document.decode(CONTENT, raw)) if raw else ""
 
 
 def rewrite(body: bytes, path: Path, raw: Raw, text: str) -> bytes:

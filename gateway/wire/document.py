@@ -7,8 +7,9 @@ spacing, escapes, huge integers and fields we have never heard of all survive it
 import json
 import re
 from collections.abc import Container, Iterator
+from contextlib import suppress
 from itertools import accumulate
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, get_args, get_origin
 
 import msgspec
 
@@ -39,6 +40,42 @@ def decode(decoder: msgspec.json.Decoder[T], body: bytes | msgspec.Raw) -> T | N
         return None if mended == bytes(body) else decode(decoder, mended)
     except (UnicodeDecodeError, RecursionError):
         return None
+
+
+def salvage(decoder: msgspec.json.Decoder[T], body: bytes) -> T | None:
+    """As much of a reply as fits the decoder's type, whose every field has a default.
+
+    Clients read more than strict JSON, and ignore the fields that they don't use. So an odd value
+    costs the log that value alone.
+    """
+    try:
+        return decoder.decode(body)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        fitted: T | None = _fitted(decoder.type, loosely(body))
+        return fitted
+
+
+def loosely(body: bytes) -> object:
+    """JSON that may hold `NaN`, `-Infinity`, control characters or bad UTF-8. None for the rest."""
+    text = mend(body).decode("utf-8-sig", errors="replace")
+    try:
+        return json.loads(text, strict=False, parse_constant=lambda _: None)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _fitted(kind: Any, value: object) -> Any:
+    with suppress(msgspec.ValidationError):
+        return msgspec.convert(value, kind, strict=False)
+    for option in get_args(kind) or (kind,):
+        if isinstance(value, list) and get_origin(option) is list:
+            items = (_fitted(get_args(option)[0], item) for item in value)
+            return [item for item in items if item is not None]
+        if isinstance(value, dict) and hasattr(option, "__struct_fields__"):
+            fields = msgspec.structs.fields(option)
+            found = {each.name: _fitted(each.type, value.get(each.encode_name)) for each in fields}
+            return option(**{name: each for name, each in found.items() if each is not None})
+    return None
 
 
 def objects(value: object) -> list[Json]:

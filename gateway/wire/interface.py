@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from gateway.wire.document import Json, inner, objects
 from gateway.wire.reply import Reply, Stream
 from gateway.wire.request import ClientRequest, Wire
+from gateway.wire.turns import Turn
 
 DELIVERY = ("stream", "stream_options", "background", "n", "metadata", "previous_response_id")
 
@@ -28,10 +29,14 @@ class Format(ABC):
 
     @abstractmethod
     def read_reply(self, data: bytes) -> Reply:
-        """A plain reply. What can't be read is an empty one."""
+        """A plain reply. A body that is anything else gives one with an `error`."""
 
     @abstractmethod
     def stream(self) -> Stream: ...
+
+    @abstractmethod
+    def turns(self, body: Json) -> list[Turn]:
+        """The whole conversation in order, the system prompt included."""
 
     def entries(self, body: Json) -> list[Json]:
         """The conversation's messages or items."""

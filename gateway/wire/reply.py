@@ -1,16 +1,32 @@
 """What is kept of a reply, in the same form for every wire format, plain or streamed."""
 
+import json
 from collections.abc import Iterable
 from typing import Protocol
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import UNSET, Struct, UnsetType
+
+from gateway.wire.document import Json
 
 
 class ToolCall(Struct, gc=False):
     id: str = ""
     name: str = ""
     arguments: str = ""
+    namespace: str | UnsetType = UNSET
+
+    @classmethod
+    def of(cls, id: object, call: Json) -> "ToolCall":
+        """From a request's JSON. A built-in tool is named by its type, and takes an action."""
+        given = next(filter(None, map(call.get, ("arguments", "input", "action", "operation"))), "")
+        name, namespace = str(call.get("name") or call.get("type") or ""), call.get("namespace")
+        return cls(str(id or ""), name, as_text(given), str(namespace) if namespace else UNSET)
+
+    @property
+    def full_name(self) -> str:
+        """Its tool's key in `Format.tools`."""
+        return f"{self.namespace}.{self.name}" if self.namespace else self.name
 
 
 class Reply(Struct, gc=False):
@@ -19,13 +35,28 @@ class Reply(Struct, gc=False):
     id: str | None = None
     model_version: str | None = None
     text: str = ""
+    commentary: str = ""
+    """What the model said of its progress, ahead of `text`."""
     calls: list[ToolCall] = []
     finish_reason: str | None = None
+    error: str | None = None
+    """The upstream's message, if the body reports a failure or is no reply, whatever its status."""
+    queued: bool = False
+    """The provider took the request, and the client will fetch the answer later."""
+
     input_tokens: int | None = None
+    """All of them, whether read from a cache, written to one or neither."""
     output_tokens: int | None = None
+    """All that are billed, reasoning included."""
     cached_tokens: int | None = None
-    failed: bool = False
-    """The upstream reported an error in the body, whatever its status was."""
+    cache_write_tokens: int | None = None
+    lasting_write_tokens: int | None = None
+    """The part of `cache_write_tokens` that is kept for an hour or more, which costs extra."""
+    service_tier: str | None = None
+
+    @property
+    def failed(self) -> bool:
+        return self.error is not None
 
     @property
     def tool_calls(self) -> str | None:
@@ -34,7 +65,7 @@ class Reply(Struct, gc=False):
 
     @property
     def said(self) -> str:
-        return said(self.text, [call.id for call in self.calls])
+        return said(self.commentary + self.text, [call.id for call in self.calls])
 
 
 class Stream(Protocol):
@@ -43,9 +74,11 @@ class Stream(Protocol):
     closed: bool
     """An event has come at which a client stops reading: the last one, or an error."""
 
-    @property
-    def whole(self) -> bool:
-        """Whether nothing would be missing if the stream ended here."""
+    def whole(self, *, deliberate: bool) -> bool:
+        """Whether nothing is missing, now that it has ended.
+
+        An end is `deliberate` where HTTP marked it, as against a connection that just closed.
+        """
 
     def add(self, data: bytes) -> None: ...
 
@@ -57,9 +90,16 @@ def logged_calls(tool_calls: str | None) -> list[ToolCall]:
     return msgspec.json.decode(tool_calls or "[]", type=list[ToolCall])
 
 
-def as_text(arguments: str | dict[str, Raw] | None) -> str | None:
+def as_text(arguments: object) -> str:
     """A tool call's arguments. Some servers send the object itself in place of its JSON."""
-    return msgspec.json.encode(arguments).decode() if isinstance(arguments, dict) else arguments
+    if isinstance(arguments, str | None):
+        return arguments or ""
+    return json.dumps(arguments, ensure_ascii=False, separators=(",", ":"))
+
+
+def billed_output(output: int | None, given: int | None, total: int | None) -> int | None:
+    """Gemini and xAI count reasoning in the total alone, and bill it as output."""
+    return output if given is None or not total else max(output or 0, total - given)
 
 
 def said(text: str, call_ids: Iterable[str | None]) -> str:

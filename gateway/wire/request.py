@@ -33,6 +33,8 @@ class Parsed(Struct, gc=False):
     """Responses' `previous_response_id`."""
     follow_up: str = ""
     """The first user message after the first assistant turn."""
+    entries: Sequence["Entry"] = ()
+    """The conversation, for the request path. Elsewhere `Format.turns` tells more."""
 
 
 class Identified(Struct, gc=False):
@@ -47,6 +49,19 @@ class Entry(Struct, gc=False):
     tool_calls: list[Identified] | None = None
     type: str | None = None
     call_id: str | None = None
+
+    @property
+    def text(self) -> str:
+        """Decoded anew on each use."""
+        return content.read(self.content)
+
+    @property
+    def call_ids(self) -> list[str | None]:
+        return [self.call_id, *(call.id for call in self.tool_calls or ())]
+
+    @property
+    def by_user(self) -> bool:
+        return self.role == "user"
 
     @property
     def by_assistant(self) -> bool:
@@ -126,6 +141,7 @@ def parse(wire: Wire, body: Body, turns: Sequence[Entry], slot: Slot | None) -> 
         query=_first_user_text(turns[::-1]),
         has_system_prompt=slot is not None and bytes(slot.raw) != b"null",
         tools=bool(body.tools),
+        entries=turns,
     )
     _read_first_exchange(parsed, turns)
     return parsed
@@ -141,15 +157,14 @@ def system_message(key: str, turns: Sequence[Entry]) -> Slot | None:
 
 def _first_user_text(turns: Sequence[Entry]) -> str:
     for turn in turns:
-        if turn.role == "user":
-            return content.read(turn.content)
+        if turn.by_user:
+            return turn.text
     return ""
 
 
 def _read_first_exchange(parsed: Parsed, turns: Sequence[Entry]) -> None:
     """An assistant turn ahead of the first user message is the application's own greeting."""
-    roles = [turn.role for turn in turns]
-    rest = turns[roles.index("user") :] if "user" in roles else turns
+    rest = turns[next((index for index, turn in enumerate(turns) if turn.by_user), 0) :]
     parsed.opening = _first_user_text(rest) if len(rest) > 1 else parsed.query
     for index, turn in enumerate(rest):
         if turn.by_assistant:
@@ -160,6 +175,5 @@ def _read_first_exchange(parsed: Parsed, turns: Sequence[Entry]) -> None:
 
 def _said(reply: Sequence[Entry]) -> str:
     """One reply is one Chat message, but may be several Responses items."""
-    text = "".join(content.read(turn.content) for turn in reply if turn.role)
-    ids = [call.id for turn in reply for call in turn.tool_calls or ()]
-    return said(text, ids + [turn.call_id for turn in reply])
+    text = "".join(turn.text for turn in reply if turn.role)
+    return said(text, [id for turn in reply for id in turn.call_ids])

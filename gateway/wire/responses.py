@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, structs
 from msgspec.json import Decoder, encode
 
-from gateway.wire import document
-from gateway.wire.content import Content, text_of
+from gateway.wire import complaints, document
+from gateway.wire.content import Content, spoken
 from gateway.wire.document import Json, objects
 from gateway.wire.interface import Format
-from gateway.wire.reply import Reply, Stream, ToolCall, as_text
+from gateway.wire.reply import Reply, Stream, ToolCall, billed_output
 from gateway.wire.request import Body, ClientRequest, Entry, Identified, Slot, parse, system_message
+from gateway.wire.turns import Turn, pieces_of, role_of
 
 LAST_EVENTS = ("response.completed", "response.incomplete")
+WORDS = ("response.output_text.delta", "response.refusal.delta", "response.audio.transcript.delta")
 
 
 class ResponsesBody(Body):
@@ -23,52 +25,81 @@ class ResponsesBody(Body):
 
 
 class Item(Struct, gc=False):
-    type: str | None = None
+    type: str = ""
     content: Content = None
+    phase: str | None = None
+    transcript: str | None = None
     call_id: str | None = None
     name: str | None = None
-    arguments: str | dict[str, Raw] | None = None
+    namespace: str | None = None
+    arguments: str | Json | None = None
     input: str | None = None
+    action: Json | None = None
+    operation: Json | None = None
 
-    def call(self) -> ToolCall:
-        arguments = as_text(self.arguments) or self.input or ""
-        return ToolCall(self.call_id or "", self.name or self.type or "", arguments)
+    @property
+    def text(self) -> str:
+        return spoken(self.content) if self.type == "message" else self.transcript or ""
+
+
+class Retention(Struct, gc=False):
+    ttl_12h_tokens: int | None = None
 
 
 class Details(Struct, gc=False):
     cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    cache_write_tokens_details: Retention | None = None
     reason: str | None = None
 
 
 class Usage(Struct, gc=False):
     input_tokens: int | None = None
     output_tokens: int | None = None
+    total_tokens: int | None = None
     input_tokens_details: Details | None = None
+
+    def fill(self, reply: Reply) -> None:
+        details, given = self.input_tokens_details or Details(), self.input_tokens
+        retention = details.cache_write_tokens_details or Retention()
+        reply.input_tokens, reply.cached_tokens = given, details.cached_tokens
+        reply.output_tokens = billed_output(self.output_tokens, given, self.total_tokens)
+        reply.cache_write_tokens = details.cache_write_tokens
+        reply.lasting_write_tokens = retention.ttl_12h_tokens
 
 
 class Response(Struct, gc=False):
     id: str | None = None
     model: str | None = None
     status: str | None = None
+    service_tier: str | None = None
     incomplete_details: Details | None = None
     output: list[Item] | None = None
     usage: Usage | None = None
-    error: dict[str, Raw] | str | None = None
+    error: Json | str | None = None
 
     def reply(self) -> Reply:
-        items, usage = self.output or [], self.usage or Usage()
-        calls = [item.call() for item in items if item.call_id]
-        return Reply(
+        """A call that comes with its result was run by the provider, and isn't the client's."""
+        items = self.output or []
+        run = {None, *(item.call_id for item in items if item.type.endswith("_output"))}
+        calls = [ToolCall.of(i.call_id, structs.asdict(i)) for i in items if i.call_id not in run]
+        reply = Reply(
             id=self.id or None,
             model_version=self.model or None,
-            text="".join(text_of(item.content) for item in items if item.type == "message"),
+            text="".join(item.text for item in items if item.phase != "commentary"),
+            commentary="".join(item.text for item in items if item.phase == "commentary"),
             calls=calls,
             finish_reason=self._finish_reason(bool(calls)),
-            input_tokens=usage.input_tokens,
-            output_tokens=usage.output_tokens,
-            cached_tokens=(usage.input_tokens_details or Details()).cached_tokens,
-            failed=bool(self.error) or self.status == "failed",
+            error=complaints.in_field(self.error),
+            service_tier=self.service_tier,
         )
+        if self.status in ("failed", "cancelled"):
+            reply.error = reply.error or f"the response's status is {self.status}"
+        if calls and not reply.text:  # With no answer yet, it is what Chat would call the text.
+            reply.text, reply.commentary = reply.commentary, ""
+        if self.usage:
+            self.usage.fill(reply)
+        return reply
 
     def _finish_reason(self, called: bool) -> str | None:
         """In Chat's words, so that one check serves both formats."""
@@ -80,10 +111,11 @@ class Response(Struct, gc=False):
 
 class Event(Struct, gc=False):
     type: str | None = None
-    delta: str | dict[str, Raw] | None = None
+    delta: str | Json | None = None
+    message: str | None = None
     item: Item | None = None
     response: Response | None = None
-    error: dict[str, Raw] | str | None = None
+    error: Json | str | None = None
 
 
 BODY = Decoder(ResponsesBody)
@@ -111,10 +143,34 @@ class Responses(Format):
         return ClientRequest(data, parsed, _add_prompt, slot, body.end_user, conversation)
 
     def read_reply(self, data: bytes) -> Reply:
-        return (document.decode(RESPONSE, data) or Response()).reply()
+        response = document.salvage(RESPONSE, data) or Response()
+        reply = response.reply()
+        reply.queued = response.status in ("queued", "in_progress")
+        if response.output is None and not (reply.queued or reply.failed):
+            reply.error = complaints.in_body(data)
+        return reply
 
     def stream(self) -> Stream:
         return ResponsesStream()
+
+    def turns(self, body: Json) -> list[Turn]:
+        prompt = Turn("system", list(pieces_of(body.get("instructions"))))
+        turns = (prompt, *map(_turn, self.entries(body)))
+        return [turn for turn in turns if turn.pieces or turn.answers]
+
+    def tools(self, body: Json) -> dict[str, Json | None]:
+        """Items can offer tools too. One that is built in goes by the type of its calls."""
+        found: dict[str, Json | None] = {}
+        for tool in (t for each in (body, *self.entries(body)) for t in objects(each.get("tools"))):
+            kind = str(tool.get("type", "function"))
+            if kind == "namespace":
+                members = super().tools(tool).items()
+                found |= {f"{tool.get('name')}.{name}": schema for name, schema in members}
+            elif "name" in tool:
+                found |= super().tools({"tools": [tool]})
+            else:
+                found[f"{kind.removesuffix('_use_preview')}_call"] = None
+        return found
 
     def entries(self, body: Json) -> list[Json]:
         given = body.get("input")
@@ -133,9 +189,10 @@ class Responses(Format):
         if reply.text:
             yield {"role": "assistant", "content": reply.text}
         for call in reply.calls:
-            custom = self.tools(body).get(call.name, {}) is None
+            custom = self.tools(body).get(call.full_name, {}) is None
             kind, key = ("custom_tool_call", "input") if custom else ("function_call", "arguments")
-            yield {"type": kind, "call_id": call.id, "name": call.name, key: call.arguments}
+            item = {"type": kind, "call_id": call.id, "name": call.name, key: call.arguments}
+            yield item | ({"namespace": call.namespace} if call.namespace else {})
 
 
 class ResponsesStream:
@@ -143,32 +200,50 @@ class ResponsesStream:
 
     def __init__(self) -> None:
         self.closed = False
-        self._failed = False
+        self._error: str | None = None
         self._response = Response()
-        self._text: list[str] = []
         self._items: list[Item] = []
+        self._open: Item | None = None
+        self._words: list[str] = []
 
-    @property
-    def whole(self) -> bool:
-        return self.closed
+    def whole(self, *, deliberate: bool) -> bool:
+        """Without its last event, it must stop after a finished answer or call."""
+        if self.closed:
+            return True
+        reply = Response(output=self._items).reply()
+        return deliberate and self._open is None and bool(reply.text or reply.calls)
 
     def add(self, data: bytes) -> None:
-        event = document.decode(EVENT, data) or Event()
+        event = document.salvage(EVENT, data) or Event()
         self._response = event.response or self._response
-        if event.type == "response.output_text.delta" and isinstance(event.delta, str):
-            self._text.append(event.delta)
+        if event.type in WORDS and isinstance(event.delta, str):
+            if not (self._open and self._open.phase == "commentary"):
+                self._words.append(event.delta)
+        elif event.type == "response.output_item.added":
+            self._open = event.item
         elif event.type == "response.output_item.done" and event.item:
             self._items.append(event.item)
+            self._open = None
         elif event.type in ("error", "response.failed") or event.error:
-            self._failed = True
-        self.closed = self._failed or event.type in LAST_EVENTS or data.startswith(b"[DONE]")
+            error = event.error or event.message or self._response.error
+            self._error = complaints.in_field(error) or complaints.NO_MESSAGE
+        self.closed = bool(self._error) or event.type in LAST_EVENTS or data.startswith(b"[DONE]")
 
     def reply(self) -> Reply:
         self._response.output = self._response.output or self._items
         reply = self._response.reply()
-        reply.text = reply.text or "".join(self._text)
-        reply.failed |= self._failed
+        reply.text = reply.text or "".join(self._words)
+        reply.error = self._error or reply.error
         return reply
+
+
+def _turn(item: Json) -> Turn:
+    kind = str(item.get("type") or "message")
+    if kind.endswith("_output"):
+        return Turn("tool", list(pieces_of(item.get("output"))), str(item.get("call_id") or ""))
+    if kind.endswith("_call"):
+        return Turn("assistant", [ToolCall.of(item.get("call_id") or item.get("id"), item)])
+    return Turn(role_of(item), list(pieces_of(item.get("content"))) if "role" in item else [])
 
 
 def _add_prompt(body: bytes, prompt: str) -> bytes:

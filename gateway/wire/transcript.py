@@ -1,5 +1,6 @@
 """The log's copy of a reply, read as the reply's bytes go by."""
 
+from gateway.wire import document
 from gateway.wire.encodings import Decompressor, Undecodable
 from gateway.wire.formats import FORMATS
 from gateway.wire.reply import Reply, Stream
@@ -7,6 +8,7 @@ from gateway.wire.request import Wire
 from gateway.wire.sse import Events
 
 MAX_BYTES = 128 << 20
+EVENT_FIELDS = (b"data:", b"event:", b":")
 
 
 def read_reply(wire: Wire, body: bytes) -> Reply:
@@ -14,14 +16,19 @@ def read_reply(wire: Wire, body: bytes) -> Reply:
 
 
 class Transcript:
-    """A reply is read up to any fault in reading it, or `MAX_BYTES`, and then never called cut."""
+    """A reply is read up to any fault in reading it, or `MAX_BYTES`, and then never called cut.
+
+    Servers mislabel streams as plain replies and the reverse, so the bytes have the last word.
+    """
 
     def __init__(self, wire: Wire, *, streamed: bool, encoding: bytes | None = None) -> None:
         self._format = FORMATS[wire]
         self._decompressor: Decompressor | None = Decompressor(encoding, MAX_BYTES)
         self._pieces: list[bytes] = []
-        self._events = Events()
-        self._stream = self._format.stream() if streamed else None
+        """The body, unless an event has come."""
+        self._events = Events() if streamed else None
+        self._stream: Stream | None = None
+        self._ended = False
 
     @property
     def closed(self) -> bool:
@@ -38,24 +45,35 @@ class Transcript:
             return
         if self._stream is None:
             self._pieces.append(data)
-        else:
-            _add(self._stream, self._events.feed(data))
+        if self._events is not None:
+            self._add(self._events.feed(data))
         self._decompressor = decompressor
 
-    def finish(self) -> bool:
-        """Note that the body ended cleanly, and say whether the reply was whole by then."""
-        if self._stream is None or self._decompressor is None:
+    def finish(self, *, deliberate: bool = False) -> bool:
+        """Note that the body has ended, and say whether the reply was whole by then."""
+        if self._decompressor is None:
             return True
-        _add(self._stream, self._events.finish())
-        return self._stream.whole
+        self._ended = True
+        if self._events is None:
+            if (body := b"".join(self._pieces)).startswith(EVENT_FIELDS):
+                self._add(Events().feed(body + b"\n\n"))
+            return True
+        last = self._events.finish()
+        self._add(last)
+        if self._stream is None:
+            body = b"".join(self._pieces).lstrip()
+            return bool(body) and not body.startswith(EVENT_FIELDS)
+        torn = any(document.loosely(data) is None for data in last)
+        return self._stream.whole(deliberate=deliberate and not torn)
 
     def reply(self) -> Reply:
-        if self._stream is None:
-            return self._format.read_reply(b"".join(self._pieces))
-        return self._stream.reply()
+        if self._stream is not None:
+            return self._stream.reply()
+        return self._format.read_reply(b"".join(self._pieces)) if self._ended else Reply()
 
-
-def _add(stream: Stream, events: list[bytes]) -> None:
-    for data in events:
-        if not stream.closed:
-            stream.add(data)
+    def _add(self, events: list[bytes]) -> None:
+        for data in events:
+            if self._stream is None:
+                self._stream = self._format.stream()
+            if not self._stream.closed:
+                self._stream.add(data)

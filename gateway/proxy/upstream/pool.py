@@ -24,6 +24,11 @@ class Cut(Exception):
     """The upstream stopped in the middle of a reply."""
 
 
+def framed(headers: Headers) -> bool:
+    """Whether HTTP marks where the reply ends, so that a cut can be told from an end."""
+    return any(name in (b"content-length", b"transfer-encoding") for name, _ in headers)
+
+
 class Pool:
     """Connections to one host, as many as are asked for. The last one used is reused first."""
 
@@ -132,8 +137,7 @@ class Connection(asyncio.Protocol):
 
     def connection_lost(self, error: Exception | None) -> None:
         """A reply with neither a length nor chunks ends with its connection."""
-        framed = any(name in (b"content-length", b"transfer-encoding") for name, _ in self.headers)
-        if self.status and not (framed or error or self._lost):
+        if self.status and not (framed(self.headers) or error or self._lost):
             self._complete = True
         self._lost = True
         self._wake()

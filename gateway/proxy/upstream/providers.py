@@ -88,7 +88,7 @@ class Converted:
             self._ended = True
             return b"data: [DONE]\n\n"
         except _failures() as error:
-            raise Cut from error
+            raise Cut(type(error).__name__) from error
 
     async def close(self) -> None:
         if close := getattr(self._rest, "aclose", None):

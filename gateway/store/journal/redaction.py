@@ -25,7 +25,7 @@ PATTERNS = MappingProxyType(
     }
 )
 
-SAID = MappingProxyType({"query": "", "baseline": "", "prompt": None, "reply": ""})
+SAID = MappingProxyType({"query": "", "baseline": "", "prompt": None, "reply": "", "error": None})
 """A request's fields of plain text that can quote a person, each with its value when empty."""
 
 Scrub = Callable[[Request | Feedback], Request | Feedback]

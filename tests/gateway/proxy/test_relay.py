@@ -143,7 +143,27 @@ def test_a_dead_upstream_is_named(store, tmp_path):
         response = rig.chat()
         assert response.status_code == rig.http.get("/v1/models").status_code == 502
         assert origin in response.json()["error"]["message"]
-        assert rig.row(response).ended == "upstream_error"
+        row = rig.row(response)
+        assert (row.ended, row.error) == ("upstream_error", response.json()["error"]["message"])
+
+
+def test_the_providers_message_is_logged_without_the_key(rig, script):
+    script.reply({"error": {"message": "Incorrect API key: sk-client. " + "x " * 9000}}, status=401)
+    error = rig.row(rig.chat({"authorization": "Bearer sk-client"})).error
+    assert (error[:27], len(error) <= 2000) == ("Incorrect API key: [key]. x", True)
+
+
+def test_a_web_page_under_a_200_is_relayed_and_logged_as_an_error(rig, script):
+    script.stream(page := b"<html><title>Sign in</title>", headers={"content-type": "text/html"})
+    row = rig.row(response := rig.chat())
+    assert (response.status_code, response.content) == (200, page)
+    assert (row.ended, row.error) == ("upstream_error", "the upstream sent a web page: Sign in")
+
+
+def test_a_background_response_is_logged_as_queued(rig, script):
+    script.reply({"id": "resp_1", "object": "response", "status": "queued", "output": []})
+    sent = rig.http.post("/v1/responses", json={"model": "m", "input": "Hi", "background": True})
+    assert (rig.row(sent).ended, rig.row(sent).reply_id) == ("queued", "resp_1")
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -192,9 +212,19 @@ def test_a_compressed_reply_is_relayed_as_it_is_and_read_for_the_log(rig, script
     assert rig.row(response).reply == "packed"
 
 
-@pytest.mark.parametrize("abort", [False, True], ids=["cleanly", "abruptly"])
-def test_a_cut_stream_reaches_the_sdk_as_an_error(rig, script, abort):
-    script.stream(events(chunk(content="Par")), abort=abort)
+def test_a_stream_that_never_marks_its_end_is_passed_on(rig, script):
+    script.stream(events(chunk(content="Par"), chunk(content="is")))
+    stream = rig.sdk.chat.completions.create(**STREAMED)
+    assert [each.choices[0].delta.content for each in stream] == ["Par", "is"]
+    assert (rig.row(stream.response).ended, rig.row(stream.response).reply) == (
+        "completed",
+        "Paris",
+    )
+
+
+@pytest.mark.parametrize("rest", [b"", b'data: {"choi'], ids=["abruptly", "inside an event"])
+def test_a_cut_stream_reaches_the_sdk_as_an_error(rig, script, rest):
+    script.stream(events(chunk(content="Par")) + rest, abort=not rest)
     stream = rig.sdk.chat.completions.create(**STREAMED)
     assert next(stream).choices[0].delta.content == "Par"
     with pytest.raises(Exception, match=r"incomplete chunked read|Connection error"):
