@@ -7,6 +7,7 @@ import re
 import tomllib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from datetime import date
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
@@ -28,7 +29,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 from gateway.errors import ConfigError
 
 DEFAULT_FILE = Path("causeway.toml")
-SERVED_FILE, SERVED_SECTIONS = "settings.json", {"learning", "routes", "storage"}
+SERVED_FILE, SERVED_SECTIONS = "settings.json", {"learning", "models", "routes", "storage"}
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 SCORERS = ("exact", "f1", "contains", "number", "fields", "judge", "similar")
 CHECKS = ("json", "schema", "tool_call", "regex", "complete")
@@ -77,6 +78,7 @@ Url = Annotated[str, AfterValidator(_url)]
 Pattern = Annotated[str, AfterValidator(_pattern)]
 Scorer = Annotated[str, AfterValidator(_scorer)]
 Share = Annotated[float, Field(ge=0, le=1)]
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Mode = Literal["observe", "review", "auto"]
 
 
@@ -97,7 +99,7 @@ class NamedUpstream(Upstream):
     def key_env(self) -> str | None:
         """The key's variable. None for a provider that names none: litellm then finds its own."""
         named = "api_key_env" in self.model_fields_set
-        return self.api_key_env if named or not self.provider else None
+        return self.api_key_env if named or self.provider in (None, "openai") else None
 
 
 class Llm(Section):
@@ -105,6 +107,21 @@ class Llm(Section):
     url: Url | None = Field(None, description="Its own `base_url`, if not the upstream's")
     api_key_env: str | None = Field(None, description="Holds its key, if not the upstream's")
     max_tokens: int | None = Field(None, ge=1, description="Caps each of its replies")
+
+
+class Model(Section):
+    input_usd: Dollars | None = Field(None, description="Dollars for a million tokens of input")
+    output_usd: Dollars | None = Field(None, description="The same for output")
+    cached_usd: Dollars | None = Field(None, description="The same for cached input")
+    retires_on: date | None = Field(None, description="The day on which it stops answering")
+    successor: str | None = Field(None, description="The model to move to")
+
+    @model_validator(mode="after")
+    def _price_is_whole(self) -> "Model":
+        stated = (self.input_usd, self.output_usd, self.cached_usd)
+        if None in stated[:2] and stated != (None, None, None):
+            raise ValueError("a price needs both input_usd and output_usd")
+        return self
 
 
 class Server(Section):
@@ -134,6 +151,7 @@ class Learning(Section):
     expire_after: Seconds = Field(259200, description="How long a release lasts with no outcome")
     upgrade_budget: int = Field(250, ge=46, description="BudgetAPO's subject calls")
     optimizer: Literal["racing", "paper"] = Field("racing", description="`paper` is Algorithm 1")
+    rehearse: bool = Field(True, description="Try a retiring model's successor, unasked")
     probes: int = Field(16, ge=0, le=64, description="Queries that watch for a hidden model swap")
     probe_every: Seconds | None = Field(None, description="Unset: 24 times `refit_every`")
     pool: int = Field(14, ge=1, description="Variants in the first pool")
@@ -211,6 +229,7 @@ class Config(Section):
     upstreams: dict[str, NamedUpstream] = {}
     writer: Llm = Llm()
     judge: Llm = Llm()
+    models: dict[str, Model] = {}
     learning: Learning = Learning()
     storage: Storage = Storage()
     notify: Notify = Notify()

@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from gateway.config import Config
-from gateway.store.learning.ledger import Reservation, Usage
+from gateway.store.learning.ledger import Reservation, Spent
 from policies.admission import MAX_PAIRS
 
 WATCHING = 0.5  # of a judged route's share
@@ -25,7 +25,7 @@ class Budget:
     config: Config
     routes: Collection[str]
     """The routes that share the cap."""
-    usage: Sequence[Usage]
+    usage: Sequence[Spent]
     reservations: Sequence[Reservation]
 
     def for_learning(self, route: str) -> int:

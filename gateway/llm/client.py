@@ -9,13 +9,13 @@ from collections import Counter
 from typing import Literal
 
 from gateway.config import Config
-from gateway.errors import CausewayError, ConfigError
-from gateway.llm import endpoints, transport
+from gateway.errors import ConfigError
+from gateway.llm import catalog, endpoints, prices, transport
 from gateway.llm.endpoints import Endpoint
+from gateway.llm.failures import CallFailed, Cause, Rejected, Unreachable, cause_of
 from gateway.llm.http import NO_REPLY, Response
 from gateway.llm.ledger import BudgetSpent, Ledger, Role
-from gateway.llm.prices import price
-from gateway.store.learning.ledger import live_traffic_throttled
+from gateway.store.learning.ledger import Call, live_traffic_throttled
 from gateway.store.learning.runs import Run
 from gateway.store.protocol import Store
 from gateway.wire.reply import Reply
@@ -31,14 +31,7 @@ QUIET_AFTER_LIVE_429 = 20.0
 LONGEST_YIELD = 300.0
 BYTES_PER_TOKEN = 3  # an overestimate of tokens, which the reply's usage corrects
 LARGEST_INPUT, USUAL_OUTPUT = 200_000, 1000  # tokens
-
-
-class CallFailed(CausewayError):
-    """A call got no usable reply."""
-
-
-class Unreachable(CallFailed):
-    """Further calls would fail too: the key or model is wrong, or the server keeps failing."""
+OPENAI_CAP = "max_completion_tokens"
 
 
 def missing_key(config: Config, model: str | None = None) -> str | None:
@@ -60,6 +53,8 @@ class Calls:
         self._store, self.config, self.run = store, config, run
         self._ledger = Ledger(store, config)
         self._failures: Counter[Role] = Counter()
+        self._served: dict[str, str | None] = {}
+        self._cap_fields: dict[Role, str] = {}
         self._resume_at = 0.0
         self._looked_at = 0.0
         self._looking = threading.Lock()
@@ -76,30 +71,36 @@ class Calls:
         speakers = zip(itertools.cycle(("user", "assistant")), turns)
         messages = [{"role": speaker, "content": text} for speaker, text in speakers]
         request = {"model": endpoint.model, "messages": messages}
-        cap = getattr(self.config, role).max_tokens
-        body = json.dumps(request | ({"max_completion_tokens": cap} if cap else {})).encode()
-        return self._call(role, endpoint, "chat", body)
+        if not (cap := getattr(self.config, role).max_tokens):
+            return self._call(role, endpoint, "chat", json.dumps(request).encode())
+        while True:
+            field = self._cap_fields.setdefault(role, _cap_field(endpoint))
+            try:
+                body = json.dumps(request | {field: cap}).encode()
+                return self._call(role, endpoint, "chat", body)
+            except Rejected as error:
+                if field == OPENAI_CAP or OPENAI_CAP not in str(error):
+                    raise
+                self._cap_fields[role] = OPENAI_CAP  # OpenAI's model, under another name
 
     def _call(self, role: Role, endpoint: Endpoint, wire: Wire, body: bytes) -> Reply:
         if endpoint.lacks_key:
             raise Unreachable(f"waiting for {_key_wanted(endpoint)}")
-        name = f"{endpoint.provider}/{endpoint.model}" if endpoint.provider else endpoint.model
-        estimate = price(name, min(len(body) / BYTES_PER_TOKEN, LARGEST_INPUT), USUAL_OUTPUT)
+        price = prices.at(self.config, endpoint, self._served.get(endpoint.name))
+        reading = min(len(body) / BYTES_PER_TOKEN, LARGEST_INPUT)
+        estimate = price.cost(reading, USUAL_OUTPUT) if price else None
         for attempt in range(ATTEMPTS):
             self._yield_to_live_traffic()
-            call = self._ledger.charge(self.run, role, name, estimate, retry=attempt > 0)
+            call = self._ledger.charge(self.run, role, endpoint.name, estimate, retry=attempt > 0)
             time.sleep(max(0, max(call.sent_at, self._resume_at) - time.time()))
             response = transport.send(endpoint, wire, body)
             if response.status == 200:
                 reply = self._read(role, wire, response)
-                if estimate and reply.input_tokens is not None and reply.output_tokens is not None:
-                    self._ledger.settle(
-                        call, price(name, reply.input_tokens, reply.output_tokens) or 0
-                    )
+                self._settle(call, endpoint, reply, reading)
                 return reply
-            if estimate and response.status != NO_REPLY:
+            if response.status != NO_REPLY:
                 self._ledger.settle(call, 0)
-            if not _may_pass(response.status):
+            if cause_of(response) is not Cause.PASSING:
                 break
             self._back_off(attempt, response.retry_after)
         raise self._failure(role, endpoint, response)
@@ -112,6 +113,12 @@ class Calls:
         self._failures[role] = 0
         reply.model_version = response.headers.get(transport.SERVED_MODEL) or reply.model_version
         return reply
+
+    def _settle(self, call: Call, endpoint: Endpoint, reply: Reply, reading: float) -> None:
+        """Price a call by the model that answered. A count that it didn't give stays estimated."""
+        self._served[endpoint.name] = reply.model_version
+        if price := prices.at(self.config, endpoint, reply.model_version):
+            self._ledger.settle(call, price.of_reply(reply, reading, USUAL_OUTPUT))
 
     def _back_off(self, attempt: int, retry_after: float | None) -> None:
         delay = retry_after or FIRST_BACKOFF * 2**attempt * random.uniform(0.5, 1.5)
@@ -129,26 +136,34 @@ class Calls:
             self._looked_at = time.time()
 
     def _failure(self, role: Role, endpoint: Endpoint, response: Response) -> CallFailed:
-        who = f"the {role} {endpoint.model!r}"
-        if response.status in (401, 403):  # its message may quote the key
-            fix = f"check {endpoint.key_env}" if endpoint.key_env else "set api_key_env"
-            return Unreachable(f"{who} refused the key for background calls: {fix}")
-        silent = response.status == NO_REPLY
-        message = f"{who} {'gave no reply' if silent else f'answered {response.status}'}"
-        message += f": {response.complaint}"
+        who, status, said = f"the {role} {endpoint.model!r}", response.status, response.complaint
         if endpoint.key:
-            message = message.replace(endpoint.key, "[key]")
-        if _may_pass(response.status):
-            return self._one_more_failure(role, message)
-        return Unreachable(message) if response.status == 404 else CallFailed(message)
+            said = said.replace(endpoint.key, "[key]")
+        message = f"{who} {'gave no reply' if status == NO_REPLY else f'answered {status}'}: {said}"
+        match cause_of(response):
+            case Cause.KEY:  # Its message may quote part of the key.
+                usual = f"{endpoint.provider}_API_KEY".upper() if endpoint.provider else None
+                variable = usual if endpoint.key_env is None else endpoint.key_env
+                fix = f"check {variable}" if variable else "set api_key_env"
+                return Unreachable(f"{who} refused the key for background calls: {fix}")
+            case Cause.CREDIT:
+                return Unreachable(f"{who} is out of credit: {said}")
+            case Cause.MODEL:
+                return Unreachable(message)
+            case Cause.REQUEST:
+                return Rejected(message, status)
+            case Cause.PASSING | Cause.FORBIDDEN:
+                return self._one_more_failure(role, message)
 
     def _one_more_failure(self, role: Role, message: str) -> CallFailed:
         self._failures[role] += 1
         return (Unreachable if self._failures[role] >= FAILURES_IN_A_ROW else CallFailed)(message)
 
 
-def _may_pass(status: int) -> bool:
-    return status in (NO_REPLY, 408, 409, 429) or status >= 500
+def _cap_field(endpoint: Endpoint) -> str:
+    """OpenAI's reasoning models refuse `max_tokens`, and Ollama ignores what replaced it."""
+    maker = endpoint.seller or catalog.row(endpoint.model).get("litellm_provider")
+    return OPENAI_CAP if endpoint.provider or maker in ("openai", "azure") else "max_tokens"
 
 
 def _key_wanted(endpoint: Endpoint) -> str:

@@ -1,13 +1,13 @@
-"""Where a background call goes, and with which key."""
+"""Where a background call goes, and with which key. A key goes only to its own URL."""
 
 import ipaddress
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
 from gateway.config import Config, Llm
 from gateway.errors import ConfigError
-from gateway.llm.prices import provider_of
+from gateway.llm import catalog
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,15 @@ class Endpoint:
     """The litellm provider that translates the call; unset for the OpenAI wire."""
 
     @property
+    def name(self) -> str:
+        return f"{self.provider}/{self.model}" if self.provider else self.model
+
+    @property
+    def seller(self) -> str | None:
+        """The provider whose prices and retirement dates apply, where that can be told."""
+        return self.provider or catalog.provider_at(self.url)
+
+    @property
     def key(self) -> str | None:
         return os.environ.get(self.key_env or "", "").strip() or None
 
@@ -30,30 +39,57 @@ class Endpoint:
             return False
         return self.url is None or (self.url.startswith("https:") and not _is_loopback(self.url))
 
+    def names(self, served: str | None) -> list[str]:
+        """What the model may be listed as, the most exact name first."""
+        return list(dict.fromkeys(filter(None, (served, self.name, self.model))))
+
 
 def subject(config: Config, model: str) -> Endpoint:
     """The upstream that the proxy would send this model's requests to."""
-    if (name := config.upstream_of(model)) is not None:
-        named = config.upstreams[name]
-        bare = model.removeprefix(f"{named.provider}/") if named.provider else model
-        return Endpoint(bare, named.url, named.key_env, named.provider)
-    if config.upstream.url is None:
+    if not ((endpoint := listed(config, model)).url or endpoint.provider):
         raise ConfigError(f"no upstream serves the model {model!r}: set upstream.url")
-    return Endpoint(model, config.upstream.url, config.upstream.api_key_env)
+    return endpoint
+
+
+def listed(config: Config, model: str) -> Endpoint:
+    """Like `subject`, but for looking a model up, which needs no upstream."""
+    if (name := config.upstream_of(model)) is None:
+        return Endpoint(model, config.upstream.url, config.upstream.api_key_env)
+    named = config.upstreams[name]
+    bare = model.removeprefix(f"{named.provider}/") if named.provider else model
+    return Endpoint(bare, named.url, named.key_env, named.provider)
 
 
 def named(config: Config, role: str) -> Endpoint:
-    """Where the writer or the judge is called. No other server gets the upstream's key."""
+    """Where the writer or the judge is called."""
     llm: Llm = getattr(config, role)
     if not llm.model:
         raise ConfigError(f"no {role} is named: pass --{role} MODEL or set {role}.model")
-    if provider := provider_of(llm.model):
-        return Endpoint(llm.model.partition("/")[2], llm.url, llm.api_key_env, provider)
-    if llm.url in (None, config.upstream.url):
-        shared = subject(config, llm.model)
-        key_env = shared.key_env if llm.api_key_env is None else llm.api_key_env
-        return Endpoint(llm.model, shared.url, key_env, shared.provider)
-    return Endpoint(llm.model, llm.url, llm.api_key_env or "")
+    if provider := catalog.provider_of(llm.model):
+        return _through(provider, llm.model, llm, config)
+    if llm.url not in (None, config.upstream.url):
+        return Endpoint(llm.model, llm.url, llm.api_key_env or "")
+    shared = subject(config, llm.model)
+    return shared if llm.api_key_env is None else replace(shared, key_env=llm.api_key_env)
+
+
+def _through(provider: str, model: str, llm: Llm, config: Config) -> Endpoint:
+    """`provider/model` is litellm's name for a model, but OpenRouter and its like use it too."""
+    usual = f"{provider.upper()}_API_KEY"
+    key_env = usual if llm.api_key_env is None else llm.api_key_env
+    given = usual if provider == "openai" and llm.api_key_env is None else llm.api_key_env
+    direct = Endpoint(model.partition("/")[2], llm.url, given, provider)
+    upstream = listed(config, model)
+    if not (upstream.url and key_env):
+        return direct
+    shares_key = key_env == upstream.key_env
+    if llm.url not in (None, upstream.url):
+        return replace(direct, key_env="") if shares_key and not llm.api_key_env else direct
+    if upstream.seller == provider:
+        return direct
+    if catalog.lists(upstream.seller, model) and (llm.url or not os.environ.get(key_env)):
+        return upstream
+    return upstream if shares_key and not llm.url else direct
 
 
 def _is_loopback(url: str) -> bool:

@@ -38,7 +38,13 @@ class Response:
         text = self.body.decode(errors="replace")
         with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
             text = str(json.loads(text)["error"]["message"])
-        return " ".join(text.split())[:200]
+        return " ".join(text.split())[:300]
+
+
+def below(base_url: str, path: str) -> str:
+    """A path under a `base_url`, whose query (Azure's `?api-version=`) stays at the end."""
+    base, mark, query = base_url.partition("?")
+    return f"{base.rstrip('/')}/{path}{mark}{query}"
 
 
 def proxy_for(url: URL) -> str | None:

@@ -36,6 +36,7 @@ class Spend(Struct, frozen=True):
     usd: float
     unpriced_calls: int
     """Calls to models with no known price, which `usd` leaves out."""
+    unpriced_models: list[str]
     reserved: int
     daily_calls: int
     daily_usd: float
@@ -80,6 +81,7 @@ class Ledger:
             judge_calls=sum(use.calls for use in usage if use.role == "judge"),
             usd=sum(use.usd for use in usage),
             unpriced_calls=sum(use.calls - use.priced for use in usage),
+            unpriced_models=sorted({use.model for use in usage if use.priced < use.calls}),
             reserved=sum(reservation.unused for reservation in held),
             daily_calls=self._config.learning.daily_calls,
             daily_usd=self._config.learning.daily_usd,
@@ -140,7 +142,10 @@ class Ledger:
 
     def _beyond_dollars(self, budget: Budget, call: Call) -> str | None:
         first_call = call.watching or any(held.run == call.run for held in budget.reservations)
-        if not call.usd or call.usd <= budget.usd_for(call.route, first_call=first_call):
+        left = budget.usd_for(call.route, first_call=first_call)
+        if left > 0 if call.usd is None else call.usd <= max(left, 0):
             return None
         cap = self._config.learning.daily_usd
+        if call.usd is None and not cap:
+            return f"daily_usd = 0 allows no call to {call.model}, which has no known price"
         return f"route {call.route!r} has used its share of daily_usd = {cap:g} until midnight UTC"

@@ -1,41 +1,98 @@
-"""What a call costs, from the table that ships with litellm.
+"""What a call costs, at the operator's price for its model or else at the list price."""
 
-The table is read as a file because importing litellm takes seconds.
-"""
+import re
+from contextlib import suppress
+from dataclasses import dataclass
 
-import functools
-from collections.abc import Mapping
-from importlib.metadata import distribution
-from pathlib import Path
-from typing import Any
+from gateway.config import Config, Model
+from gateway.errors import ConfigError
+from gateway.llm import catalog, endpoints
+from gateway.llm.endpoints import Endpoint
+from gateway.wire.reply import Reply
 
-import msgspec
-
-TABLE = "litellm/model_prices_and_context_window_backup.json"
-# Providers that front other people's models, and so have no row of their own.
-UNPRICED_PROVIDERS = ("hosted_vllm", "huggingface", "litellm_proxy", "lm_studio", "ollama_chat")
-
-
-def price(model: str, input_tokens: float, output_tokens: float) -> float | None:
-    """Dollars at list price, with no discount for cached input. None for an unknown model."""
-    table = _table()
-    row = table.get(model) or table.get(model.partition("/")[2]) or {}
-    if "input_cost_per_token" not in row:
-        return None
-    reading, writing = row["input_cost_per_token"], row.get("output_cost_per_token", 0)
-    return float(reading * input_tokens + writing * output_tokens)
+INPUT, OUTPUT = "input_cost_per_token", "output_cost_per_token"
+CACHE_READ, CACHE_WRITE = "cache_read_input_token_cost", "cache_creation_input_token_cost"
+LONG_CONTEXT = re.compile(rf"{INPUT}_above_(\d+)k_tokens")
+MILLION = 1e6
 
 
-def provider_of(model: str) -> str | None:
-    """The provider in litellm's "provider/model". "HuggingFaceTB/SmolLM2" names none."""
-    prefix, slash, _ = model.partition("/")
-    if not slash:
-        return None
-    listed = {row.get("litellm_provider") for row in _table().values()}
-    return prefix if prefix in listed or prefix in UNPRICED_PROVIDERS else None
+@dataclass(frozen=True)
+class Price:
+    rates: catalog.Row
+    """Dollars a token, under litellm's keys."""
+
+    def cost(
+        self,
+        input_tokens: float,
+        output_tokens: float,
+        cached_tokens: float = 0,
+        cache_write_tokens: float = 0,
+        service_tier: str | None = None,
+    ) -> float:
+        """Dollars for one call. Input includes the cache's tokens, and output the reasoning."""
+        (rates, long), tier = self._at_length(input_tokens), f"_{service_tier}"
+
+        def rate(key: str, otherwise: float) -> float:
+            keys = (key + long + tier, key + long, key + tier, key)
+            return next((float(rates[each]) for each in keys if each in rates), otherwise)
+
+        fresh = rate(INPUT, 0)
+        return (
+            max(input_tokens - cached_tokens - cache_write_tokens, 0) * fresh
+            + cached_tokens * rate(CACHE_READ, fresh)
+            + cache_write_tokens * rate(CACHE_WRITE, fresh)
+            + output_tokens * rate(OUTPUT, 0)
+        )
+
+    def of_reply(self, reply: Reply, input_guess: float, output_guess: float) -> float:
+        """The guesses stand in for counts that the upstream didn't give."""
+        return self.cost(
+            input_guess if reply.input_tokens is None else reply.input_tokens,
+            output_guess if reply.output_tokens is None else reply.output_tokens,
+            reply.cached_tokens or 0,
+        )
+
+    def _at_length(self, input_tokens: float) -> tuple[catalog.Row, str]:
+        """Past a length of input, some models charge more for every token of the call.
+
+        The table says so with bands of rates, or with a suffix to its keys. This returns both.
+        """
+        rates, suffix = dict(self.rates), ""
+        for band in self.rates.get("tiered_pricing", ()):
+            if input_tokens > band["range"][0] or not band["range"][0]:
+                rates |= band
+        for thousands in sorted(int(m[1]) for key in rates if (m := LONG_CONTEXT.fullmatch(key))):
+            if input_tokens > 1000 * thousands:
+                suffix = f"_above_{thousands}k_tokens"
+        return rates, suffix
 
 
-@functools.cache
-def _table() -> Mapping[str, Mapping[str, Any]]:
-    data = Path(str(distribution("litellm").locate_file(TABLE))).read_bytes()
-    return msgspec.json.decode(data, type=dict[str, dict[str, Any]])
+def of_subject(config: Config, model: str, served: str | None = None) -> Price | None:
+    """The price of a model that clients ask for. `served` is the name that it answers under."""
+    return at(config, endpoints.listed(config, model), served)
+
+
+def of_role(config: Config, role: str, served: str | None = None) -> Price | None:
+    """The price of the writer or the judge."""
+    with suppress(ConfigError):
+        return at(config, endpoints.named(config, role), served)
+    return None
+
+
+def at(config: Config, endpoint: Endpoint, served: str | None = None) -> Price | None:
+    """None if no price is known. The served name comes first: a deployment's says nothing."""
+    names = endpoint.names(served)
+    for name in names:
+        if (stated := config.models.get(name)) and stated.input_usd is not None:
+            return _stated(stated)
+    rows = (catalog.row(name, endpoint.seller) for name in names)
+    return next((Price(row) for row in rows if INPUT in row or "tiered_pricing" in row), None)
+
+
+def how_to_state(model: str) -> str:
+    return f'It has no known price: set input_usd and output_usd under [models."{model}"].'
+
+
+def _stated(model: Model) -> Price:
+    usd = {INPUT: model.input_usd, OUTPUT: model.output_usd, CACHE_READ: model.cached_usd}
+    return Price({key: each / MILLION for key, each in usd.items() if each is not None})

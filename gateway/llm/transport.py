@@ -1,22 +1,26 @@
 """One attempt at one call: straight over HTTP for the OpenAI wire, else through litellm."""
 
 import json
+import re
 from typing import Any
 
 from gateway.llm.endpoints import Endpoint
-from gateway.llm.http import NO_REPLY, Response, fetch
+from gateway.llm.http import NO_REPLY, Response, below, fetch
 from gateway.wire import translation
 from gateway.wire.formats import FORMATS
 from gateway.wire.request import Wire
 
 TIMEOUT = 600.0
 SERVED_MODEL = "x-ms-served-model"  # Azure's header, since its body may name the deployment
+# litellm reports some providers' missing credentials as a server's error.
+_NO_CREDENTIALS = re.compile(r"api[ _]key|credentials", re.IGNORECASE)
 
 
 def send(endpoint: Endpoint, wire: Wire, body: bytes) -> Response:
     if endpoint.provider:
         return _translate(endpoint, wire, json.loads(body) | {"model": endpoint.model})
-    return fetch(f"{endpoint.url}/{FORMATS[wire].path}", body, key=endpoint.key, timeout=TIMEOUT)
+    url = below(endpoint.url or "", FORMATS[wire].path)
+    return fetch(url, body, key=endpoint.key, timeout=TIMEOUT)
 
 
 def _translate(endpoint: Endpoint, wire: Wire, request: dict[str, Any]) -> Response:
@@ -29,11 +33,12 @@ def _translate(endpoint: Endpoint, wire: Wire, request: dict[str, Any]) -> Respo
 
     call = getattr(litellm, FORMATS[wire].translator)
     unstored = {"store": False} if "store" in request else {}
+    key = translation.NO_KEY if endpoint.key_env == "" else endpoint.key
     try:
-        reply = call(
-            **arguments | unstored, api_base=endpoint.url, api_key=endpoint.key, timeout=TIMEOUT
-        )
+        reply = call(**arguments | unstored, api_base=endpoint.url, api_key=key, timeout=TIMEOUT)
     except OpenAIError as error:
+        if not key and _NO_CREDENTIALS.search(str(error)):
+            return Response(401, str(error).encode())
         headers = getattr(error, "litellm_response_headers", None) or {}
         return Response(getattr(error, "status_code", NO_REPLY), str(error).encode(), headers)
     served = {SERVED_MODEL: translation.served_model(reply) or reply.model}

@@ -10,13 +10,13 @@ from yarl import URL
 
 from gateway.config import Config, Upstream
 from gateway.errors import CausewayError
-from gateway.llm import prompts
+from gateway.llm import prices, prompts
 from gateway.llm.client import BudgetSpent, Calls
 from gateway.llm.endpoints import Endpoint
-from gateway.llm.http import NO_REPLY, fetch
+from gateway.llm.http import NO_REPLY, below, fetch
 from gateway.scoring.scorers import RouteScorer
 from gateway.store.connect import open_store
-from gateway.store.learning import ledger, runs
+from gateway.store.learning import experiments, ledger, runs
 from gateway.store.log import traffic
 from gateway.store.protocol import Store
 from gateway.views import figures
@@ -48,6 +48,7 @@ def examine(config: Config) -> Iterator[Finding]:
         else:
             yield _llm(store, config, "writer")
             yield _llm(store, config, "judge")
+            yield from _subjects(store, config)
     for route in config.routes:
         if problem := RouteScorer(config, route).problem():
             yield Finding(
@@ -76,9 +77,9 @@ def _upstream(check: str, upstream: Upstream, config: Config) -> Finding:
         return Finding(
             check, "failed", f"{variable} has characters that no key has", "Set it anew."
         )
-    shown = URL(upstream.url).with_user(None)
-    for path in ("/models", "/chat/completions"):  # Both are free: a GET of chat is answered 405.
-        if (response := fetch(upstream.url + path, key=key, timeout=TIMEOUT)).status != 404:
+    shown = URL(upstream.url).with_user(None).with_query(None)
+    for path in ("models", "chat/completions"):  # Both are free: a GET of chat is answered 405.
+        if (response := fetch(below(upstream.url, path), key=key, timeout=TIMEOUT)).status != 404:
             break
     if (status := response.status) == NO_REPLY:
         fix = "Check the URL, and that the server is running."
@@ -118,15 +119,27 @@ def _llm(store: Store, config: Config, role: Literal["writer", "judge"]) -> Find
     try:
         calls = Calls(store, config, ledger.standing_run(store, "", "doctor"))
         reply = calls.ask(role, prompts.render("ping"))
-    except BudgetSpent:
+    except BudgetSpent as reason:
         fix = "Raise learning.daily_calls or daily_usd, or wait for midnight UTC."
-        return Finding(role, "warning", f"{model} was not tried: today's cap is spent", fix)
+        return Finding(role, "warning", f"{model} was not tried: {reason}", fix)
     except CausewayError as error:
         return Finding(role, "failed", str(error), f"Check {role}.model, {role}.url and its key.")
     if not reply.text.strip():
         fix = f"Raise {role}.max_tokens: reasoning counts against it."
         return Finding(role, "failed", f"{model} answered with no text", fix)
+    if not prices.of_role(config, role, reply.model_version):
+        detail = f"{model} answered, but daily_usd doesn't count it"
+        return Finding(role, "warning", detail, prices.how_to_state(model))
     return Finding(role, "ok", f"{model} answered")
+
+
+def _subjects(store: Store, config: Config) -> Iterator[Finding]:
+    """The models that replays go to, where there is something to say of them."""
+    in_use = (e for route in traffic.routes(store) for e in experiments.find(store, route.name))
+    for model, served in sorted({e.model: e.model_version for e in in_use if e.model}.items()):
+        if config.writer.model and not prices.of_subject(config, model, served):
+            detail = f"daily_usd doesn't count replays to {model}"
+            yield Finding("subject", "warning", detail, prices.how_to_state(model))
 
 
 def _embedder(name: str) -> Finding:

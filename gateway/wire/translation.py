@@ -26,6 +26,7 @@ MODEL_NAME = re.compile(r"(?!.*(?:\.\.|//))[\w.:@/-]{1,300}", re.ASCII)
 LINKS = ("url", "image_url", "video_url", "file_url", "file_id", "file_data", "server_url")
 """Fields whose address litellm would itself connect to, from the gateway's place in the network."""
 FETCHES_LINKS_ITSELF = ("anthropic",)
+NO_KEY = "none"
 
 # Without these, litellm reads `.env`, fetches files of its own, and downloads linked images.
 ENVIRONMENT = (
@@ -42,6 +43,7 @@ def load() -> Any:
         os.environ.setdefault(name, value)
     litellm: Any = importlib.import_module("litellm")
     litellm.suppress_debug_info = True
+    litellm.openai_key = NO_KEY  # Or any provider that lacks a key is sent OPENAI_API_KEY.
     return litellm
 
 

@@ -8,6 +8,7 @@ from rich.text import Text
 from gateway.cli.reports.changes import marked
 from gateway.cli.terminal import Lines, facts, heading, one_line, plain, table
 from gateway.config import Config
+from gateway.llm import prices
 from gateway.llm.ledger import Spend
 from gateway.store.journal.appending import Gap
 from gateway.views.figures import (
@@ -65,6 +66,8 @@ def status(
         f"{dollars(spend.usd)} of {dollars(spend.daily_usd)}"
         + (f" ({spend.unpriced_calls:,} with no known price)." if spend.unpriced_calls else ".")
     )
+    for model in spend.unpriced_models:
+        yield plain(f"daily_usd doesn't count {model}. {prices.how_to_state(model)}", "yellow")
 
 
 def _state(route: RouteStatus) -> Text:

@@ -34,7 +34,7 @@ def detect(store: Store, config: Config, route: str, model: str) -> None:
             _follow_requested_name(store, config, experiment)
         if experiment.detector.postponed:
             _retry_postponed(store, config, experiment)
-        if experiment.model_version in (None, model):  # an echo of the request hides any change
+        if _echoes(model, experiment.model_version):
             _follow_behaviour(store, config, experiment)
 
 
@@ -56,6 +56,12 @@ def inherit(old: Experiment, reason: str) -> Upgrade:
     """What a run should check first: whatever `old` was serving, or else was about to."""
     release = old.rollout.serving or old.rollout.challenger or old.latest_fit
     return Upgrade(reason, old.model_version or old.model, release, old.rollout.pinned)
+
+
+def _echoes(requested: str, served: str | None) -> bool:
+    """Whether the served name only repeats the request, and so would hide any change."""
+    bare = {name.rpartition("/")[2].removesuffix(":latest") for name in (requested, served) if name}
+    return len(bare) == 1
 
 
 def _follow_served_name(store: Store, config: Config, experiment: Experiment) -> None:

@@ -9,8 +9,8 @@ from gateway.config import Config
 from gateway.learner.steps.admission import CASES
 from gateway.learner.steps.job import Job
 from gateway.learner.steps.replay import Replayer
+from gateway.llm import prices
 from gateway.llm.ledger import Ledger
-from gateway.llm.prices import price
 from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning.experiments import Experiment
 from gateway.store.learning.runs import Run
@@ -79,16 +79,13 @@ def quote(store: Store, config: Config, source: Experiment, model: str, budget: 
     size = fmean([len(case.body) + len(case.baseline) for case in cases] or [0])
     tokens = versions.usual_tokens(store, route) or Tokens(size / BYTES_PER_TOKEN, USUAL_OUTPUT)
     background = Tokens(tokens.input + tokens.output + INSTRUCTIONS, USUAL_OUTPUT)
-    bill = [
-        (name, count, price(name, *each))
-        for name, count, each in (
-            (model, calls.subject, tokens),
-            (config.writer.model or "the writer", calls.writer, background),
-            (config.judge.model or "the judge", calls.judge, background),
-        )
-        if count
+    served = source.model_version if model == source.model else None
+    bill = [(model, calls.subject, tokens, prices.of_subject(config, model, served))] + [
+        (getattr(config, role).model or f"the {role}", n, background, prices.of_role(config, role))
+        for role, n in (("writer", calls.writer), ("judge", calls.judge))
+        if n
     ]
-    known = [count * usd for _, count, usd in bill if usd is not None]
+    known = [count * price.cost(*each) for _, count, each, price in bill if price]
     few = f"{MIN_ROWS} distinct queries that can be scored" if len(cases) < MIN_ROWS else None
     return Quote(
         route=route,
@@ -99,7 +96,7 @@ def quote(store: Store, config: Config, source: Experiment, model: str, budget: 
         writer_calls=calls.writer,
         judge_calls=calls.judge,
         usd=sum(known) if known else None,
-        unpriced=[name for name, _, usd in bill if usd is None],
+        unpriced=[name for name, *_, price in bill if not price],
         calls_free_today=Ledger(store, config).reservable(route),
         obstacle=few and (replayer.obstacle() or few),
     )

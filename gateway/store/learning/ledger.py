@@ -26,11 +26,12 @@ class Call(Struct, frozen=True):
     usd: float | None
 
 
-class Usage(Struct, frozen=True):
-    """One route's calls of one role in a day."""
+class Spent(Struct, frozen=True):
+    """One route's calls to one model, in one role, in a day."""
 
     route: str
     role: str
+    model: str
     watching: bool
     calls: int
     priced: int
@@ -55,12 +56,12 @@ def settle(store: Store, call_id: str, usd: float) -> None:
     store.execute("UPDATE calls SET usd = ? WHERE id = ?", [usd, call_id])
 
 
-def usage(store: Store, day: int) -> list[Usage]:
+def usage(store: Store, day: int) -> list[Spent]:
     sql = """
-        SELECT route, role, watching,
+        SELECT route, role, model, watching,
                count(*) AS calls, count(usd) AS priced, coalesce(sum(usd), 0) AS usd
-        FROM calls WHERE day = ? GROUP BY route, role, watching"""
-    return [Usage(**row) for row in store.query(sql, [day])]
+        FROM calls WHERE day = ? GROUP BY route, role, model, watching"""
+    return [Spent(**row) for row in store.query(sql, [day])]
 
 
 def nth_latest(store: Store, n: int, since: float) -> float | None:

@@ -1,13 +1,16 @@
 import json
 import threading
 import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from unittest.mock import ANY
 
 import pytest
 from aiohttp import web
 
 from gateway.config import Config
 from gateway.llm import endpoints
+from gateway.llm.catalog import provider_of
 from gateway.llm.client import (
     QUIET_AFTER_LIVE_429,
     BudgetSpent,
@@ -17,7 +20,7 @@ from gateway.llm.client import (
 )
 from gateway.llm.http import Response
 from gateway.llm.ledger import Ledger
-from gateway.llm.prices import price, provider_of
+from gateway.llm.prices import of_subject
 from gateway.store.learning import runs
 
 
@@ -106,8 +109,8 @@ def test_background_calls_wait_while_live_traffic_is_throttled(bench):
 def test_the_price_is_settled_from_the_usage(bench):
     bench.configure(writer={"model": "gpt-4o"})
     bench.calls().ask("writer", "Hello")
-    assert Ledger(bench.store, bench.config).spend().usd == price("gpt-4o", 20, 5) > 0
-    assert price("HuggingFaceTB/SmolLM2-135M-Instruct", 20, 5) is None
+    assert Ledger(bench.store, bench.config).spend().usd == pytest.approx(20 * 2.5e-6 + 5 * 1e-5)
+    assert of_subject(bench.config, "HuggingFaceTB/SmolLM2-135M-Instruct") is None
 
 
 def test_the_upstreams_key_goes_only_to_the_upstream(bench, recorder, monkeypatch):
@@ -142,7 +145,79 @@ def test_other_providers_go_through_litellm(bench, recorder, monkeypatch):
     [(path, headers, body)] = recorder.seen
     assert (path, headers["x-api-key"]) == ("/v1/messages", "sk-judge")
     assert body["model"] == "claude-sonnet-4-5"
-    assert Ledger(bench.store, bench.config).spend().usd == price(judge["model"], 9, 2)
+    assert Ledger(bench.store, bench.config).spend().usd == pytest.approx(9 * 3e-6 + 2 * 15e-6)
+
+
+def test_a_providers_name_behind_a_reseller_goes_to_the_reseller(bench, recorder, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-or-reseller")
+    bench.configure(upstream={"url": f"{recorder.url}/v1"}, writer={"model": "openai/gpt-6-luna"})
+    assert endpoints.named(bench.config, "writer").url == f"{recorder.url}/v1"
+    bench.calls().ask("writer", "Hello")
+    [(_, headers, body)] = recorder.seen
+    assert (headers["authorization"], body["model"]) == (
+        "Bearer sk-or-reseller",
+        "openai/gpt-6-luna",
+    )
+
+
+@pytest.mark.parametrize(
+    ("upstream", "writer", "url", "key_env"),
+    [
+        ("https://api.openai.com/v1", "openai/gpt-6-luna", None, "OPENAI_API_KEY"),
+        ("https://api.openai.com/v1", "anthropic/claude-haiku-4-5", None, None),
+        (
+            "https://openrouter.ai/api/v1",
+            "anthropic/claude-haiku-4.5",
+            "upstream",
+            "OPENAI_API_KEY",
+        ),
+    ],
+)
+def test_where_a_providers_name_goes(monkeypatch, upstream, writer, url, key_env):
+    monkeypatch.delenv("ANTHROPIC_API_KEY", raising=False)
+    found = endpoints.named(config(upstream={"url": upstream}, writer={"model": writer}), "writer")
+    assert (found.url, found.key_env) == (url and upstream, key_env)
+
+
+@pytest.mark.parametrize("provider", ["openai", "groq", "together_ai", "deepinfra", "hosted_vllm"])
+def test_litellm_takes_the_upstreams_key_to_no_other_server(bench, recorder, monkeypatch, provider):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-upstream")
+    bench.configure(writer={"model": f"{provider}/some-model", "url": f"{recorder.url}/v1"})
+    with suppress(CallFailed):
+        bench.calls().ask("writer", "Hello")
+    [(_, headers, _)] = recorder.seen
+    assert "sk-upstream" not in str(headers)
+
+
+def test_a_query_in_the_upstreams_url_stays_at_the_end(bench, recorder):
+    bench.configure(upstream={"url": f"{recorder.url}/openai/v1/?api-version=2026-04-01"})
+    bench.calls().ask("writer", "Hello")
+    assert recorder.seen[0][0] == "/openai/v1/chat/completions?api-version=2026-04-01"
+
+
+def test_a_call_takes_the_http_proxy_that_live_traffic_does(bench, recorder, monkeypatch):
+    monkeypatch.setenv("http_proxy", recorder.url)
+    monkeypatch.setenv("no_proxy", "")
+    bench.calls().ask("writer", "Hello")
+    assert recorder.seen[0][0] == f"{bench.upstream.url}/chat/completions"
+
+
+@pytest.mark.parametrize(
+    ("model", "field"), [("llama3.2:3b", "max_tokens"), ("gpt-6-luna", "max_completion_tokens")]
+)
+def test_a_reply_is_capped_in_the_field_that_the_model_obeys(bench, recorder, model, field):
+    bench.configure(upstream={"url": recorder.url}, writer={"model": model, "max_tokens": 50})
+    bench.calls().ask("writer", "Hello")
+    assert recorder.seen[0][2] == {"model": model, "messages": ANY, field: 50}
+
+
+def test_a_renamed_reasoning_model_is_asked_again_in_its_own_field(bench):
+    refusal = "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."
+    bench.configure(writer={"model": "house-model", "max_tokens": 50})
+    bench.upstream.answer = lambda body: error(400, refusal) if "max_tokens" in body else "ok"
+    calls = bench.calls()
+    assert [calls.ask("writer", "Hello").text for _ in range(2)] == ["ok", "ok"]
+    assert len(bench.upstream.received) == 3
 
 
 def test_only_a_remote_upstream_is_known_to_need_a_key(monkeypatch):

@@ -10,7 +10,7 @@ from gateway.llm.budget import Budget
 from gateway.llm.ledger import WATCH, BudgetSpent, Ledger
 from gateway.store.learning import events, runs
 from gateway.store.learning import ledger as rows
-from gateway.store.learning.ledger import DAY, Call, Reservation, Usage, day_of, standing_run
+from gateway.store.learning.ledger import DAY, Call, Reservation, Spent, day_of, standing_run
 
 
 def spend_all(bench, run, usd=None):
@@ -107,11 +107,13 @@ def test_any_order_of_claims_stays_under_the_cap_and_leaves_watching_its_half(se
         if rng.random() < 0.1:
             held.append(Reservation(f"run{step}", route, rng.randint(0, budget.for_reserving())))
         else:
-            usage.append(Usage(route, "subject", False, min(3, budget.for_learning(route)), 0, 0))
+            usage.append(
+                Spent(route, "subject", "m", False, min(3, budget.for_learning(route)), 0, 0)
+            )
     for route in routes:
         allowed = Budget(config, routes, usage, held).for_watching(route)
         assert allowed >= cap // 3 // 2
-        usage.append(Usage(route, "judge", True, cap // 3 // 2, 0, 0))
+        usage.append(Spent(route, "judge", "m", True, cap // 3 // 2, 0, 0))
     assert sum(use.calls for use in usage) + sum(each.unused for each in held) <= cap
 
 
@@ -123,5 +125,5 @@ def test_every_route_learns_and_one_upgrade_is_still_affordable(judge, count):
     for route in routes:
         calls = Budget(config, routes, usage, []).for_learning(route)
         assert calls > 400 / count
-        usage.append(Usage(route, "subject", False, calls, 0, 0))
+        usage.append(Spent(route, "subject", "m", False, calls, 0, 0))
     assert Budget(config, routes, usage, []).for_reserving() >= 250 * (1 + bool(judge))

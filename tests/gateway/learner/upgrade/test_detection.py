@@ -1,6 +1,7 @@
 import random
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from aiohttp import web
 
 from gateway.learner.upgrade import detection
@@ -135,6 +136,15 @@ def test_no_probe_is_sent_where_the_name_would_show_a_change(shop):
     shop.serve("Reply in digits.")
     shop.look()
     assert shop.runs("probe") == []
+
+
+@pytest.mark.parametrize("served", ["vendor/chat", "models/chat", "chat:latest"])
+def test_an_echo_with_a_prefix_or_a_default_tag_is_still_probed(shop, served):
+    shop.configure(refit_every=1e-6, probes=8)
+    shop.log([served] * 30)
+    shop.look()
+    shop.serve("Reply in digits.")
+    assert probe(shop).subject_calls == 24
 
 
 def rate_holdout(shop, score):

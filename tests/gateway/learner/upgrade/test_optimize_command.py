@@ -4,7 +4,6 @@ import pytest
 
 from gateway.cli import app as cli
 from gateway.config import Config
-from gateway.llm.prices import price
 from gateway.store.connect import open_store
 
 
@@ -46,7 +45,7 @@ def test_a_dry_run_prices_the_calls_and_makes_none(causeway, upstream):
     quote = json.loads(causeway(*arguments, "--json")[1])
 
     assert (quote["queries"], quote["search_calls"], quote["unpriced"]) == (100, 250, ["writer"])
-    assert quote["usd"] == pytest.approx((250 + quote["test_calls"]) * price("gpt-4o", 1000, 100))
+    assert quote["usd"] == pytest.approx((250 + quote["test_calls"]) * 0.0035)
     assert f"${quote['usd']:.2f}" in causeway(*arguments)[1]
     assert upstream.received == []
 

@@ -1,0 +1,75 @@
+"""What is known of a model: its row in the table that ships with litellm, or in `[models]`.
+
+The table is read as a file because importing litellm takes seconds.
+"""
+
+import functools
+from collections.abc import Iterator, Mapping
+from importlib.metadata import distribution
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec import Raw, Struct
+
+TABLE = "litellm/model_prices_and_context_window_backup.json"
+# Providers that front other people's models, and so have no row of their own.
+UNLISTED_PROVIDERS = ("hosted_vllm", "huggingface", "litellm_proxy", "lm_studio", "ollama_chat")
+# Domains that aren't their provider's name.
+DOMAINS = (("googleapis", "gemini"), ("x", "xai"), ("amazonaws", "bedrock"), ("z", "zai"))
+
+Row = Mapping[str, Any]
+
+
+class _Listing(Struct):
+    litellm_provider: str = ""
+
+
+def row(model: str, provider: str | None = None) -> Row:
+    """The table's row for a model, or an empty one. Each provider has its own prices and dates."""
+    for name in _spellings(model, provider):
+        if name in _table():
+            found: Row = msgspec.json.decode(_table()[name])
+            return row(found["alias_of"], provider) if "alias_of" in found else found
+    return {}
+
+
+def lists(provider: str | None, model: str) -> bool:
+    """Whether the provider serves a model under exactly this name. OpenRouter serves them all."""
+    return provider == "openrouter" or f"{provider}/{model}" in _table()
+
+
+def provider_of(model: str) -> str | None:
+    """The provider in litellm's "provider/model". "HuggingFaceTB/SmolLM2" names none."""
+    prefix, slash, _ = model.partition("/")
+    return prefix if slash and prefix in _providers() else None
+
+
+def provider_at(url: str | None) -> str | None:
+    """The provider whose own API is at this URL: "groq" for api.groq.com."""
+    domain = "".join((urlsplit(url or "").hostname or "").split(".")[-2:-1])
+    names = (dict(DOMAINS).get(domain, domain), f"{domain}_ai")
+    return next((name for name in names if name in _providers()), None)
+
+
+def _spellings(model: str, provider: str | None) -> Iterator[str]:
+    if model.startswith("ft:"):  # ft:BASE:ORGANIZATION:SUFFIX:ID
+        model = ":".join(model.split(":")[:2])
+    if provider:
+        yield f"{provider}/{model}"
+    yield model
+    if bare := model.partition("/")[2]:
+        yield from _spellings(bare, None)
+
+
+@functools.cache
+def _providers() -> frozenset[str]:
+    listings = (msgspec.json.decode(raw, type=_Listing) for raw in _table().values())
+    return frozenset(each.litellm_provider for each in listings).union(UNLISTED_PROVIDERS) - {""}
+
+
+@functools.cache
+def _table() -> Mapping[str, Raw]:
+    data = Path(str(distribution("litellm").locate_file(TABLE))).read_bytes()
+    return msgspec.json.decode(data, type=dict[str, Raw])

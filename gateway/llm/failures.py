@@ -1,0 +1,55 @@
+"""What a failed call means: try it again, give up on this request, or give up on the job."""
+
+import enum
+import re
+
+from gateway.errors import CausewayError
+from gateway.llm.http import NO_REPLY, Response
+
+# Providers give these no status of their own. OpenAI sends a 429, and Anthropic and Google a 400.
+_NO_CREDIT = re.compile(
+    rb"insufficient_quota|billing_(hard_limit_reached|not_active|error)|credit balance is too low"
+    rb"|reached your specified (workspace )?API usage limits|budget_exceeded"
+)
+_BAD_KEY = re.compile(rb"API_KEY_INVALID|invalid_api_key|API key not valid|Incorrect API key")
+_FLAGGED = re.compile(rb"moderation|flagged|content[ _](policy|filter)|guardrail", re.IGNORECASE)
+
+
+class CallFailed(CausewayError):
+    """A call got no usable reply."""
+
+
+class Rejected(CallFailed):
+    """The model won't take this request. Another request may do."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Unreachable(CallFailed):
+    """Further calls would fail too: the key or model is wrong, or the server keeps failing."""
+
+
+class Cause(enum.Enum):
+    PASSING = enum.auto()
+    """Worth another try."""
+    REQUEST = enum.auto()
+    FORBIDDEN = enum.auto()
+    """The request's fault or the key's: only further calls can tell."""
+    KEY = enum.auto()
+    CREDIT = enum.auto()
+    MODEL = enum.auto()
+
+
+def cause_of(response: Response) -> Cause:
+    status, body = response.status, response.body
+    if status == 403 and _FLAGGED.search(body):  # It quotes the query, which could say anything.
+        return Cause.REQUEST
+    if status == 402 or _NO_CREDIT.search(body):
+        return Cause.CREDIT
+    if status == 401 or _BAD_KEY.search(body):
+        return Cause.KEY
+    if status in (NO_REPLY, 408, 409, 429) or status >= 500:
+        return Cause.PASSING
+    return {403: Cause.FORBIDDEN, 404: Cause.MODEL}.get(status, Cause.REQUEST)
