@@ -50,7 +50,14 @@ class Price:
             input_guess if reply.input_tokens is None else reply.input_tokens,
             output_guess if reply.output_tokens is None else reply.output_tokens,
             reply.cached_tokens or 0,
-        )
+            reply.cache_write_tokens or 0,
+            reply.service_tier,
+        ) + self._lasting(reply.lasting_write_tokens or 0)
+
+    def _lasting(self, tokens: int) -> float:
+        """What it costs on top to write a cache that lasts an hour."""
+        usual = self.rates.get(CACHE_WRITE, 0)
+        return float(tokens * (self.rates.get(f"{CACHE_WRITE}_above_1hr", usual) - usual))
 
     def _at_length(self, input_tokens: float) -> tuple[catalog.Row, str]:
         """Past a length of input, some models charge more for every token of the call.

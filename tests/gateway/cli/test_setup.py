@@ -45,7 +45,8 @@ def test_init_replaces_a_file_only_when_forced_and_with_a_good_url():
 
 
 def test_doctor_tries_everything_and_counts_its_calls(upstream, capsys):
-    arguments = ["--upstream", upstream.url, "--writer", "w", "--judge", "j", "--json"]
+    arguments = ["--upstream", upstream.url, "--writer", "gpt-6-luna", "--judge", "j", "--json"]
+    Path("causeway.toml").write_text("models.j = { input_usd = 1, output_usd = 2 }")
     assert run(["doctor", *arguments]) == 0
     checks = {
         each["check"]: each["status"] for each in json.loads(capsys.readouterr().out)["checks"]

@@ -76,6 +76,23 @@ def test_a_deployment_is_priced_by_the_model_that_answered(bench):
     assert (spend.usd, spend.unpriced_models) == (pytest.approx(0.0035), [])
 
 
+@pytest.mark.parametrize(
+    ("model", "usage", "usd"),
+    [
+        ("gpt-4o", {"completion_tokens": 1, "total_tokens": 1228}, 1000 * 2.5e-6 + 228 * 1e-5),
+        ("gpt-4o", {"completion_tokens": 10, "service_tier": "priority"}, 4.25e-3 + 10 * 1.7e-5),
+        (
+            "claude-sonnet-4-5",
+            {"completion_tokens": 0, "prompt_tokens_details": {"cache_write_tokens": 800}},
+            200 * 3e-6 + 800 * 3.75e-6,
+        ),
+    ],
+)
+def test_hidden_reasoning_a_tier_and_cache_writes_are_paid_for(bench, model, usage, usd):
+    reply = completion(model, prompt_tokens=1000, **usage)
+    assert spent(bench, model, reply).usd == pytest.approx(usd)
+
+
 def test_a_deployment_stops_once_the_dollars_are_spent(bench):
     bench.configure({"daily_usd": 0.005}, writer={"model": "prod-east"})
     usage = {"prompt_tokens": 1000, "completion_tokens": 100}
