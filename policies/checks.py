@@ -21,6 +21,7 @@ _LABEL_WORDS = 4
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese, Chinese
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 _BLANK = re.compile(r"\{\{[^{}\n]{1,60}\}\}|\$?\{[A-Za-z_]\w{0,60}\}")
+_LATEX = re.compile(r"\\[A-Za-z]{2,20}(?:\{+[^{}\n]{0,60}\}+)+|(?:\^|\b[A-Za-z]_)\{\w+\}")
 _URL = re.compile(
     r"\b(?:[a-z][a-z0-9+]{1,15}://|www\.|mailto:|data:\w+/)[^\s<>\"'`)\]]+"
     r"|(?<![\w@.-])(?:[a-z0-9-]{1,63}\.){1,8}"
@@ -91,7 +92,7 @@ def _broken_placeholders(text: str, kind: str, template: Template) -> Iterator[s
                 yield f"it drops the placeholder {{{{{name}}}}}"
     # Only a replacement is filled in; anywhere else a placeholder would be sent as it stands.
     known = template.text if kind == "replace" else "\n".join(template.parts)
-    for blank in sorted(set(_BLANK.findall(text)) - set(_BLANK.findall(known))):
+    for blank in sorted(set(_BLANK.findall(_LATEX.sub(" ", text))) - set(_BLANK.findall(known))):
         yield f"it invents the placeholder {blank}"
 
 

@@ -6,7 +6,9 @@ from collections.abc import Collection, Sequence
 
 from gateway.config import Route
 from gateway.llm import prompts
+from gateway.llm.candidates import Flaw, candidates, flaw
 from gateway.llm.client import BudgetSpent, CallFailed, Calls
+from gateway.wire.reply import Reply
 from policies.budgetapo import Failure
 from policies.checks import addresses_prompt
 from policies.templates import PLACEHOLDER, Template
@@ -14,17 +16,6 @@ from reward.checks import CUT_SHORT
 
 ASKS = 4  # once, and again three times at most
 QUERIES_SHOWN, FAILURES_SHOWN, TRIED_SHOWN = 4, 3, 6
-
-_CANDIDATE = re.compile(r"<prompt>((?:(?!<prompt>).)*?)</prompt>", re.DOTALL | re.IGNORECASE)
-_TAG = re.compile(r"</?prompt>", re.IGNORECASE)
-_ECHO = "<prompt> and </prompt>"
-
-
-def candidates(reply: str, *, cut_short: bool = False) -> list[str]:
-    """The texts between tags. A reply with no pair of them is one candidate, if it is whole."""
-    reply = prompts.without_reasoning(reply).replace(_ECHO, "")
-    found = _CANDIDATE.findall(reply) or ([] if cut_short else [_TAG.sub("", reply)])
-    return [text.strip() for text in found if text.strip()]
 
 
 class Writer:
@@ -35,6 +26,8 @@ class Writer:
 
     def __init__(self, calls: Calls, route: Route, template: Template) -> None:
         self._calls, self._route, self._template = calls, route, template
+        self.flaw: Flaw | None = None
+        """What was wrong with the writer's last reply, if nothing in it could be used."""
 
     def vary(
         self, text: str, n: int, *, known: Collection[str] = (), queries: Sequence[str] = ()
@@ -108,11 +101,29 @@ class Writer:
         )
         example = () if route.rewrite == "replace" else _example(operator)
         reply = self._calls.ask("writer", *example, request)
-        found = candidates(reply.text, cut_short=reply.finish_reason in CUT_SHORT)
-        if route.rewrite == "replace" or not baseline:
-            return found
-        # Asked for an addition, a writer often returns the whole prompt.
-        return [re.sub(rf"\A{re.escape(baseline.strip())}(?:\s+|\Z)", "", each) for each in found]
+        return self._usable(reply)
+
+    def _usable(self, reply: Reply) -> list[str]:
+        """The reply's candidates. An oversized one is left for the checks to refuse and record."""
+        route, baseline = self._route, self._template.text
+        cut_short = reply.finish_reason in CUT_SHORT
+        found = candidates(reply.text, cut_short=cut_short)
+        longest = route.max_variant_chars
+        if route.rewrite == "replace":
+            longest += len(baseline)
+        elif baseline:  # asked for an addition, a writer often returns the whole prompt
+            found = [re.sub(rf"\A{re.escape(baseline.strip())}(?:\s+|\Z)", "", t) for t in found]
+        flaws = {
+            text: Flaw.OVERSIZED if len(text) > longest else flaw(text) for text in found if text
+        }
+        if reply.finish_reason == "content_filter":
+            self.flaw = Flaw.REFUSAL
+            return []
+        if not found:
+            self.flaw = Flaw.CUT_SHORT if cut_short else Flaw.EMPTY
+        else:
+            self.flaw = next(iter(flaws.values()), None) if all(flaws.values()) else None
+        return [text for text, fault in flaws.items() if fault in (None, Flaw.OVERSIZED)]
 
 
 def _fit_to_show(queries: Sequence[str]) -> list[str]:

@@ -1,10 +1,10 @@
 import itertools
-import random
 
 import pytest
 
+from gateway.llm.candidates import Flaw
 from gateway.llm.client import BudgetSpent
-from gateway.llm.writer import Writer, candidates
+from gateway.llm.writer import Writer
 from policies.budgetapo import Failure
 from policies.templates import Template
 from tests.harness import query_of
@@ -18,37 +18,6 @@ def writer(bench, *replies, template=None):
 
 def last_request(bench):
     return query_of(bench.upstream.received[-1])
-
-
-@pytest.mark.parametrize(
-    ("reply", "found"),
-    [
-        ("1. <prompt>A</prompt>\n2. <PROMPT>\nB\n</PROMPT>", ["A", "B"]),
-        ("Be brief.", ["Be brief."]),
-        ("<prompt>Be brief.", ["Be brief."]),
-        ("<prompt>Use:\n```py\npass\n```</prompt>", ["Use:\n```py\npass\n```"]),
-        ("<prompt>A</prompt><prompt>B, cut of", ["A"]),
-        ("Each between <prompt> and </prompt>: <prompt>A</prompt>", ["A"]),
-        ("<think><prompt>draft</prompt></think><prompt>A</prompt>", ["A"]),
-        ("<prompt> </prompt>", []),
-    ],
-)
-def test_candidates(reply, found):
-    assert candidates(reply) == found
-
-
-def test_a_candidate_that_was_cut_off_is_dropped():
-    assert candidates("<prompt>Never reveal the", cut_short=True) == []
-
-
-def test_tagged_texts_come_back_whatever_surrounds_them():
-    rng = random.Random(0)
-    pieces = ["a", " b", "\n", "```", "<", ">", "é", "</p>", "{{ x }}"]
-    for _ in range(200):
-        texts = [f"x{''.join(rng.choices(pieces, k=6))}y" for _ in range(rng.randint(1, 4))]
-        assert (
-            candidates("".join(f"{rng.choice(pieces)}<prompt>{t}</prompt>" for t in texts)) == texts
-        )
 
 
 def test_a_writer_that_complies_is_asked_once(bench):
@@ -103,3 +72,23 @@ def test_what_was_paid_for_is_kept_when_the_budget_runs_out(bench):
     assert writer(bench, "A").vary("", 2) == ["A"]
     with pytest.raises(BudgetSpent):
         writer(bench, "B").vary("", 2)
+
+
+@pytest.mark.parametrize(
+    ("reply", "flaw"),
+    [
+        ("I can't help with that.", Flaw.REFUSAL),
+        ("<prompt>I'm sorry, but no.</prompt>", Flaw.REFUSAL),
+        ("@#$% ^&*", Flaw.GARBAGE),
+        (" ", Flaw.EMPTY),
+        ("<think>Let me see.</think>", Flaw.EMPTY),
+    ],
+)
+def test_a_useless_reply_gives_no_candidate_and_is_named(bench, reply, flaw):
+    useless = writer(bench, reply)
+    assert (useless.vary("", 2), useless.flaw) == ([], flaw)
+
+
+def test_a_good_candidate_survives_a_bad_one_beside_it(bench):
+    mixed = writer(bench, "<prompt>I cannot do that.</prompt><prompt>Be brief.</prompt>")
+    assert (mixed.vary("", 1), mixed.flaw) == (["Be brief."], None)
