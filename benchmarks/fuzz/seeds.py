@@ -26,8 +26,11 @@ _TURNS = [
 _PARTS = [{"type": "text", "text": PROMPT}, {"type": "text", "text": "é\n"}]
 _HEAD = {"id": "r", "model": "m", "usage": {"prompt_tokens": 2, "completion_tokens": 1}}
 _RESPONSE = _HEAD | {"status": "completed", "output": _ITEMS, "usage": {"input_tokens": 2}}
+_BLOCKS = [{"type": "text", "text": "Hi"}, {"type": "tool_use", "id": "c", "input": {"a": 1}}]
+_MESSAGE = _HEAD | {"content": _BLOCKS, "stop_reason": "tool_use", "usage": {"input_tokens": 2}}
 
 REQUESTS = (
+    _json({"system": _PARTS, "messages": [_TURNS[0], {"role": "assistant", "content": _BLOCKS}]}),
     _json(
         {"model": "m", "messages": [{"role": "system", "content": PROMPT}, *_TURNS], "user": "u"}
     ),
@@ -39,6 +42,7 @@ REQUESTS = (
 REPLIES = (
     _json(_HEAD | {"choices": [{"message": {"content": "Hi", "tool_calls": [_CALL]}}]}),
     _json(_RESPONSE),
+    _json(_MESSAGE),
 )
 STREAMS = (
     _events(
@@ -50,6 +54,13 @@ STREAMS = (
         {"type": "response.created", "response": _RESPONSE},
         {"type": "response.output_text.delta", "delta": "Hi"},
         {"type": "response.completed", "response": _RESPONSE},
+    ),
+    _events(
+        {"type": "message_start", "message": _MESSAGE},
+        {"type": "content_block_start", "index": 0, "content_block": _BLOCKS[1]},
+        {"type": "content_block_delta", "index": 0, "delta": {"partial_json": "{}"}},
+        {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {}},
+        {"type": "message_stop"},
     ),
 )
 FEEDBACK = (

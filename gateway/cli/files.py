@@ -43,6 +43,9 @@ def import_(
     skip_bad: Annotated[
         bool, typer.Option("--skip-bad", help="Import the good rows and list the rest.")
     ] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Drop the route's earlier imports first.")
+    ] = False,
     json: Json = False,
 ) -> None:
     """Add existing triplets to a route. Their prompts become its variants.
@@ -52,27 +55,26 @@ def import_(
     """
     from gateway.files import reading, values
     from gateway.operations import offline
-    from gateway.proxy.routes import MAX_NAME_CHARS, printable
     from gateway.store.connect import open_store
 
-    if not route.strip() or printable(route.strip()) != route:
-        raise CausewayError(f"a route's name is 1 to {MAX_NAME_CHARS} printable ASCII characters")
-    if baseline is not None and baseline != baseline.encode(errors="replace").decode():
-        raise CausewayError("--baseline is not UTF-8 text")
+    check_founding(route, baseline)
     source = reading.Source(file, columns or (), encoding)
-    found = reading.read_triplets(source, values.Scale.parse(scale))
+    found = reading.read_triplets(source, values.Scale.parse(scale), baseline)
     if not (skip_bad and found.rows):
         found.complete("Nothing was imported; --skip-bad imports the rest." if found.rows else "")
     with open_store(config) as store:
-        summary = offline.import_triplets(store, config, route, found.rows, baseline)
+        summary = offline.import_triplets(
+            store, config, route, found.rows, baseline, replace=replace
+        )
     skipped = [f"{place}: {reason}" for place, reason in found.faults]
     if json:
-        emit_json(msgspec.structs.asdict(summary) | {"skipped": skipped})
+        emit_json(msgspec.structs.asdict(summary) | {"skipped": skipped, "columns": found.columns})
         return
     show(*(f"Skipped {fault}" for fault in skipped), stderr=True)
     show(
         f"Added {summary.added:,} of {summary.rows:,} triplets to {route}, "
         f"under {summary.prompts:,} prompts.",
+        found.account,
         f"Baseline: {_short(summary.baseline)}",
         *(f"Note: {warning}." for warning in summary.warnings),
         f"Next: causeway learn --route {route}",
@@ -150,6 +152,16 @@ def export(
         show(prompt)
     elif file is None:
         sys.stdout.buffer.write(prompt.encode())
+
+
+def check_founding(route: str, baseline: str | None) -> None:
+    """Refuse a name that no header could carry, and a baseline that no store could."""
+    from gateway.proxy.routes import MAX_NAME_CHARS, printable
+
+    if not route.strip() or printable(route.strip()) != route:
+        raise CausewayError(f"a route's name is 1 to {MAX_NAME_CHARS} printable ASCII characters")
+    if baseline is not None and baseline != baseline.encode(errors="replace").decode():
+        raise CausewayError("--baseline is not UTF-8 text")
 
 
 def _short(text: str, width: int = 120) -> str:

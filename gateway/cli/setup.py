@@ -38,8 +38,8 @@ def init(
     text = Template(files(__package__).joinpath("starter.toml").read_text("utf-8")).substitute(
         places="".join(f"{key} = {_quoted(value)}\n" for key, value in places.items() if value),
         upstream=_quoted(upstream),
-        writer=f"model = {_quoted(writer)}" if writer else '# model = "gpt-5"',
-        judge=f"model = {_quoted(judge)}" if judge else '# model = "gpt-5-mini"',
+        writer=f"model = {_quoted(writer)}" if writer else '# model = "MODEL"',
+        judge=f"model = {_quoted(judge)}" if judge else '# model = "MODEL"',
     )
     _write(file, text, force=force, private=store is not None)
     if json:

@@ -1,4 +1,4 @@
-"""Read triplets and queries from a file, and name each row that can't be read."""
+"""Read triplets, queries or examples from a file, and name each row that can't be read."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from gateway.errors import CausewayError
-from gateway.files import tables, values
-from gateway.files.columns import Columns
+from gateway.files import chats, spreadsheets, tables, values
+from gateway.files.columns import IN_LABELLED_FILES, Columns
 from gateway.files.values import Scale
 from gateway.store.log.imports import Imported
+from policies.nearest import Example
 
 MAX_ROWS = 2_000_000
 
@@ -34,6 +35,16 @@ class Reading(Generic[T]):
     path: Path
     rows: list[T] = field(default_factory=list)
     faults: list[tuple[str, str]] = field(default_factory=list)
+    columns: dict[str, list[str]] = field(default_factory=dict)
+    """The columns that each field was read from."""
+    unused: list[str] = field(default_factory=list)
+
+    @property
+    def account(self) -> str:
+        """Which column was taken for what, since a file may have several that would do."""
+        taken = (f"{name} from {' or '.join(found)}" for name, found in self.columns.items())
+        unused = f" Not used: {', '.join(self.unused[:12])}." if self.unused else ""
+        return f"Read {', '.join(taken)}.{unused}"
 
     def complete(self, advice: str = "") -> list[T]:
         """The rows, unless any was bad."""
@@ -50,33 +61,45 @@ class Reading(Generic[T]):
         raise CausewayError(f"{summary}. {'. '.join(named[:5])}. {advice}".strip())
 
 
-def read_triplets(source: Source, scale: Scale) -> Reading[Imported]:
+def read_triplets(source: Source, scale: Scale, baseline: str | None = None) -> Reading[Imported]:
+    """`baseline` is every row's prompt in a file where no row states one."""
+    stated: set[bool] = set()
+
     def triplet(fields: Fields) -> Imported:
-        if "prompt" not in fields:
-            raise ValueError("it ends before the prompt")
+        stated.add("prompt" in fields)
+        if (prompt := fields.get("prompt", baseline)) is None and "prompt" not in fields:
+            raise ValueError("it has no prompt; --baseline gives one to a file that has none")
         return Imported(
-            query=required(fields, "query"),
-            prompt=sys.intern(values.text(fields["prompt"], "prompt")),
+            query=_query(fields),
+            prompt=sys.intern(values.text(prompt, "prompt")),
             outcome=values.outcome(fields.get("outcome"), scale),
             model=values.text(fields.get("model"), "model").strip(),
-            reference=_optional(fields, "reference"),
+            reference=values.reference(fields.get("reference")),
         )
 
-    return read(source, triplet, ("query", "prompt", "outcome"), ("model", "reference"))
+    columns = Columns(("query", "outcome"), ("prompt", "model", "reference"), source.columns)
+    reading = _read(source, columns, triplet)
+    return read_triplets(source, scale) if baseline is not None and len(stated) > 1 else reading
 
 
 def read_queries(source: Source) -> list[str]:
-    return read(source, lambda fields: required(fields, "query"), ("query",)).complete()
+    return _read(source, Columns(("query",), (), source.columns), _query).complete()
 
 
-def read(
-    source: Source,
-    convert: Callable[[Fields], T],
-    needed: Sequence[str],
-    optional: Sequence[str] = (),
-) -> Reading[T]:
+def read_labelled(source: Source) -> Reading[Example]:
+    """Queries with their right answers. In a chat, the last reply is the right answer."""
+
+    def example(fields: Fields) -> Example:
+        if (reference := values.reference(fields.get("reference", fields.get("reply")))) is None:
+            raise ValueError("the reference is empty")
+        return Example(_query(fields), reference)
+
+    columns = Columns(("query", "reference"), (), source.columns, IN_LABELLED_FILES)
+    return _read(source, columns, example)
+
+
+def _read(source: Source, columns: Columns, convert: Callable[[Fields], T]) -> Reading[T]:
     """`convert` raises `ValueError` for a bad row."""
-    columns = Columns(needed, optional, source.columns)
     reading: Reading[T] = Reading(source.path)
     for count, row in enumerate(tables.read(source.path, columns.is_header, source.encoding), 1):
         if count > MAX_ROWS:
@@ -86,28 +109,27 @@ def read(
         except ValueError as error:
             reading.faults.append((row.place, str(error)))
     if not reading.rows and not reading.faults:
-        raise CausewayError(f"{source.path} has no rows under a header of {', '.join(needed)}")
+        needed = ", ".join(columns.required)
+        raise CausewayError(f"{source.path} has no rows under a header of {needed}")
+    reading.columns = columns.taken()
+    reading.unused = reading.columns.pop("", [])
     return reading
 
 
-def required(fields: Fields, name: str) -> str:
-    if (found := _optional(fields, name)) is None:
-        raise ValueError(f"the {name} is empty")
-    return found
-
-
-def _optional(fields: Fields, name: str) -> str | None:
-    return None if values.is_blank(fields.get(name)) else values.text(fields[name], name)
+def _query(fields: Fields) -> str:
+    if values.is_blank(fields.get("query")):
+        raise ValueError("the query is empty")
+    return values.text(fields["query"], "query")
 
 
 def _fields(row: tables.Row, columns: Columns) -> Fields:
-    """A column of its own beats what the messages say. Responses calls its messages `input`."""
+    """A column of its own beats what the messages say. Many logs call their messages `input`."""
     if row.fault:
         raise ValueError(row.fault)
     layout = columns.locate(row.names)
     fields = {name: row.values[i] for name, i in layout.items() if i < len(row.values)}
-    messages = fields.pop("query" if isinstance(fields.get("query"), list) else "messages", None)
+    misplaced = row.names != spreadsheets.COLUMNS and chats.holds_messages(fields.get("query"))
+    messages = fields.pop("query" if misplaced else "messages", None)
     if not values.is_blank(messages) and not {"query", "prompt"} <= fields.keys():
-        prompt, query = values.chat(messages)
-        return {"prompt": prompt, "query": query} | fields
+        return {**chats.parts(messages), **fields}
     return fields

@@ -10,6 +10,7 @@ from typing import NamedTuple, TextIO
 
 from gateway.errors import CausewayError
 from gateway.files import spreadsheets
+from gateway.files.columns import NESTED
 
 MAX_LINE_CHARS = 64_000_000
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
@@ -19,6 +20,8 @@ _PACKED_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers", ".zip", ".gz", ".zst")
 _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\x1f"
 _TITLE_LINES = 20
+_OPENS_A_DOCUMENT = re.compile(r"\A\s*\[|[\[{,]\s*\Z")
+_NOT_SPACE = re.compile(r"\S")
 
 IsHeader = Callable[[Sequence[str]], bool]
 
@@ -43,7 +46,7 @@ def read(path: Path, is_header: IsHeader, encoding: str = "utf-8") -> Iterator[R
             return
         with path.open(encoding=encoding, newline="") as file:
             lines = _lines(file)
-            yield from _json(lines) if suffix in JSON_SUFFIXES else _csv(lines, is_header)
+            yield from (_json if suffix in JSON_SUFFIXES else _csv)(lines, is_header)
     except UnicodeError:
         advice = "save it as UTF-8, or name its encoding with --encoding"
         raise CausewayError(f"{path} is not {encoding} text: {advice}") from None
@@ -103,19 +106,50 @@ def _cells(line: str, delimiter: str) -> list[str]:
     return next(csv.reader([line], delimiter=delimiter))
 
 
-def _json(lines: Iterator[str]) -> Iterator[Row]:
-    """One object a line, or one array of objects."""
+def _json(lines: Iterator[str], is_header: IsHeader) -> Iterator[Row]:
+    """One object a line, or documents of many lines: arrays of objects, or indented objects."""
     numbered = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
-    for number, line in numbered:
-        if re.match(r"\s*\[\s*(\{|\]|$)", line) and number <= _TITLE_LINES:
-            items = json.loads("\n" * (number - 1) + line + "".join(lines))
-            yield from (_object(f"item {n}", item) for n, item in enumerate(items, 1))
+    for count, (number, line) in enumerate(numbered):
+        if count == 0 and _OPENS_A_DOCUMENT.search(line):
+            documents = _documents("\n" * (number - 1) + line + "".join(lines))
+            rows = (item for each in documents for item in _items(each, is_header))
+            yield from (_object(f"item {n}", item) for n, item in enumerate(rows, 1))
             return
         try:
-            yield _object(f"line {number}", json.loads(line))
+            value = json.loads(line)
+            items = _items(value, is_header)
         except (ValueError, RecursionError) as error:
             reason = getattr(error, "msg", error)
             yield Row(f"line {number}", fault=f"it is not one whole JSON object ({reason})")
+            continue
+        for n, item in enumerate(items, 1):
+            yield _object(f"line {number}" + ("" if item is value else f", item {n}"), item)
+
+
+def _documents(text: str) -> Iterator[object]:
+    decoder, at = json.JSONDecoder(), 0
+    while start := _NOT_SPACE.search(text, at):
+        document, at = decoder.raw_decode(text, start.start())
+        yield document
+
+
+def _items(document: object, is_header: IsHeader) -> Sequence[object]:
+    """The rows of an array, of a wrapper such as `{"results": [...]}`, or the one that it is."""
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else [document]
+    fields = dict(_flatten(document))
+    lists = {
+        name: value
+        for name, value in fields.items()
+        if isinstance(value, list) and value and isinstance(value[0], dict)
+        if "role" not in value[0]  # messages are part of a row
+    }
+    if not lists or is_header(tuple(fields)):
+        return [document]
+    fitting = {name: rows for name, rows in lists.items() if is_header(_object("", rows[0]).names)}
+    if len(fitting) > 1:
+        raise CausewayError(f"the file has rows under each of {', '.join(fitting)}: keep one list")
+    return max((fitting or lists).values(), key=len)
 
 
 def _parquet(path: Path) -> Iterator[Row]:
@@ -141,6 +175,7 @@ def _flatten(item: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str
     """A nested field is a column with a dotted name, such as `metadata.score`."""
     for key, value in item.items():
         if isinstance(value, dict) and value:
+            yield f"{prefix}{key}{NESTED}", value
             yield from _flatten(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value

@@ -1,4 +1,4 @@
-"""Read one cell as text, an outcome or a chat. Each raises `ValueError` with the reason."""
+"""Read one cell as text, a reference or an outcome. Each raises `ValueError` with the reason."""
 
 import json
 import math
@@ -13,7 +13,6 @@ MAX_TEXT_CHARS = 1_000_000
 
 _GOOD = ("yes", "y", "true", "t", "pass", "passed", "correct", "good", "up", "thumbs up", "👍")
 _BAD = ("no", "n", "false", "f", "fail", "failed", "incorrect", "bad", "down", "thumbs down", "👎")
-_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d{1,3})?) ?(%?)", re.ASCII)
 _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 
@@ -57,6 +56,15 @@ def text(value: object, field: str) -> str:
     return str(value)
 
 
+def reference(value: object) -> str | None:
+    """The right answer. A structure becomes its JSON text, and a boolean is spelled as in JSON."""
+    if is_blank(value):
+        return None
+    if isinstance(value, list | dict | bool):
+        value = json.dumps(value, ensure_ascii=False, default=str)
+    return text(value, "reference")
+
+
 def outcome(value: object, scale: Scale) -> float:
     """A number on the scale, a percentage, or a word such as yes or no."""
     if is_blank(value):
@@ -73,27 +81,3 @@ def outcome(value: object, scale: Scale) -> float:
         advice = "" if found[2] else "; give its range with --scale, such as 0..100 or 1..5"
         raise ValueError(f"the outcome {shown} is outside {float(low):g}..{float(high):g}{advice}")
     return float((number - low) / (high - low))
-
-
-def chat(value: object) -> tuple[str, str]:
-    """The system prompt and the query of OpenAI-style messages, or of their JSON text."""
-    try:
-        messages = json.loads(value) if isinstance(value, str) else value
-    except (ValueError, RecursionError):
-        raise ValueError("the messages are not JSON") from None
-    if not isinstance(messages, list) or not all(isinstance(each, dict) for each in messages):
-        raise ValueError("the messages are not a list of objects")
-    turns = [(str(each.get("role", "tool")).strip().lower(), each) for each in messages]
-    if unknown := {role for role, _ in turns}.difference(_ROLES):
-        raise ValueError(f"a message's role is {min(unknown)[:40]!r}, not one of {_ROLES}")
-    prompts = (each for role, each in turns if role in ("system", "developer"))
-    queries = (each for role, each in reversed(turns) if role == "user")
-    return _content(next(prompts, {}), "prompt"), _content(next(queries, {}), "query")
-
-
-def _content(message: dict[str, object], field: str) -> str:
-    content = message.get("content")
-    if not isinstance(content, list):
-        return text(content, field)
-    parts = (part.get("text") if isinstance(part, dict) else part for part in content)
-    return "\n".join(text(part, field) for part in parts if part is not None)

@@ -56,7 +56,10 @@ class Case:
 
     def request(self, model: str, prompt: str) -> Json:
         """The client's request under this prompt, for one plain reply that nobody stores."""
-        body = _with_prompt(self.wire, self.body, prompt)
+        own = with_prompt(self.wire, self.body, self.baseline) if self.baseline else self.body
+        body = _with_prompt(
+            self.wire, own, prompt
+        )  # In two steps, as a cache marker may divide them.
         return FORMATS[self.wire].replay(body, self.history) | {"model": model}
 
 

@@ -3,6 +3,7 @@
 import itertools
 import json
 import random
+import re
 import threading
 import time
 from collections import Counter
@@ -55,12 +56,26 @@ class Calls:
         self._failures: Counter[Role] = Counter()
         self._served: dict[str, str | None] = {}
         self._cap_fields: dict[Role, str] = {}
+        self._storeless: set[str] = set()
         self._resume_at = 0.0
         self._looked_at = 0.0
         self._looking = threading.Lock()
 
     def subject(self, model: str, wire: Wire, body: bytes) -> Reply:
-        return self._call("subject", endpoints.subject(self.config, model), wire, body)
+        """OpenAI may store a completion unless told not to, and so may a gateway in front of it.
+
+        Other providers refuse the field, as may an unknown server: it is then not told again.
+        """
+        endpoint = endpoints.subject(self.config, model)
+        if wire == "chat" and endpoint.seller in (None, "openai") and model not in self._storeless:
+            try:
+                unstored = json.dumps(json.loads(body) | {"store": False}).encode()
+                return self._call("subject", endpoint, wire, unstored)
+            except Rejected as error:
+                if not re.search(r"\bstore\b", str(error)):
+                    raise
+                self._storeless.add(model)
+        return self._call("subject", endpoint, wire, body)
 
     def ask(self, role: Literal["writer", "judge"], *turns: str) -> Reply:
         """Send the writer or the judge a conversation: `turns` alternate, the user's first.

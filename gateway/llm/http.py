@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import json
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,6 +9,8 @@ from email.utils import parsedate_to_datetime
 from urllib.request import getproxies, proxy_bypass
 
 from yarl import URL
+
+from gateway.wire import complaints
 
 CONNECT_SECONDS = 10
 MAX_REPLY_BYTES = 64 * 2**20
@@ -35,10 +36,7 @@ class Response:
     @property
     def complaint(self) -> str:
         """An error's message, on one short line."""
-        text = self.body.decode(errors="replace")
-        with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
-            text = str(json.loads(text)["error"]["message"])
-        return " ".join(text.split())[:300]
+        return " ".join(complaints.in_body(self.body).split())[:300]
 
 
 def below(base_url: str, path: str) -> str:
@@ -53,20 +51,26 @@ def proxy_for(url: URL) -> str | None:
 
 
 def fetch(
-    url: str, body: bytes = b"", *, timeout: float, key: str | None = None, direct: bool = False
+    url: str,
+    body: bytes = b"",
+    *,
+    timeout: float,
+    key: str | None = None,
+    headers: Mapping[str, str] | None = None,
+    direct: bool = False,
 ) -> Response:
     """POST JSON, or GET. `direct` skips any HTTP proxy. No failure quotes the URL or the key."""
     import aiohttp  # Here, so that the proxy and the commands start without it.
 
     async def exchange(url: URL) -> Response:
-        headers = {"content-type": "application/json"} if body else {}
+        sent = {**(headers or {}), **({"content-type": "application/json"} if body else {})}
         if key and not url.user:  # A user and password in the URL take the key's place.
-            headers["authorization"] = f"Bearer {key}"
+            sent["authorization"] = f"Bearer {key}"
         async with aiohttp.request(
             "POST" if body else "GET",
             url,
             data=body or None,
-            headers=headers,
+            headers=sent,
             allow_redirects=False,
             proxy=None if direct else proxy_for(url),
             timeout=aiohttp.ClientTimeout(total=timeout, sock_connect=CONNECT_SECONDS),

@@ -1,4 +1,4 @@
-"""One attempt at one call: straight over HTTP for the OpenAI wire, else through litellm."""
+"""One attempt at one call: over HTTP in the upstream's own format, else through litellm."""
 
 import json
 import re
@@ -17,13 +17,24 @@ _NO_CREDENTIALS = re.compile(r"api[ _]key|credentials", re.IGNORECASE)
 
 
 def send(endpoint: Endpoint, wire: Wire, body: bytes) -> Response:
-    if endpoint.provider:
-        return _translate(endpoint, wire, json.loads(body) | {"model": endpoint.model})
-    url = below(endpoint.url or "", FORMATS[wire].path)
-    return fetch(url, body, key=endpoint.key, timeout=TIMEOUT)
+    form, url, key = FORMATS[wire], endpoint.url or "", endpoint.key
+    if provider := endpoint.provider:
+        if form.translator:
+            request = json.loads(body) | {"model": endpoint.model}
+            return _translate(endpoint, form.translator, request)
+        if provider != form.provider:
+            return Response(404, f"{form.title} isn't translated for {provider}".encode())
+        url, key = (
+            translation.own_api(provider, url),
+            translation.held_key(provider, endpoint.key_env),
+        )
+    headers = form.headers(key)
+    # Servers that imitate a provider with a key header of its own often read only a bearer token.
+    bearer = None if headers and endpoint.seller == form.provider else key
+    return fetch(below(url, form.path), body, key=bearer, headers=headers, timeout=TIMEOUT)
 
 
-def _translate(endpoint: Endpoint, wire: Wire, request: dict[str, Any]) -> Response:
+def _translate(endpoint: Endpoint, translator: str, request: dict[str, Any]) -> Response:
     try:
         arguments = translation.arguments(endpoint.provider or "", request)
     except ValueError as error:
@@ -31,7 +42,7 @@ def _translate(endpoint: Endpoint, wire: Wire, request: dict[str, Any]) -> Respo
     litellm = translation.load()
     from openai import OpenAIError
 
-    call = getattr(litellm, FORMATS[wire].translator)
+    call = getattr(litellm, translator)
     unstored = {"store": False} if "store" in request else {}
     key = translation.NO_KEY if endpoint.key_env == "" else endpoint.key
     try:

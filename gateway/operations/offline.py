@@ -36,7 +36,13 @@ class Suggestion(Struct):
 
 
 def import_triplets(
-    store: Store, config: Config, route: str, rows: Sequence[Imported], baseline: str | None = None
+    store: Store,
+    config: Config,
+    route: str,
+    rows: Sequence[Imported],
+    baseline: str | None = None,
+    *,
+    replace: bool = False,
 ) -> Summary:
     """Add rows to a route, and make their prompts its variants.
 
@@ -63,7 +69,10 @@ def import_triplets(
     if len({tuple(prompt.split()) for prompt in prompts}) < len(prompts):
         warnings.append("some prompts differ only in their spacing, and count as different ones")
 
-    added = imports.add(store, route, rows)
+    before = imports.count(store, route)
+    added = imports.add(store, route, rows, replace=replace)
+    if before and added == len(rows) and not replace:
+        warnings.append(f"the {before:,} rows imported before still count; --replace drops them")
     covered = {name for each in known for name in (each.model, each.model_version)}
     for model, _ in reversed(models.most_common()):  # commands act on the last one made
         if model not in covered and (model or not (known or len(models) > 1)):

@@ -7,6 +7,7 @@ from types import TracebackType
 import msgspec
 from starlette.types import Receive, Scope, Send
 
+from gateway.wire import formats
 from gateway.wire.encodings import Decompressor, TooLarge, Undecodable
 
 Headers = list[tuple[bytes, bytes]]
@@ -15,7 +16,7 @@ WATCH_AFTER_SECONDS = 0.05
 
 
 class Refusal(Exception):
-    """An error of the gateway's own, which the client gets in OpenAI's shape."""
+    """An error of the gateway's own, in the shape of the API that the client called."""
 
     def __init__(
         self, status: int, code: str, message: str, headers: Sequence[tuple[bytes, bytes]] = ()
@@ -23,10 +24,8 @@ class Refusal(Exception):
         super().__init__(message)
         self.status, self.code, self.headers = status, code, headers
 
-    def body(self) -> bytes:
-        kind = "invalid_request_error" if self.status < 500 else "server_error"
-        error = {"message": str(self), "type": kind, "param": None, "code": self.code}
-        return msgspec.json.encode({"error": error})
+    def body(self, path: str = "") -> bytes:
+        return msgspec.json.encode(formats.at(path).error(self.status, self.code, str(self)))
 
 
 class ClientLeft(Exception):

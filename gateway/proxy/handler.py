@@ -79,7 +79,9 @@ class Handler:
         except Refusal as refusal:
             exchange.status, exchange.error = refusal.status, str(refusal)
             self._record(exchange, "upstream_error")
-            await client.answer(refusal.status, refusal.body(), exchange.headers())
+            await client.answer(
+                refusal.status, refusal.body(client.scope["path"]), exchange.headers()
+            )
         except Cut as cut:
             exchange.error = f"the upstream's reply stopped short: {cut}"
             self._record(exchange, "upstream_cut")

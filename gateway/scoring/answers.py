@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gateway.config import Route
-from gateway.wire.document import Json, inner, objects
+from gateway.wire.document import Json
 from gateway.wire.formats import FORMATS
 from gateway.wire.reply import logged_calls
 from gateway.wire.request import Wire
+from gateway.wire.turns import Attachment, Turn
 from reward import checks
 from reward.replies import without_thinking
 
@@ -33,13 +34,14 @@ class Answer:
 
     @property
     def tool_calls(self) -> list[tuple[str, str]]:
-        return [(call.name, call.arguments) for call in logged_calls(self.logged_tool_calls)]
+        return [(call.full_name, call.arguments) for call in logged_calls(self.logged_tool_calls)]
 
     @property
     def turns(self) -> list[str]:
         """The conversation as lines of text, without the message that holds the baseline."""
-        items = FORMATS[self.wire].entries(self.request)
-        return [line for item in items for line in _lines(item, self.baseline)]
+        turns = FORMATS[self.wire].turns(self.request)
+        shown = (turn for turn in turns if (turn.role, turn.text) != ("system", self.baseline))
+        return [line for turn in shown for line in _lines(turn)]
 
 
 def check(name: str, answer: Answer, route: Route) -> str | None:
@@ -64,14 +66,9 @@ def check(name: str, answer: Answer, route: Route) -> str | None:
     return None
 
 
-def _lines(item: Json, baseline: str) -> Iterator[str]:
-    role, content = item.get("role", "tool"), item.get("content") or item.get("output")
-    parts = (str(part.get("text", f"[{part.get('type')}]")) for part in objects(content))
-    text = content if isinstance(content, str) else "\n".join(parts)
-    is_baseline = role in ("system", "developer") and text == baseline
-    if text and not is_baseline and item.get("type") != "reasoning":
-        yield f"{role}: {text}"
-    is_call = "call_id" in item and "name" in item
-    for call in [item] if is_call else objects(item.get("tool_calls")):
-        call = inner(call, "function", "custom") or call
-        yield f"assistant: {call.get('name')}({call.get('arguments') or call.get('input') or ''})"
+def _lines(turn: Turn) -> Iterator[str]:
+    shown = (f"[{each.kind}]" if isinstance(each, Attachment) else each for each in turn.pieces)
+    if text := "\n".join(each for each in shown if isinstance(each, str)):
+        yield f"{turn.role}: {text}"
+    for call in turn.calls:
+        yield f"assistant: {call.name}({call.arguments})"

@@ -154,4 +154,4 @@ def _conversation(store: Store, request: Request) -> Json:
 
 def _answer(request: Request, body: Json, reference: str | None = None) -> Answer:
     reply = (request.reply, request.tool_calls, request.finish_reason)
-    return Answer(body, request.baseline, request.query, *reply, reference)
+    return Answer(body, request.baseline, request.query, *reply, reference, request.wire)

@@ -72,7 +72,8 @@ class Gateway:
             await self._dispatch(Client(scope, receive, send))
         except Refusal as refusal:
             headers = {name.decode(): value.decode() for name, value in refusal.headers}
-            response = Response(refusal.body(), refusal.status, headers, "application/json")
+            body = refusal.body(scope["path"])
+            response = Response(body, refusal.status, headers, "application/json")
             await response(scope, receive, send)
         except ClientLeft:
             pass

@@ -1,10 +1,10 @@
 """A message's content: a string, or a list of parts of which some are text."""
 
 from msgspec import Raw, Struct
-from msgspec.json import Decoder
+from msgspec.json import Decoder, encode
 
 from gateway.wire import document
-from gateway.wire.document import Path
+from gateway.wire.document import Path, Span
 
 BETWEEN_PARTS = "\n"
 
@@ -14,6 +14,12 @@ class Part(Struct, gc=False):
     text: str | None = None
     refusal: str | None = None
     transcript: str | None = None
+    cache_control: object = None  # Anthropic's cache marker
+    prompt_cache_breakpoint: object = None  # OpenAI's
+
+    @property
+    def ends_cached_prefix(self) -> bool:
+        return bool(self.cache_control or self.prompt_cache_breakpoint)
 
     @property
     def is_text(self) -> bool:
@@ -24,31 +30,46 @@ Content = str | list[Part] | None
 CONTENT: Decoder[Content] = Decoder(Content)
 
 
-def text_of(content: Content) -> str:
+def text_of(content: Content, between: str = BETWEEN_PARTS) -> str:
     if isinstance(content, list):
-        return BETWEEN_PARTS.join([part.text or "" for part in content if part.is_text])
+        return between.join([part.text or "" for part in content if part.is_text])
     return content or ""
 
 
-def spoken(content: Content) -> str:
+def spoken(content: Content, between: str = BETWEEN_PARTS) -> str:
     """An assistant's words: its text, else its refusal or the transcript of its audio."""
-    if (text := text_of(content)) or not isinstance(content, list):
+    if (text := text_of(content, between)) or not isinstance(content, list):
         return text
-    return BETWEEN_PARTS.join(filter(None, (part.refusal or part.transcript for part in content)))
+    return between.join(filter(None, (part.refusal or part.transcript for part in content)))
 
 
-def read(raw: Raw) -> str:
+def read(raw: Raw, between: str = BETWEEN_PARTS) -> str:
     """The text of content that was left undecoded, as a long conversation's mostly is."""
-    return spoken(document.decode(CONTENT, raw)) if raw else ""
+    return spoken(document.decode(CONTENT, raw), between) if raw else ""
+
+
+def is_listed(raw: Raw) -> bool:
+    return bytes(memoryview(raw)[:1]) == b"["
+
+
+def is_divided(raw: Raw) -> bool:
+    """Whether it has several parts, whose bounds and cache markers its text doesn't show."""
+    parts = document.decode(CONTENT, raw) if is_listed(raw) else None
+    return len(parts or ()) > 1
 
 
 def rewrite(body: bytes, path: Path, raw: Raw, text: str) -> bytes:
     """Make the content at `path`, whose bytes are `raw`, read as `text`."""
     span = document.locate(body, path, bytes(raw))
     content = document.decode(CONTENT, raw)
-    if isinstance(content, list) and any(part.is_text for part in content):
-        return document.splice(body, span, _rewrite_parts(body[slice(*span)], content, text))
-    return document.rewrite_string(body, span, text_of(content), text)
+    if not (isinstance(content, list) and any(part.is_text for part in content)):
+        return document.rewrite_string(body, span, text_of(content), text)
+    last, kept = content[-1], text_of(content) + BETWEEN_PARTS
+    if last.ends_cached_prefix and text.startswith(kept) and text[len(kept) :].strip():
+        # After the marker, so that the baseline and every variant share what is cached.
+        added = {"type": last.type if last.is_text else "text", "text": text[len(kept) :]}
+        return document.splice(body, Span(span.end - 1, span.end), b",%b]" % encode(added))
+    return document.splice(body, span, _rewrite_parts(body[slice(*span)], content, text))
 
 
 def _rewrite_parts(array: bytes, parts: list[Part], text: str) -> bytes:

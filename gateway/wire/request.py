@@ -124,9 +124,12 @@ class ClientRequest(Struct, gc=False):
         return self.add_prompt(self.body, prompt)
 
     def for_log(self) -> bytes:
+        """The body from which `with_prompt` and the baseline rebuild this one."""
         if not self.readable:
             return b""
-        return self.with_prompt(ELIDED) if self.parsed.baseline else self.body
+        if self.slot and self.parsed.baseline and not content.is_divided(self.slot.raw):
+            return self.with_prompt(ELIDED)
+        return self.body
 
 
 def model_of(body: bytes) -> str:
@@ -145,6 +148,13 @@ def parse(wire: Wire, body: Body, turns: Sequence[Entry], slot: Slot | None) -> 
     )
     _read_first_exchange(parsed, turns)
     return parsed
+
+
+def prompt_slot(field: Slot, key: str, turns: Sequence[Entry]) -> Slot | None:
+    """The format's own field for a system prompt, unless it is unused and a message has one."""
+    if bytes(memoryview(field.raw)[:4]) not in (b"", b"null", b'""', b"[]"):
+        return field
+    return system_message(key, turns) or (field if field.raw else None)
 
 
 def system_message(key: str, turns: Sequence[Entry]) -> Slot | None:

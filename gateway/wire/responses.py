@@ -10,7 +10,7 @@ from gateway.wire.content import Content, spoken
 from gateway.wire.document import Json, objects
 from gateway.wire.interface import Format
 from gateway.wire.reply import Reply, Stream, ToolCall, billed_output
-from gateway.wire.request import Body, ClientRequest, Entry, Identified, Slot, parse, system_message
+from gateway.wire.request import Body, ClientRequest, Entry, Identified, Slot, parse, prompt_slot
 from gateway.wire.turns import Turn, pieces_of, role_of
 
 LAST_EVENTS = ("response.completed", "response.incomplete")
@@ -131,9 +131,7 @@ class Responses(Format):
         if (body := document.decode(BODY, data)) is None:
             return None
         items = body.input if isinstance(body.input, list) else []
-        slot = Slot(("instructions",), body.instructions) if body.instructions else None
-        if slot is None or bytes(slot.raw) in (b"null", b'""'):
-            slot = system_message("input", items) or slot
+        slot = prompt_slot(Slot(("instructions",), body.instructions), "input", items)
         parsed = parse(self.name, body, items, slot)
         parsed.previous_id = body.previous_response_id
         if isinstance(body.input, str):

@@ -27,6 +27,8 @@ LINKS = ("url", "image_url", "video_url", "file_url", "file_id", "file_data", "s
 """Fields whose address litellm would itself connect to, from the gateway's place in the network."""
 FETCHES_LINKS_ITSELF = ("anthropic",)
 NO_KEY = "none"
+KEEP_RESPONSES = ("openai", "azure", "xai", "litellm_proxy")
+"""For any other provider, litellm answers a `previous_response_id` without the earlier turns."""
 
 # Without these, litellm reads `.env`, fetches files of its own, and downloads linked images.
 ENVIRONMENT = (
@@ -52,6 +54,12 @@ def arguments(provider: str, request: Mapping[str, Any]) -> dict[str, Any]:
     model = str(request.get("model", "")).removeprefix(f"{provider}/")
     if not MODEL_NAME.fullmatch(model):
         raise ValueError(f"{model[:100]!r} is not a model's name")
+    chained = () if provider in KEEP_RESPONSES else ("previous_response_id",)
+    for name in ("conversation", "prompt", "background", *chained):
+        if request.get(name):
+            raise ValueError(
+                f"`{name}` needs state that isn't kept for {provider}: send the whole request"
+            )
     fields = {name: value for name, value in request.items() if name in FIELDS}
     links = ("server_url",) if provider in FETCHES_LINKS_ITSELF else LINKS
     if _links_out([fields.get("messages"), fields.get("input"), fields.get("tools")], links):
@@ -59,6 +67,17 @@ def arguments(provider: str, request: Mapping[str, Any]) -> dict[str, Any]:
             f"links aren't followed for {provider}: send files inline, and no MCP tool"
         )
     return fields | {"model": f"{provider}/{model}", "max_retries": 0, "drop_params": True}
+
+
+def own_api(provider: str, api_base: str | None) -> str:
+    """The base URL at which litellm would call a provider, for a request in its own format."""
+    origin = api_base or f"https://api.{provider}.com"
+    return origin.removesuffix("/messages").removesuffix("/v1") + "/v1"
+
+
+def held_key(provider: str, key_env: str | None) -> str:
+    """The gateway's own key for such a request, from where litellm would take it."""
+    return os.environ.get(f"{provider.upper()}_API_KEY" if key_env is None else key_env, "").strip()
 
 
 def served_model(result: Any) -> str | None:

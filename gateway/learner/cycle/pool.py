@@ -5,6 +5,7 @@ import time
 from importlib.resources import files
 
 from gateway.config import Config
+from gateway.files.reading import Source, read_labelled
 from gateway.learner.steps.grow import Grower
 from gateway.learner.steps.job import Job
 from gateway.store.learning import triplets
@@ -49,9 +50,7 @@ def _with_examples(config: Config, experiment: Experiment) -> list[Variant]:
     route = config.route(experiment.route)
     if route.examples is None:
         return []
-    from gateway.files.examples import read_examples
-
-    examples = read_examples(route.examples)
+    examples = read_labelled(Source(route.examples)).complete()
     random.Random(0).shuffle(examples)
     layout = files("gateway.llm").joinpath("templates/example.txt").read_text().strip()
     shown = [layout.format(query=query, reference=answer) for query, answer in examples]

@@ -173,7 +173,7 @@ class Replayer:
         reply = self.calls.subject(self.model, case.wire, body)
         said = (reply.text, reply.tool_calls, reply.finish_reason)
         own = case.request(self.model, case.baseline)
-        answer = Answer(own, case.baseline, case.query, *said, case.reference)
+        answer = Answer(own, case.baseline, case.query, *said, case.reference, case.wire)
         score = self.scorer.score(answer, self.calls)
         route = self._job.config.route(blank.route)
         faults = filter(None, (check(name, answer, route) for name in route.checks))

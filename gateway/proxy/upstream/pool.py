@@ -16,6 +16,9 @@ from gateway.proxy.client import Headers
 
 IDLE_SECONDS = 4
 """Under the 5 s after which uvicorn, and so vLLM, closes a connection that we might be reusing."""
+CROSSING_SECONDS = 1
+"""A reused connection that ends this soon without a byte was being closed as the request left, so
+the request is sent again on a new one. Any later, and the upstream may have been working on it."""
 BUFFER_BYTES = 256 << 10
 """Reading pauses with this much unsent, so a slow client slows its upstream and costs no memory."""
 
@@ -38,14 +41,15 @@ class Pool:
         self._idle: deque[tuple[float, Connection]] = deque()
 
     async def send(self, request: bytes) -> "Connection":
-        """Send once, and wait for the reply's headers. Raises `OSError` or `Cut`."""
-        connection = self._reuse() or await self._connect()
-        try:
-            await connection.send(request)
-        except BaseException:
-            connection.transport.abort()
-            raise
-        return connection
+        """Send, and wait for the reply's headers. Raises `OSError` or `Cut`."""
+        if connection := self._reuse():
+            sent_at = time.monotonic()
+            try:
+                return await connection.send(request)
+            except Cut:
+                if connection.heard or time.monotonic() > sent_at + CROSSING_SECONDS:
+                    raise
+        return await (await self._connect()).send(request)
 
     def keep(self, connection: "Connection") -> None:
         self._idle.append((time.monotonic() + IDLE_SECONDS, connection))
@@ -78,6 +82,7 @@ class Connection(asyncio.Protocol):
     def __init__(self, pool: Pool) -> None:
         self.status = 0
         self.headers: Headers = []
+        self.heard = False
         self._pool, self._loop = pool, asyncio.get_running_loop()
         self._parser = httptools.HttpResponseParser(self)
         self._pieces: list[bytes] = []
@@ -85,11 +90,17 @@ class Connection(asyncio.Protocol):
         self._waiter: asyncio.Future[None] | None = None
         self._complete, self._reusable, self._lost = True, False, False
 
-    async def send(self, request: bytes) -> None:
-        self.status, self.headers, self._complete, self._reusable = 0, [], False, False
-        self.transport.write(request)
-        while not self.status:
-            await self._news()
+    async def send(self, request: bytes) -> "Connection":
+        self.status, self.headers = 0, []
+        self.heard = self._complete = self._reusable = False
+        try:
+            self.transport.write(request)
+            while not self.status:
+                await self._news()
+        except BaseException:
+            self.transport.abort()
+            raise
+        return self
 
     async def read(self) -> bytes:
         while not (self._pieces or self._complete):
@@ -126,6 +137,7 @@ class Connection(asyncio.Protocol):
         self.transport = cast(asyncio.Transport, transport)
 
     def data_received(self, data: bytes) -> None:
+        self.heard = True
         try:
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):

@@ -12,10 +12,9 @@ from gateway.config import NamedUpstream, Server
 from gateway.proxy.access import presents
 from gateway.proxy.client import Client, Headers, Refusal
 from gateway.proxy.upstream.pool import Cut
-from gateway.proxy.upstream.relay import Outgoing, UpstreamReply
-from gateway.wire import translation
+from gateway.proxy.upstream.relay import Direct, Outgoing, UpstreamReply
+from gateway.wire import formats, translation
 from gateway.wire.document import mend
-from gateway.wire.formats import FORMATS
 
 # A client's key is passed only to these. Others might ignore it, and use the machine's identity.
 TAKES_CLIENT_KEYS = ("anthropic", "gemini", "mistral", "cohere_chat", "groq", "deepseek", "xai")
@@ -29,12 +28,34 @@ class Translated:
         self.provider = named.provider or ""
         self._named, self._server = named, server
         self._litellm: Any = None
+        self._direct: Direct | None = None
 
     async def send(self, outgoing: Outgoing) -> UpstreamReply:
+        wire = formats.FORMATS.get(outgoing.wire) or formats.at(outgoing.client.scope["path"])
+        if outgoing.wire and wire.translator:
+            return await self._translate(outgoing, wire.translator)
+        if wire.provider == self.provider and not wire.translator:
+            return await self._relay(outgoing)
+        message = f"only Chat Completions and Responses are translated for {self.provider}"
+        raise Refusal(404, "unsupported_endpoint", message)
+
+    async def close(self) -> None:
+        if self._direct:
+            await self._direct.close()
+
+    async def _relay(self, outgoing: Outgoing) -> UpstreamReply:
+        """A request in the provider's own format needs no translation."""
+        self._direct = self._direct or Direct(translation.own_api(self.provider, self._named.url))
+        if presents(outgoing.client.key, self._server.client_token):
+            held = translation.held_key(self.provider, self._named.key_env)
+            outgoing.credentials = [(b"x-api-key", held.encode())]
+        return await self._direct.send(outgoing)
+
+    async def _translate(self, outgoing: Outgoing, translator: str) -> UpstreamReply:
         key = self._key(outgoing.client)
         fields = await self._arguments(outgoing)
         self._litellm = self._litellm or await asyncio.to_thread(translation.load)
-        translate = getattr(self._litellm, f"a{FORMATS[outgoing.wire].translator}")
+        translate = getattr(self._litellm, f"a{translator}")
         try:
             result = await translate(**fields, api_base=self._named.url, api_key=key)
             if not fields.get("stream"):

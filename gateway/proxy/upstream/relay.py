@@ -1,4 +1,4 @@
-"""Bytes to and from an upstream that speaks the OpenAI wire."""
+"""Bytes to and from an upstream that needs no translation."""
 
 from collections.abc import AsyncIterator, Iterable
 from functools import cached_property
@@ -25,6 +25,7 @@ OURS = frozenset(
 )
 NOT_RELAYED = HOP_BY_HOP | OURS
 NOT_FORWARDED = NOT_RELAYED | {b"host", b"expect", b"content-length"}
+KEYS = (b"authorization", b"api-key", b"x-api-key")
 POST = b"POST %b HTTP/1.1\r\nhost: %b\r\ncontent-length: %d\r\n%b\r\n%b"
 
 
@@ -36,6 +37,8 @@ class Outgoing(Struct, gc=False):
     wire: Wire = ""
     rewritten: bool = False
     """A rewritten body is no longer in the client's content encoding."""
+    credentials: Headers | None = None
+    """Sent in place of the client's."""
 
 
 class UpstreamReply(Protocol):
@@ -56,9 +59,11 @@ class Upstream(Protocol):
     async def send(self, outgoing: Outgoing) -> UpstreamReply:
         """Returns with the reply's headers, or raises a `Refusal`."""
 
+    async def close(self) -> None: ...
+
 
 class Direct:
-    """An OpenAI-wire upstream. It is sent the client's key, and never one of the gateway's.
+    """An upstream that speaks the client's own format, and is sent the client's key.
 
     A reply has no time limit: the call ends when the client leaves.
     """
@@ -90,6 +95,8 @@ class Direct:
     async def send(self, outgoing: Outgoing) -> UpstreamReply:
         client, body = outgoing.client, outgoing.body
         headers = forwarded(client, [b"content-encoding"] if outgoing.rewritten else ())
+        if outgoing.credentials is not None:
+            headers = [each for each in headers if each[0] not in KEYS] + outgoing.credentials
         try:
             if self._proxy or not isinstance(body, bytes) or client.scope["method"] != "POST":
                 return await self.session.send(client, self.target(client), headers, body)

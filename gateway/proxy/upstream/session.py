@@ -1,14 +1,18 @@
 """Upstream calls that need a full HTTP client: uploads, other methods, WebSockets and proxies."""
 
+import math
+import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
+from functools import partial
+from types import SimpleNamespace
 
 import aiohttp
 from yarl import URL
 
 from gateway.llm.http import CONNECT_SECONDS
 from gateway.proxy.client import Client, Headers, Refusal
-from gateway.proxy.upstream.pool import IDLE_SECONDS, Cut
+from gateway.proxy.upstream.pool import CROSSING_SECONDS, IDLE_SECONDS, Cut
 
 
 class Relayed:
@@ -30,6 +34,8 @@ class Session:
 
     def __init__(self, origin: str, proxy: str | None) -> None:
         self._origin = origin
+        tracing = aiohttp.TraceConfig()
+        tracing.on_connection_reuseconn.append(_note_reuse)
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_SECONDS),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
@@ -38,6 +44,7 @@ class Session:
             auto_decompress=False,
             max_field_size=65536,
             proxy=proxy,
+            trace_configs=[tracing],
         )
 
     async def send(
@@ -49,15 +56,23 @@ class Session:
     ) -> Relayed:
         if not isinstance(body, bytes) and (length := client.headers.get(b"content-length")):
             headers = [*headers, (b"content-length", length)]
+        request = partial(
+            self._session.request,
+            client.scope["method"],
+            self._url(target),
+            headers=_as_text(headers),
+            data=body,
+            allow_redirects=False,
+        )
+        attempt = {"reused_at": -math.inf}
         with _as_cut():
-            response = await self._session.request(
-                client.scope["method"],
-                self._url(target),
-                headers=_as_text(headers),
-                data=body,
-                allow_redirects=False,
-            )
-        return Relayed(response)
+            try:
+                return Relayed(await request(trace_request_ctx=attempt))
+            except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):
+                crossed = time.monotonic() < attempt["reused_at"] + CROSSING_SECONDS
+                if not (crossed and isinstance(body, bytes)):
+                    raise
+            return Relayed(await request())
 
     async def connect(
         self, client: Client, target: bytes, headers: Headers, max_bytes: int
@@ -79,6 +94,11 @@ class Session:
 
     def _url(self, target: bytes) -> URL:
         return URL(self._origin + target.decode(errors="replace"), encoded=True)
+
+
+async def _note_reuse(_: object, context: SimpleNamespace, __: object) -> None:
+    if context.trace_request_ctx:
+        context.trace_request_ctx["reused_at"] = time.monotonic()
 
 
 @contextmanager

@@ -20,16 +20,15 @@ class Upstreams:
         return upstream
 
     def relaying(self, model: str) -> Direct:
-        """The model's upstream, for an endpoint that can only be relayed and not translated."""
+        """The model's upstream, for a WebSocket, which can't be translated."""
         if not isinstance(upstream := self.serving(model), Direct):
-            message = f"only Chat Completions and Responses are translated for {upstream.provider}"
+            message = f"WebSockets aren't translated for {upstream.provider}"
             raise Refusal(404, "unsupported_endpoint", message)
         return upstream
 
     async def close(self) -> None:
         for upstream in self._by_name.values():
-            if isinstance(upstream, Direct):
-                await upstream.close()
+            await upstream.close()
 
 
 def _open(name: str, config: Config) -> Upstream:

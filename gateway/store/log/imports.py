@@ -22,13 +22,14 @@ class Imported(msgspec.Struct, frozen=True, gc=False):
     reference: str | None = None
 
 
-def add(store: Store, route: str, rows: Sequence[Imported]) -> int:
+def add(store: Store, route: str, rows: Sequence[Imported], *, replace: bool = False) -> int:
     """Store the rows that aren't there yet, and return how many that was.
 
     A row's id is its content and how many times that content has come before it in `rows`. So a
     file that is imported again adds nothing, and a log that has grown adds only its new rows.
+    With `replace`, the route's other rows go once these are all stored.
     """
-    now, before = time.time(), _count(store, route)
+    now, before = time.time(), count(store, route)
     hashes = texts.save(store, (row.prompt for row in rows))
     store.insert("routes", [{"name": route, "created_at": now, "last_seen": now}])
     seen: Counter[Imported] = Counter()
@@ -40,9 +41,16 @@ def add(store: Store, route: str, rows: Sequence[Imported]) -> int:
         digest = hashlib.blake2b(msgspec.json.encode([content, seen[row]]), digest_size=16)
         return content | {"id": digest.hexdigest(), "created_at": now}
 
+    kept: list[str] = []
     for start in range(0, len(rows), _PAGE):
-        store.insert("imports", [record(row) for row in rows[start : start + _PAGE]])
-    return _count(store, route) - before
+        page = [record(row) for row in rows[start : start + _PAGE]]
+        store.insert("imports", page)
+        kept += (row["id"] for row in page if replace)
+    added = count(store, route) - before
+    if replace:
+        sql = "DELETE FROM imports WHERE route = ? AND id NOT IN (SELECT unnest(CAST(? AS TEXT[])))"
+        store.execute(sql, [route, kept])
+    return added
 
 
 def has_traffic(store: Store, route: str) -> bool:
@@ -69,5 +77,5 @@ def triplet_pages(store: Store, route: str) -> Iterator[list[Row]]:
         after = page[-1]["id"]
 
 
-def _count(store: Store, route: str) -> int:
+def count(store: Store, route: str) -> int:
     return int(store.query("SELECT count(*) AS n FROM imports WHERE route = ?", [route])[0]["n"])

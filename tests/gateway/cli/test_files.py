@@ -141,3 +141,50 @@ def test_suggest_and_export_return_a_prompt_word_for_word(causeway, tmp_path):
     assert suggested == [{"query": query, "prompt": best, "effect": 0} for query in "bab"]
     assert "[b]{{digits}}" in causeway("suggest", "in.csv")[1]
     assert causeway("export", "--best-prompt")[1] == best
+
+
+def stored(sql):
+    with open_store(Config()) as store:
+        return [tuple(row.values()) for row in store.query(sql)]
+
+
+MESSAGES = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Why?"}]
+
+
+@pytest.mark.parametrize("cell", [json.dumps(MESSAGES), repr(MESSAGES)])
+def test_messages_in_a_cell_are_not_the_query(causeway, tmp_path, cell):
+    with (tmp_path / "log.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("input", "score"), (cell, 1)])
+    assert causeway("import", "log.csv")[0] == 0
+    assert stored("SELECT query, prompt FROM triplets") == [("Why?", "Be brief.")]
+
+
+def test_the_baseline_stands_in_for_a_missing_prompt_column(causeway, tmp_path):
+    (tmp_path / "log.csv").write_text("question,success,label\nWhy?,true,billing\n")
+    code, _, error = causeway("import", "log.csv")
+    assert code == 1
+    assert "--baseline" in error
+    code, output, _ = causeway("import", "log.csv", "--baseline", "Be brief.")
+    assert "outcome from success. Not used: label." in output
+    assert stored("SELECT query, prompt, outcome FROM triplets") == [("Why?", "Be brief.", 1)]
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_rows_inside_a_wrapper_are_found(causeway, tmp_path, indent):
+    rows = [{"query": f"q{n}", "prompt": "p", "score": n} for n in (0, 1)]
+    (tmp_path / "log.json").write_text(json.dumps({"page": 1, "results": rows}, indent=indent))
+    assert causeway("import", "log.json")[0] == 0
+    assert stored("SELECT query, outcome FROM triplets ORDER BY 1") == [("q0", 0), ("q1", 1)]
+
+
+def test_a_corrected_scale_replaces_the_earlier_rows(any_store):
+    def imported(outcome, route="shop", **options):
+        rows = [Imported("q", "p", outcome), Imported("r", "p", outcome / 2)]
+        return offline.import_triplets(any_store, Config(), route, rows, "p", **options)
+
+    imported(0.1, "other")
+    imported(0.1)
+    assert "--replace" in imported(0.5).warnings[0]
+    assert not imported(0.5, replace=True).warnings
+    rows = any_store.query("SELECT route, outcome FROM imports ORDER BY 1, 2")
+    assert [row["outcome"] for row in rows] == [0.05, 0.1, 0.25, 0.5]

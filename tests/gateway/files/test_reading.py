@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from gateway.errors import CausewayError
-from gateway.files.examples import read_examples
-from gateway.files.reading import Source, read_queries, read_triplets
+from gateway.files.reading import Source, read_labelled, read_queries, read_triplets
 from gateway.files.values import Scale, outcome
 from gateway.store.log.imports import Imported
 
@@ -149,7 +148,7 @@ def test_a_single_column_needs_no_quotes(saved):
 
 
 def test_examples(saved):
-    assert read_examples(saved("question,expected\n2+2?,4\n")) == [("2+2?", "4")]
+    assert read_labelled(Source(saved("question,expected\n2+2?,4\n"))).rows == [("2+2?", "4")]
 
 
 @settings(max_examples=150, derandomize=True, deadline=None)

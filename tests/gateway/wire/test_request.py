@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway.wire import document
-from gateway.wire.formats import read_request, with_prompt
+from gateway.wire.formats import FORMATS, read_request, with_prompt
 
 quick = settings(max_examples=120, derandomize=True, deadline=None, database=None)
 texts = st.text(st.sampled_from('ab "\\/{}[],:\n\0é😀\u2028'), max_size=8)
@@ -40,6 +40,8 @@ PLACES = {
         "responses",
         lambda p: {"input": [{"role": "developer", "content": "x"}, USER], "instructions": p},
     ),
+    "system field": ("messages", lambda p: {"messages": [USER], "system": p}),
+    "system blocks": ("messages", lambda p: {"system": parts(p), "messages": [USER]}),
     "input item": (
         "responses",
         lambda p: {
@@ -91,19 +93,24 @@ def test_of_duplicate_keys_the_one_that_parsers_keep_is_edited():
     assert json.loads(with_prompt("responses", body, "b")) == {"instructions": "b", "input": "a"}
 
 
+@pytest.mark.parametrize("marker", ["cache_control", "prompt_cache_breakpoint"])
 @pytest.mark.parametrize(
-    ("prompt", "expected"),
-    [("a\nb\nc+", ["a", "b", "c+"]), ("a\nnew", ["a", "new"]), ("new", ["new"])],
+    ("marked", "prompt", "expected"),
+    [
+        (2, "a\nb\nc\n\nnew", ["a", "b", "c*", "\nnew"]),
+        (1, "a\nb\nc\n\nnew", ["a", "b*", "c\n\nnew"]),
+        (2, "a\nnew", ["a", "new*"]),
+        (2, "new", ["new*"]),
+    ],
 )
-def test_text_parts_keep_their_cache_marker(prompt, expected):
-    def body(*texts):
-        content = parts(*texts)
-        content[-1]["cache_control"] = {"type": "ephemeral"}
-        return encode(messages=[{"role": "system", "content": content}])
-
-    assert json.loads(with_prompt("chat", body("a", "b", "c"), prompt)) == json.loads(
-        body(*expected)
-    )
+def test_a_variant_goes_after_the_last_cache_marker(marker, marked, prompt, expected):
+    content = parts("a", "b", "c")
+    content[marked][marker] = {"type": "ephemeral"}
+    request = read_request("messages", encode(system=content, messages=[USER]))
+    sent = request.with_prompt(prompt)
+    assert [p["text"] + "*" * (marker in p) for p in json.loads(sent)["system"]] == expected
+    assert read_request("messages", sent).parsed.baseline == prompt
+    assert with_prompt("messages", request.for_log(), request.parsed.baseline) == request.body
 
 
 @pytest.mark.parametrize(
@@ -114,6 +121,7 @@ def test_text_parts_keep_their_cache_marker(prompt, expected):
         ("responses", {"input": "Hi"}),
         ("responses", {"input": "Hi", "instructions": None}),
         ("responses", {}),
+        ("messages", {"messages": [USER]}),
     ],
 )
 def test_a_prompt_can_be_added_where_there_was_none(wire, fields):
@@ -140,9 +148,9 @@ def test_the_query_is_the_last_user_text_on_tool_turns_too():
 
 
 @quick
-@given(st.dictionaries(st.sampled_from(["messages", "input", "instructions", "user"]), values))
+@given(st.dictionaries(st.sampled_from(["messages", "input", "instructions", "system"]), values))
 def test_no_shape_of_body_raises(fields):
-    for wire in ("chat", "responses"):
+    for wire in FORMATS:
         for body in (encode(**fields), encode(messages=[{"role": "system", "content": fields}])):
             read_request(wire, body).for_log()
             assert not read_request(wire, body[:-1]).readable

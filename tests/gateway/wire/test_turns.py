@@ -27,6 +27,33 @@ BODIES = {
             {"role": "assistant", "content": "A cat."},
         ]
     },
+    "messages": {
+        "system": [{"type": "text", "text": "Help."}],
+        "messages": [
+            {
+                "role": "user",
+                "content": [
+                    {
+                        "type": "image",
+                        "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"},
+                    },
+                    {"type": "text", "text": "What is it?"},
+                ],
+            },
+            {
+                "role": "assistant",
+                "content": [
+                    {"type": "thinking", "thinking": "Hm.", "signature": "x"},
+                    {"type": "tool_use", "id": "c", "name": "look", "input": {"at": 1}},
+                ],
+            },
+            {
+                "role": "user",
+                "content": [{"type": "tool_result", "tool_use_id": "c", "content": "a cat"}],
+            },
+            {"role": "assistant", "content": "A cat."},
+        ],
+    },
     "responses": {
         "instructions": "Help.",
         "input": [

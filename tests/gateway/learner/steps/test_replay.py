@@ -74,6 +74,7 @@ def test_a_chain_of_responses_is_rebuilt_from_the_log(bench):
     second = {"previous_response_id": "one", "tools": [FUNCTION]}
     bench.log("Lamps?", second, wire="responses", reply_id="two", tool_calls=called)
     third = {"previous_response_id": "two", "input": [result], "background": True}
+    third["background_options"] = {"completion_window": "8h"}
     bench.log("", third, wire="responses", reference="3")
     replay_all(bench)
     assert bench.upstream.received == [
@@ -96,6 +97,9 @@ def test_a_chain_of_responses_is_rebuilt_from_the_log(bench):
     ("body", "why"),
     [
         ({"tools": [FUNCTION, {"type": "mcp"}]}, "a tool that the provider runs (mcp)"),
+        ({"input": [{"type": "additional_tools", "tools": [{"type": "mcp"}]}]}, "runs (mcp)"),
+        ({"tools": [{"type": "namespace", "tools": [{"type": "novel"}]}]}, "runs (novel)"),
+        ({"input": [{"type": "mcp_approval_response"}]}, "safe to repeat (mcp_approval_response)"),
         ({"web_search_options": {}}, "a search that the provider runs"),
         ({"conversation": "conv_1"}, "a conversation that the provider stores"),
         ({"input": [{"type": "item_reference", "id": "i"}]}, "an item or file"),

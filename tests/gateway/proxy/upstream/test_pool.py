@@ -4,13 +4,15 @@ import asyncio
 import ssl
 import subprocess
 from contextlib import asynccontextmanager, closing, suppress
+from functools import partial
 
 import httpx
 import pytest
 import uvloop
+from aiohttp import web
 
 from gateway.proxy.upstream.pool import BUFFER_BYTES, Cut, Pool
-from tests.gateway.proxy.rig import Rig, Script
+from tests.gateway.proxy.rig import Rig, Script, completion
 
 OK = b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok"
 CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\no\r\n1\r\nk\r\n"
@@ -90,6 +92,29 @@ def test_each_framing_is_read_and_only_a_clean_connection_is_reused(
 def test_a_short_or_malformed_reply_is_a_cut(reply):
     with pytest.raises(Cut):
         fetch_twice(reply, hang_up=True)
+
+
+@pytest.mark.parametrize(
+    ("method", "path"), [("POST", "chat/completions"), ("POST", "embeddings"), ("PATCH", "other")]
+)
+def test_a_connection_that_closes_as_it_is_reused_costs_no_error(
+    script, store, tmp_path, method, path
+):
+    used, doomed = set(), False
+
+    async def once(request):
+        if doomed or request.transport in used:
+            request.transport.close()
+        used.add(request.transport)
+        return web.json_response(completion())
+
+    script.handler = once
+    with Rig(tmp_path, store, script.url) as rig:
+        ask = partial(rig.http.request, method, f"/v1/{path}", json={"messages": []})
+        assert ([ask().status_code, ask().status_code], len(script.seen)) == ([200, 200], 3)
+        doomed = True
+        assert (ask().status_code, len(script.seen)) == (502, 5)
+        assert (ask().status_code, len(script.seen)) == (502, 6)
 
 
 def test_a_slow_reader_holds_the_upstream_back():

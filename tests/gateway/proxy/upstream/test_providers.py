@@ -180,6 +180,28 @@ def test_a_cut_stream_is_an_error(rig, script, abort):
         rig.chat(OWN_KEY, model=CLAUDE, stream=True)
 
 
+@pytest.mark.parametrize("field", ["conversation", "previous_response_id", "prompt", "background"])
+def test_state_that_translation_would_lose_is_refused_by_name(rig, script, field):
+    body = {"model": CLAUDE, "input": "And then?", field: "x_1"}
+    response = rig.http.post("/v1/responses", json=body, headers=OWN_KEY)
+    assert (response.status_code, script.seen) == (400, [])
+    assert f"`{field}`" in response.json()["error"]["message"]
+
+
+@pytest.mark.parametrize("path", ["/v1/messages", "/v1/messages/count_tokens"])
+def test_a_request_in_the_providers_own_format_is_relayed(rig, script, path):
+    script.reply(MESSAGE)
+    for key in ("sk-own", "let-me-in"):
+        sent = rig.http.post(
+            path, json={"model": CLAUDE, "messages": []}, headers={"x-api-key": key}
+        )
+        assert (sent.json(), script.seen[-1].body) == (MESSAGE, sent.request.content)
+    seen = [(each.target, each.headers["x-api-key"]) for each in script.seen]
+    assert seen == [(path, "sk-own"), (path, "held")]
+    refused = rig.http.post(path, json={"model": GEMINI, "messages": []}, headers=TOKEN)
+    assert refused.json()["error"]["type"] == "not_found_error"
+
+
 def test_only_the_two_logged_endpoints_are_translated(rig):
     response = rig.http.post("/v1/embeddings", json={"model": CLAUDE}, headers=TOKEN)
     assert response.json()["error"]["code"] == "unsupported_endpoint"

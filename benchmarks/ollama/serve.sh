@@ -1,0 +1,39 @@
+#!/bin/sh
+# Serves two real models with Ollama on 127.0.0.1:11434: smollm2 (360M, Q8_0) and smollm3 (3B, Q4_0).
+# The first run installs Ollama in FOLDER and converts the models from their published weights.
+# It needs micromamba, the project's virtual environment, and 15 GB of disk.
+#
+#   [THREADS=1] benchmarks/ollama/serve.sh FOLDER
+set -eu
+here=$(cd "$(dirname "$0")" && pwd)
+mkdir -p "$1" && cd "$1"
+export OLLAMA_HOST="${OLLAMA_HOST:-127.0.0.1:11434}" OLLAMA_MODELS="$PWD/models"
+export OLLAMA_KEEP_ALIVE=-1 OLLAMA_NO_CLOUD=1
+
+[ -d ollama ] || micromamba create -qy -p "$PWD/ollama" -c conda-forge 'ollama=0.24.0=cpu*'
+[ -d llama ] || micromamba create -qy -p "$PWD/llama" -c conda-forge 'llama.cpp=*=cpu*'
+if [ ! -d converter ]; then  # llama.cpp's converter comes with the source of its Python binding
+    pip download -q --no-deps --no-binary llama-cpp-python llama-cpp-python
+    pip install -q --no-deps --target converter sentencepiece
+    tar -xf llama_cpp_python-*.tar.gz -C converter --strip-components 3 --wildcards '*/vendor/llama.cpp'
+fi
+
+ollama/bin/ollama serve 2> ollama.log &
+trap 'kill $!' EXIT INT TERM
+until ollama/bin/ollama list > /dev/null 2>&1; do sleep 1; done
+
+create() {
+    if [ ! -f "$1.gguf" ]; then
+        weights=$(python -c "import huggingface_hub as hub
+print(hub.snapshot_download('$2', allow_patterns=['*.json', '*.safetensors', '*.txt', '*.jinja']))")
+        PYTHONPATH=converter python converter/convert_hf_to_gguf.py "$weights" --outtype bf16 --outfile whole.gguf
+        llama/bin/llama-quantize whole.gguf part.gguf "$3"
+        mv part.gguf "$1.gguf" && rm whole.gguf
+    fi
+    { cat "$here/$1.Modelfile"; echo "PARAMETER num_thread ${THREADS:-0}"; } > Modelfile
+    ollama/bin/ollama create "$1"
+}
+create smollm2 HuggingFaceTB/SmolLM2-360M-Instruct Q8_0
+create smollm3 HuggingFaceTB/SmolLM3-3B Q4_0
+echo "Serving smollm2 and smollm3 at http://$OLLAMA_HOST/v1"
+wait

@@ -1,0 +1,278 @@
+"""Anthropic's Messages. Tool calls and their results are blocks inside a message."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from msgspec import Raw, Struct, structs
+from msgspec.json import Decoder, encode
+
+from gateway.wire import complaints, content, document
+from gateway.wire.document import Json, inner, objects
+from gateway.wire.interface import STORED, Format, unsafe_tools
+from gateway.wire.reply import Reply, Stream, ToolCall, as_text
+from gateway.wire.request import Body, ClientRequest, Entry, Slot, parse, prompt_slot
+from gateway.wire.turns import REASONING, Piece, Turn, pieces_of, role_of
+
+VERSION = "2023-06-01"
+FINISH_REASONS = (
+    ("stop", ("end_turn", "stop_sequence")),
+    ("length", ("max_tokens", "model_context_window_exceeded")),
+    ("tool_calls", ("tool_use",)),
+    ("content_filter", ("refusal",)),
+)
+ERROR_TYPES = (
+    (400, "invalid_request_error"),
+    (401, "authentication_error"),
+    (403, "permission_error"),
+    (404, "not_found_error"),
+    (413, "request_too_large"),
+    (504, "timeout_error"),
+)
+HARMLESS = ("text", "image", "document", "search_result", "tool_use", "tool_result", *REASONING)
+DELIVERY = ("stream", "metadata", "diagnostics", "thread", "resumption", "fallback_credit_token")
+
+
+class Label(Struct, gc=False):
+    type: str = "text"
+    id: str | None = None
+
+
+LABELS: Decoder[list[Label]] = Decoder(list[Label])
+
+
+class MessagesEntry(Entry, gc=False):
+    @property
+    def by_user(self) -> bool:
+        """A tool's results come under the user's role too."""
+        if self.role != "user":
+            return False
+        kinds = [label.type for label in self._labels()]
+        return "text" in kinds or "tool_result" not in kinds
+
+    @property
+    def text(self) -> str:
+        return content.read(self.content, "" if self.by_assistant else content.BETWEEN_PARTS)
+
+    @property
+    def call_ids(self) -> list[str | None]:
+        return [label.id for label in self._labels() if label.type == "tool_use"]
+
+    def _labels(self) -> list[Label]:
+        return (content.is_listed(self.content) and document.decode(LABELS, self.content)) or []
+
+
+class Metadata(Struct, gc=False):
+    user_id: str | None = None
+
+
+class MessagesBody(Body):
+    system: Raw = Raw()
+    messages: list[MessagesEntry] | None = None
+    metadata: Metadata | None = None
+
+
+class Block(Struct, gc=False):
+    """A block of a reply, or a piece of one in a stream."""
+
+    type: str = ""
+    text: str | None = None
+    id: str | None = None
+    name: str | None = None
+    input: Json | None = None
+    partial_json: str | None = None
+    stop_reason: str | None = None
+
+
+class Retention(Struct, gc=False):
+    ephemeral_1h_input_tokens: int | None = None
+
+
+class Usage(Struct, gc=False):
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_input_tokens: int | None = None
+    cache_creation_input_tokens: int | None = None
+    cache_creation: Retention | None = None
+    service_tier: str | None = None
+
+    def fill(self, reply: Reply) -> None:
+        """Anthropic's count of the input leaves out what was read from the cache or written."""
+        read, written = self.cache_read_input_tokens, self.cache_creation_input_tokens
+        if self.input_tokens is not None:
+            reply.input_tokens = self.input_tokens + (read or 0) + (written or 0)
+        reply.cached_tokens, reply.cache_write_tokens = read, written
+        reply.lasting_write_tokens = (self.cache_creation or Retention()).ephemeral_1h_input_tokens
+        reply.output_tokens, reply.service_tier = self.output_tokens, self.service_tier
+
+
+class Message(Struct, gc=False):
+    id: str | None = None
+    model: str | None = None
+    content: list[Block] | None = None
+    stop_reason: str | None = None
+    usage: Usage | None = None
+
+    def reply(self) -> Reply:
+        """Citations cut a sentence into several blocks, so nothing is put between them."""
+        blocks = self.content or []
+        reasons = (ours for ours, theirs in FINISH_REASONS if self.stop_reason in theirs)
+        reply = Reply(
+            id=self.id or None,
+            model_version=self.model or None,
+            text="".join(block.text or "" for block in blocks if block.type == "text"),
+            calls=[_call(block) for block in blocks if block.type == "tool_use"],
+            finish_reason=next(reasons, self.stop_reason),
+        )
+        if self.usage:
+            self.usage.fill(reply)
+        return reply
+
+
+class Event(Struct, gc=False):
+    type: str | None = None
+    index: int = 0
+    message: Message | None = None
+    content_block: Block | None = None
+    delta: Block | None = None
+    usage: Usage | None = None
+    error: Json | str | None = None
+
+
+BODY = Decoder(MessagesBody)
+MESSAGE = Decoder(Message, strict=False)
+EVENT = Decoder(Event, strict=False)
+
+
+class Messages(Format):
+    name, title, path, provider = "messages", "Anthropic's Messages", "messages", "anthropic"
+
+    def read_request(self, data: bytes) -> ClientRequest | None:
+        """An assistant turn at the very end is the start of the reply, put there by the client."""
+        if (body := document.decode(BODY, data)) is None or (turns := body.messages) is None:
+            return None
+        slot = prompt_slot(Slot(("system",), body.system), "messages", turns)
+        prefilled = bool(turns) and turns[-1].by_assistant
+        parsed = parse(self.name, body, turns[:-1] if prefilled else turns, slot)
+        return ClientRequest(data, parsed, _add_prompt, slot, (body.metadata or Metadata()).user_id)
+
+    def read_reply(self, data: bytes) -> Reply:
+        message = document.salvage(MESSAGE, data) or Message()
+        reply = message.reply()
+        if message.content is None:
+            reply.error = complaints.in_body(data)
+        return reply
+
+    def stream(self) -> Stream:
+        return MessagesStream()
+
+    def error(self, status: int, code: str, message: str) -> Json:
+        kind = dict(ERROR_TYPES).get(status, "api_error")
+        return {"type": "error", "error": {"type": kind, "message": message}}
+
+    def headers(self, key: str | None) -> dict[str, str]:
+        return {"anthropic-version": VERSION} | ({"x-api-key": key} if key else {})
+
+    def turns(self, body: Json) -> list[Turn]:
+        messages = [{"role": "system", "content": body.get("system")}, *self.entries(body)]
+        return [turn for each in messages for turn in _turns(each) if turn.pieces or turn.answers]
+
+    def tools(self, body: Json) -> dict[str, Json | None]:
+        tools = objects(body.get("tools"))
+        return {str(tool.get("name")): inner(tool, "input_schema") or None for tool in tools}
+
+    def schema(self, body: Json) -> Json | None:
+        wanted = inner(inner(body, "output_config"), "format") or inner(body, "output_format")
+        return inner(wanted, "schema") or None
+
+    def obstacles(self, body: Json) -> Iterator[str]:
+        yield from unsafe_tools(body)
+        if body.get("mcp_servers") or body.get("container"):
+            yield "offer a server or a container that the provider runs"
+        if inner(body, "thread").get("previous_message_id"):
+            yield "rely on a conversation that the provider stores"
+        for block in (b for entry in self.entries(body) for b in _blocks(entry)):
+            if block.get("type") not in HARMLESS:
+                yield f"hold a block that may not be safe to repeat ({block.get('type')!s:.40})"
+            if inner(block, "source").get("file_id"):
+                yield STORED
+
+    def replay(self, body: Json, history: Sequence[Json]) -> Json:
+        return {key: value for key, value in body.items() if key not in DELIVERY}
+
+
+class MessagesStream:
+    def __init__(self) -> None:
+        self.closed = False
+        self._error: str | None = None
+        self._message = Message()
+        self._blocks: dict[int, tuple[Block, list[str]]] = {}
+
+    def whole(self, *, deliberate: bool) -> bool:
+        return self.closed or self._message.stop_reason is not None
+
+    def add(self, data: bytes) -> None:
+        match event := document.salvage(EVENT, data) or Event():
+            case Event("content_block_delta", delta=Block() as delta):
+                _, pieces = self._blocks.setdefault(event.index, (Block("text"), []))
+                pieces.append(delta.text or delta.partial_json or "")
+            case Event("content_block_start", content_block=Block() as block):
+                self._blocks[event.index] = block, [block.text or ""]
+            case Event("message_start", message=Message() as message):
+                self._message = message
+            case Event("message_delta"):
+                self._message.stop_reason = (event.delta or Block()).stop_reason
+                self._count(event.usage or Usage())
+            case Event("message_stop"):
+                self.closed = True
+            case Event() if event.type == "error" or event.error:
+                self._error = complaints.in_field(event.error) or complaints.NO_MESSAGE
+                self.closed = True
+
+    def reply(self) -> Reply:
+        for block, pieces in self._blocks.values():
+            block.text = block.partial_json = "".join(pieces)
+        self._message.content = [block for block, _ in self._blocks.values()]
+        reply = self._message.reply()
+        reply.error = self._error
+        if self._message.stop_reason is None:  # The first event's count is a placeholder.
+            reply.output_tokens = None
+        return reply
+
+    def _count(self, usage: Usage) -> None:
+        """Counts are running totals, and an event may repeat only some of them."""
+        given = {name: count for name, count in structs.asdict(usage).items() if count is not None}
+        self._message.usage = structs.replace(self._message.usage or Usage(), **given)
+
+
+def _add_prompt(body: bytes, prompt: str) -> bytes:
+    return document.prepend(body, (), b'"system":' + encode(prompt))
+
+
+def _call(block: Block) -> ToolCall:
+    return ToolCall(block.id or "", block.name or "", block.partial_json or as_text(block.input))
+
+
+def _blocks(holder: Json) -> Iterator[Json]:
+    for block in objects(holder.get("content")):
+        yield block
+        yield from _blocks(block)
+
+
+def _turns(message: Json) -> Iterator[Turn]:
+    """Each tool's result is a turn of its own, between those of the message's other blocks."""
+    role, given = role_of(message), message.get("content")
+    if isinstance(given, str):
+        yield Turn(role, list(pieces_of(given)))
+    for results, blocks in groupby(objects(given), lambda block: "tool_use_id" in block):
+        if results:
+            for block in blocks:
+                yield Turn("tool", list(pieces_of(block.get("content"))), str(block["tool_use_id"]))
+        else:
+            yield Turn(role, [piece for block in blocks for piece in _pieces(block)])
+
+
+def _pieces(block: Json) -> Iterator[Piece]:
+    if str(block.get("type")).endswith("tool_use"):
+        yield ToolCall.of(block.get("id"), block)
+    else:
+        yield from pieces_of(block)
