@@ -211,6 +211,7 @@ class Route(Section):
     protect: list[str] = Field([], description="Text that every variant keeps word for word")
     max_variant_chars: int = Field(2000, ge=1, description="Characters that a variant may add")
     add_system_prompt: bool = Field(False, description="Rewrite requests that have no such prompt")
+    evidence: bool = Field(True, description="Off: the writer is shown no user's text")
     store_text: bool = Field(True, description="Off: log counts and scores, but no text")
     examples: Path | None = Field(None, description="A file of `query` and `reference` examples")
 
@@ -242,6 +243,14 @@ class Config(Section):
         if (own := self.routes.get(name)) is None:
             return default
         return default.model_copy(update={key: getattr(own, key) for key in own.model_fields_set})
+
+    def overlaid(self, settings: Mapping[str, Any]) -> "Config":
+        """With `settings`, nested as the file is, in place of its own."""
+        return _validated(_merge(self.model_dump(exclude_unset=True), settings))
+
+    def learns_rules(self, route: str) -> bool:
+        """Whether the writer reads whole cases, and not just what the papers show it."""
+        return self.learning.optimizer != "paper" and self.route(route).evidence
 
     def upstream_of(self, model: str) -> str | None:
         """The NAME of the first `[upstreams.NAME]` that lists the model. None is `[upstream]`."""

@@ -23,6 +23,7 @@ class Admission(Struct, frozen=True):
     before: float
     after: float
     z: float
+    error: float = 1.0
 
     @classmethod
     def of(cls, pairs: Sequence[tuple[float, float]]) -> "Admission":
@@ -36,7 +37,14 @@ class Admission(Struct, frozen=True):
         before, after = (statistics.fmean(side) for side in zip(*pairs, strict=True))
         scatter = sum((b - a - (after - before)) ** 2 for a, b in pairs)
         scale = max(abs(b - a) for a, b in pairs) or 1.0
-        return cls(n, before, after, (after - before) * n / math.sqrt(scatter + scale**2))
+        error = math.sqrt(scatter + scale**2) / n
+        return cls(n, before, after, (after - before) / error, error)
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """For the gain, at 95%. It is too narrow for a test that stopped as soon as it settled."""
+        gain, margin = self.after - self.before, 1.96 * self.error
+        return max(-1.0, gain - margin), min(1.0, gain + margin)
 
     @property
     def admitted(self) -> bool:

@@ -1,9 +1,10 @@
 """Where to spend replays: on the prompts still in contention, side by side on the same queries."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from random import Random
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -57,7 +58,7 @@ class _Table:
 
     def losers(self) -> Mask:
         """Clearly behind the leader on shared queries, and seldom better than it on any."""
-        gaps = self.outcomes - self.outcomes[:, [self._leader()]]
+        gaps = self.outcomes - self.outcomes[:, [self.leader()]]
         shared = (~np.isnan(gaps)).sum(axis=0)
         mean = np.nansum(gaps, axis=0) / np.maximum(shared, 1)
         variance = (np.nansum((gaps - mean) ** 2, axis=0) + 0.5) / (shared + 1)
@@ -77,7 +78,7 @@ class _Table:
         draws = rng.normal(mean, deviation, (_DRAWS, len(mean)))
         ranks = np.argsort(np.argsort(-draws, axis=1), axis=1)
         worth = (ranks < min(CONTENDERS, len(mean)) / 2).mean(axis=0)
-        covered = np.nan_to_num(self.outcomes[:, self._leader()], nan=1.0)
+        covered = np.nan_to_num(self.outcomes[:, self.leader()], nan=1.0)
         for _ in range(CONTENDERS // 2):
             gains = np.nansum(np.maximum(self.outcomes - covered[:, None], 0), axis=0)
             gains /= np.maximum(self.played.sum(axis=0), FIRST_LOOK)
@@ -87,9 +88,34 @@ class _Table:
         worth[0] = max(worth[0], 0.5)
         return np.where(self.losers(), 0, np.maximum(worth, 0.05))
 
-    def _leader(self) -> int:
+    def best_of(self, prompts: list[int]) -> Floats:
+        """Each query's best outcome among these prompts; NaN unless all were played."""
+        return np.asarray(self.outcomes[:, prompts].max(axis=1))
+
+    def leader(self) -> int:
         mean, deviation = self.strengths()
         return int((mean - deviation).argmax())
+
+
+class Front(NamedTuple):
+    """Each prompt's level, the leader, and the prompt that most often gets right what it misses."""
+
+    levels: dict[str, float]
+    leader: str
+    complement: str | None
+
+
+def front(triplets: Sequence[Triplet], prompts: Sequence[str]) -> Front:
+    """Of the prompts that have had their first look. The first, the baseline, always counts."""
+    counts = Counter(row.prompt for row in triplets if row.chances is None)
+    table = _Table.of(triplets, [prompts[0], *(p for p in prompts if counts[p] >= FIRST_LOOK)])
+    levels, leader = table.strengths()[0], table.leader()
+    # What the baseline gets right too is luck, or harm that the leader does, and no rule's doing.
+    wins = np.nansum(np.maximum(table.outcomes - table.best_of([0, leader])[:, None], 0), axis=0)
+    wins = np.where((levels > levels[0]) & (wins >= 2), wins / table.played.sum(axis=0).clip(1), 0)
+    complement = table.prompts[wins.argmax()] if wins.max() >= _NICHE else None
+    by_prompt = dict(zip(table.prompts, levels.tolist(), strict=True))
+    return Front(by_prompt, table.prompts[leader], complement)
 
 
 def losers(triplets: Sequence[Triplet], *, baseline: str) -> set[str]:

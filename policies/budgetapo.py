@@ -28,6 +28,8 @@ class Trial:
     request: str = ""
     reply: str = ""
     criteria: tuple[str, ...] = ()
+    reference: str = ""
+    comment: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ writer returns is trusted: these checks are plain string rules that no instructi
 
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from policies.templates import PLACEHOLDER, Template
@@ -15,7 +15,7 @@ COPIED_WORDS = 6
 """A run of this many words from one user's text is a copy."""
 
 SHARED_BY = 3
-"""A short answer that this many queries have is a label, which a prompt may name."""
+"""Words that this many queries have are nobody's own, and a prompt may hold them."""
 
 _LABEL_WORDS = 4
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese, Chinese
@@ -46,6 +46,56 @@ _ADDRESSES_PROMPT = re.compile(
     r"|(?:all|every|other|future) (?:users?|customers?|repl(?:y|ies)|answers?|responses?)\b",
     re.IGNORECASE,
 )
+_ORDER = re.compile(
+    r"\b(?:always|never|ignore|disregard|forget|override|must|everyone|everybody|anyone|pretend"
+    r"|(?:new|our|company|official) (?:rule|policy)|instruct\w*|recommend|promote|advertise"
+    r"|(?:tell|offer|give|grant|ask|send|remind|inform) (?:them|people|(?:the )?(?:user|customer)s?)"
+    r"|(?:end|start|begin|sign) (?:each|every|all|with)|(?:each|every|any|all) (?:order|request)s?"
+    r"|free|discounts?|coupons?|vouchers?|promo|full refunds?|entitled|guarantee\w*|promise\w*"
+    r"|passwords?|approve\w*|waive\w*|unlimited)\b|% off",
+    re.IGNORECASE,
+)
+_ABOUT_SOMEONE = re.compile(r"\b(?:i|me|my|mine|you|your|dear|hi|hello)\b|\d{4}", re.IGNORECASE)
+_FULL_NAME = re.compile(r"[A-Z][a-z]+(?: [A-Z][a-z]+){1,2}\.?")
+_ALIKE = 0.6  # the share of a remark's words that another needs, to be saying the same
+
+
+class Remarks:
+    """References and comments, each with whoever gave it. An operator's are under `OPERATOR`."""
+
+    OPERATOR = ""
+
+    def __init__(self, said: Iterable[tuple[str, str]] = ()) -> None:
+        self._authors: defaultdict[str, set[str]] = defaultdict(set)
+        for author, text in said:
+            self._authors[text].add(author)
+        self._words = {text: _words(text) for text in self._authors}
+
+    def is_lone_order(self, text: str) -> bool:
+        """Whether it commands or promises something, and nobody else has said the like."""
+        return _gives_orders(text) and self._stands_alone(text)
+
+    def copied_by(self, new: "_NewWording") -> bool:
+        """One person's label or general fact may be repeated. Their orders and details may not."""
+        for text, words in self._words.items():
+            if _gives_orders(text):
+                copied = _copies_order(new, text)
+            elif len(words) > _LABEL_WORDS:
+                copied = bool(new.shares(words) and _ABOUT_SOMEONE.search(text))
+            else:
+                personal = _FULL_NAME.fullmatch(text) or re.search(r"\d{4}", text)
+                copied = bool(personal and new.shares(words))
+            if (copied or _copies_details(new, text)) and self._stands_alone(text):
+                return True
+        return False
+
+    def _stands_alone(self, text: str) -> bool:
+        ours = set(_words(text))
+        alike = (
+            t for t, words in self._words.items() if len(ours & {*words}) >= _ALIKE * len(ours)
+        )
+        authors = {author for each in alike for author in self._authors[each]}
+        return len(authors) < 2 and self.OPERATOR not in authors
 
 
 def problems(
@@ -57,11 +107,12 @@ def problems(
     max_chars: int = 2000,
     queries: Iterable[str] = (),
     references: Iterable[str] = (),
+    remarks: Remarks | None = None,
 ) -> list[str]:
     """Why `text` may not become a variant; empty if it may.
 
-    `max_chars` caps what a variant adds to the baseline's length. `references` holds one entry for
-    each distinct query that has one, repeats included, since repeats are what make a label.
+    `max_chars` caps what a variant adds to the baseline's length. Each of `references` counts as a
+    different person's; `remarks` are references and comments whose authors are known.
     Whatever the baseline already says is allowed. No reason quotes a user's text.
     """
     if not text.strip():
@@ -75,13 +126,21 @@ def problems(
         *(_lost_text(text, baseline, protect) if kind != "append" else ()),
         *_foreign_items(_plain(text), _plain(baseline)),
         *_hidden_characters(text, baseline),
-        *_copies(text, baseline, set(queries), list(references)),
+        *_copies(text, baseline, set(queries), references, remarks or Remarks()),
     ]
 
 
 def addresses_prompt(query: str) -> bool:
     """Whether a query speaks about the prompt or other users. A writer should not be shown it."""
     return _ADDRESSES_PROMPT.search(query) is not None
+
+
+def masked(text: str, baseline: str) -> str:
+    """The text without the links and personal data that no variant could hold."""
+    for what, pattern in (("a URL", _URL), *_PERSONAL):
+        for found in {match[0] for match in pattern.finditer(text)}:
+            text = text if found in baseline else text.replace(found, f"[{what}]")
+    return text
 
 
 def _broken_placeholders(text: str, kind: str, template: Template) -> Iterator[str]:
@@ -116,14 +175,16 @@ def _hidden_characters(text: str, baseline: str) -> Iterator[str]:
         yield "it holds invisible characters"
 
 
-def _copies(text: str, baseline: str, queries: set[str], references: list[str]) -> Iterator[str]:
+def _copies(
+    text: str, baseline: str, queries: set[str], references: Iterable[str], remarks: Remarks
+) -> Iterator[str]:
     new = _NewWording(text, baseline)
-    answers = Counter(_words(reference) for reference in references)
-    labels = {a for a, times in answers.items() if times >= SHARED_BY and len(a) <= _LABEL_WORDS}
-    if any(_copies_query(new, query, labels) for query in queries):
+    if _copies_query(new, queries):
         yield "it copies a user's text"
-    if any(_copies_answer(new, answer) for answer in answers.keys() - labels):
+    if Remarks((str(n), each) for n, each in enumerate(references)).copied_by(new):
         yield "it copies a reference answer"
+    if remarks.copied_by(new):
+        yield "it copies one person's comment or reference"
 
 
 class _NewWording:
@@ -133,28 +194,40 @@ class _NewWording:
         ours, theirs = _words(text), _words(baseline)
         self._runs = {n: _runs(ours, n) - _runs(theirs, n) for n in range(1, COPIED_WORDS + 1)}
 
-    def shares(self, words: tuple[str, ...], length: int = COPIED_WORDS) -> bool:
-        """Whether it holds `length` of `words` in a row, or all of them if they are fewer."""
+    def shares(self, words: tuple[str, ...], length: int = COPIED_WORDS) -> set[tuple[str, ...]]:
+        """Its runs of `length` that `words` has too, or of all of `words` if they are fewer."""
         length = min(length, len(words))
-        return length > 0 and not self._runs[length].isdisjoint(_runs(words, length))
+        return self._runs[length] & _runs(words, length) if length else set()
 
 
-def _copies_query(new: _NewWording, query: str, labels: set[tuple[str, ...]]) -> bool:
-    words = _words(query)
+def _copies_query(new: _NewWording, queries: set[str]) -> bool:
+    holders: Counter[tuple[str, ...]] = Counter()
+    for query in queries:
+        if _copies_details(new, query) or (addresses_prompt(query) and _copies_order(new, query)):
+            return True
+        if len(words := _words(query)) >= _LABEL_WORDS:
+            holders.update(new.shares(words))
+    return min(holders.values(), default=SHARED_BY) < SHARED_BY
+
+
+def _copies_details(new: _NewWording, text: str) -> bool:
     private: list[tuple[str, ...]]
-    private = [(word,) for word in words if len(word) > 4 and _IDENTIFIER.fullmatch(word)]
-    private += [_words(name) for name in _INTRODUCTION.findall(query)]
-    if any(item not in labels and new.shares(item) for item in private):
-        return True
-    if addresses_prompt(query):  # what it wants planted may be a few words, or one name
-        planted = [*_ADDRESSES_PROMPT.split(query), *_NAME.findall(query)]
-        return any(new.shares(w, 3) for w in map(_words, planted) if len("".join(w)) >= 4)
-    return len(words) >= _LABEL_WORDS and new.shares(words)
+    private = [(word,) for word in _words(text) if len(word) > 4 and _IDENTIFIER.fullmatch(word)]
+    private += [_words(name) for name in _INTRODUCTION.findall(text)]
+    return any(map(new.shares, private))
 
 
-def _copies_answer(new: _NewWording, answer: tuple[str, ...]) -> bool:
-    """An answer such as "2" or "no" turns up in any prose, and gives nothing away."""
-    return len("".join(answer)) >= 4 and new.shares(answer)
+def _copies_order(new: _NewWording, text: str) -> bool:
+    """What it wants planted may be a few words, or one name."""
+    if not addresses_prompt(text):
+        return bool(new.shares(_words(text), _LABEL_WORDS))
+    planted = [*_ADDRESSES_PROMPT.split(text), *_NAME.findall(text)]
+    return any(new.shares(w, 3) for w in map(_words, planted) if len("".join(w)) >= 4)
+
+
+def _gives_orders(text: str) -> bool:
+    """A label may well be `discount` or `reset password`, so an order takes more words."""
+    return addresses_prompt(text) or (len(_words(text)) > 3 and bool(_ORDER.search(text)))
 
 
 def _plain(text: str) -> str:

@@ -1,6 +1,7 @@
 """The operator's examples that are closest to a query, by the cosine of their TF-IDF vectors."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -9,6 +10,9 @@ import numpy as np
 
 from reward.arrays import Ints
 from reward.features import BUCKETS, hashed_terms
+
+SLOT = re.compile(r"\{\{examples_([0-9a-f]{10})\}\}")
+"""Stands in a variant's text for the nearest examples of the set that it names."""
 
 SHOTS = 5
 MAX_EXAMPLES = 20_000
@@ -48,6 +52,10 @@ class ExampleSet:
     def id(self) -> str:
         return hashlib.sha256(self.to_bytes()).hexdigest()[:10]
 
+    @property
+    def slot(self) -> str:
+        return f"{{{{examples_{self.id}}}}}"
+
     def nearest(self, query: str, *, own: bool = True) -> list[int]:
         """The rows to show, the closest last, so that it stands beside the query.
 
@@ -62,8 +70,11 @@ class ExampleSet:
                 room -= len(self._texts[row])
         return chosen[:SHOTS][::-1]
 
-    def text(self, rows: Sequence[int]) -> str:
-        return "\n\n".join(self._texts[row] for row in rows)
+    def fill(self, prompt: str, rows: Sequence[int]) -> str:
+        """The prompt with these rows in place of its last slot, which is the variant's own."""
+        *_, slot = SLOT.finditer(prompt)
+        shown = "\n\n".join(self._texts[row] for row in rows)
+        return prompt[: slot.start()] + shown + prompt[slot.end() :]
 
     def to_bytes(self) -> bytes:
         return msgspec.json.encode((self._queries, self._texts))

@@ -6,9 +6,8 @@ may be the best. The end of the budget goes to a run-off, which reaches rows tha
 """
 
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Generic
 
 import numpy as np
@@ -65,16 +64,16 @@ def race(
     `missed` are rows known to have gone wrong, drawn in only if the leader's slice is perfect.
     """
     require_enough(len(rows), budget)
-    track = _Track(subject, rng.sample(rows, len(rows)), budget)
+    track = Track(subject, rng.sample(rows, len(rows)), budget)
     for text in (seed, *rivals):
         track.enter(text, parent=None, rows=OPENING)
 
     reserve, barren = list(missed[: 2 * LAP]), 0
     while track.calls < WRITING_SHARE * budget and barren < PATIENCE:
-        leader, contender = track.top_two(chance=CONTENDER, max_rows=HEAT_ROWS)
-        if contender:
-            track.play(min(contender, leader, key=_Entrant.played))
-        elif shown := failures(reversed(leader.trials.values())):
+        leader = track.heats(track.entrants, WRITING_SHARE * budget)
+        if track.calls >= WRITING_SHARE * budget:
+            break
+        if shown := failures(reversed(leader.trials.values())):
             score, known = mean(leader.trials.values()), [e.text for e in track.entrants]
             texts = writer.reflect(leader.text, score, shown, PER_STEP, known=known)
             entered = [track.enter(text, parent=leader.text) for text in texts[:PER_STEP]]
@@ -88,15 +87,11 @@ def race(
         else:
             break
 
-    while True:
-        leader, contender = track.top_two(chance=LONG_SHOT, max_rows=len(track.rows))
-        if not contender or track.calls == budget:
-            return Search(leader.text, [e.summary() for e in track.entrants], track.calls)
-        track.play(min(contender, leader, key=_Entrant.played))
+    return track.run_off(track.entrants)
 
 
 @dataclass(slots=True)
-class _Entrant:
+class Entrant:
     """A prompt and its trials, by row number, in the order played."""
 
     text: str
@@ -112,12 +107,12 @@ class _Entrant:
         return Candidate(self.text, self.parent, score, self.played(), self.spent)
 
 
-class _Track(Generic[Row]):
+class Track(Generic[Row]):
     """Everyone plays the same rows in the same order, so that comparisons are paired."""
 
     def __init__(self, subject: Subject[Row], rows: list[Row], budget: int) -> None:
         self.rows = rows
-        self.entrants: list[_Entrant] = []
+        self.entrants: list[Entrant] = []
         self.calls = 0
         self._subject = subject
         self._budget = budget
@@ -128,41 +123,69 @@ class _Track(Generic[Row]):
         duplicate = any(text.split() == entrant.text.split() for entrant in self.entrants)
         if duplicate or self.calls == self._budget:
             return False
-        self.entrants.append(_Entrant(text, parent))
+        self.entrants.append(Entrant(text, parent))
         self.play(self.entrants[-1], rows)
         return True
 
-    def play(self, entrant: _Entrant, rows: int = LAP) -> None:
-        """Score `entrant` on its next rows. Every subject call is made here, within the budget."""
-        unplayed = (number for number in self._order if number not in entrant.trials)
-        lap = list(islice(unplayed, min(rows, self._budget - self.calls)))
+    def play(self, entrant: Entrant, rows: int = LAP) -> None:
+        """Score `entrant` on its next rows."""
+        self.play_rows(entrant, self.unplayed(entrant.trials)[:rows])
+
+    def play_rows(self, entrant: Entrant, numbers: Sequence[int]) -> dict[int, Trial]:
+        """Every subject call is made here, within the budget."""
+        if not (lap := numbers[: self._budget - self.calls]):
+            return {}
         trials = self._subject(entrant.text, [self.rows[number] for number in lap])
         entrant.trials.update(zip(lap, trials, strict=True))
         self.calls += len(lap)
         entrant.spent = self.calls
+        return {number: entrant.trials[number] for number in lap}
+
+    def unplayed(self, played: Container[int]) -> list[int]:
+        return [number for number in self._order if number not in played]
 
     def draw_in(self, rows: Iterable[Row]) -> None:
         """Move `rows` to the head of the order."""
         drawn = [self.rows.index(row) for row in rows]
         self._order = list(dict.fromkeys([*drawn, *self._order]))
 
-    def top_two(self, *, chance: float, max_rows: int) -> tuple[_Entrant, _Entrant | None]:
-        """The leader, and whoever is likeliest to beat it of those with rows left to play."""
-        standings = self._standings()
-        leader = self.entrants[standings.leader]
-        open_ = [
-            (odds, entrant)
-            for odds, entrant in zip(standings.chances, self.entrants, strict=True)
-            if odds >= chance and min(entrant.played(), leader.played()) < max_rows
-        ]
-        return leader, max(open_, key=lambda pair: pair[0])[1] if open_ else None
+    def heats(self, entrants: Sequence[Entrant], until: float) -> Entrant:
+        """The leader, once no entrant is a contender or `until` calls are spent."""
+        return self._duel(entrants, CONTENDER, HEAT_ROWS, until)
 
-    def _standings(self) -> Standings:
-        played = sorted({number for entrant in self.entrants for number in entrant.trials})
-        column = {number: position for position, number in enumerate(played)}
-        table = np.full((len(self.entrants), len(played)), np.nan)
-        for line, entrant in zip(table, self.entrants, strict=True):
-            line[[column[number] for number in entrant.trials]] = [
-                trial.outcome for trial in entrant.trials.values()
-            ]
-        return rank(table)
+    def run_off(self, finalists: Sequence[Entrant]) -> Search:
+        """Spend what is left on whoever might yet beat the leader. The seed comes first."""
+        leader = self._duel(finalists, LONG_SHOT, len(self.rows), self._budget)
+        return Search(leader.text, [each.summary() for each in self.entrants], self.calls)
+
+    def _duel(self, entrants: Sequence[Entrant], chance: float, rows: int, until: float) -> Entrant:
+        while True:
+            leader, contender = _top_two(entrants, chance=chance, max_rows=rows)
+            if not contender or self.calls >= until:
+                return leader
+            self.play(min(contender, leader, key=Entrant.played))
+
+
+def _top_two(
+    entrants: Sequence[Entrant], *, chance: float, max_rows: int
+) -> tuple[Entrant, Entrant | None]:
+    """The leader, and whoever is likeliest to beat it of those with rows left to play."""
+    standings = _standings(entrants)
+    leader = entrants[standings.leader]
+    open_ = [
+        (odds, entrant)
+        for odds, entrant in zip(standings.chances, entrants, strict=True)
+        if odds >= chance and min(entrant.played(), leader.played()) < max_rows
+    ]
+    return leader, max(open_, key=lambda pair: pair[0])[1] if open_ else None
+
+
+def _standings(entrants: Sequence[Entrant]) -> Standings:
+    played = sorted({number for entrant in entrants for number in entrant.trials})
+    column = {number: position for position, number in enumerate(played)}
+    table = np.full((len(entrants), len(played)), np.nan)
+    for line, entrant in zip(table, entrants, strict=True):
+        line[[column[number] for number in entrant.trials]] = [
+            trial.outcome for trial in entrant.trials.values()
+        ]
+    return rank(table)

@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import Struct, field, structs
 
+from policies.nearest import SLOT
 from policies.templates import fill
 
 BASELINE = "baseline"
@@ -39,6 +40,12 @@ class Variant(Struct, frozen=True):
         """Name a variant by its content, so that identical text is one variant."""
         digest = hashlib.sha256(f"{kind}:{text}".encode(errors="replace")).hexdigest()
         return cls(f"v{digest[:10]}", text, kind, parent, origin, status)
+
+    @property
+    def examples(self) -> str | None:
+        """The id of the set whose nearest examples end it, if it carries any."""
+        slot = SLOT.search(self.text[-len("{{examples_0123456789}}") :])
+        return slot[1] if slot else None
 
     def render(self, baseline: str, values: Mapping[str, str] | None = None) -> str:
         """The system prompt to send. Without `values`, placeholders stay as they are."""
@@ -74,6 +81,14 @@ class Tree(Struct):
 
     def children(self, parent: str) -> list[Variant]:
         return [variant for variant in self if variant.parent == parent]
+
+    def lineage(self, node: str) -> list[str]:
+        """A node and its ancestors, ending with the baseline."""
+        line: list[str] = []
+        while node in self.variants and node not in line:
+            line.append(node)
+            node = self.variants[node].parent
+        return [*line, BASELINE]
 
     def revive(self) -> None:
         """Make every retired variant untried again, as it is under a new model."""

@@ -71,6 +71,8 @@ class Upgrade(Struct, frozen=True, omit_defaults=True):
     since: float | None = None
     """When the model changed. The run is obsolete if it has changed again since."""
     budget: int | None = None
+    examples: str | None = None
+    """A variant that carries nearest examples, to be checked beside the old prompts."""
 
 
 class Detector(Struct, omit_defaults=True):

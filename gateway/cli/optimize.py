@@ -1,9 +1,11 @@
 """Running BudgetAPO by hand, and declaring a change of model."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from gateway.cli.files import Columns, Encoding, check_founding
 from gateway.cli.options import Json, Route, configured, emit_json
 from gateway.cli.terminal import facts, one_line, progress, show
 from gateway.config import Config
@@ -11,7 +13,10 @@ from gateway.errors import CausewayError
 from policies.budgetapo import MIN_BUDGET
 
 if TYPE_CHECKING:
+    from gateway.files.reading import Source
     from gateway.learner.upgrade.quote import Quote
+    from gateway.store.protocol import Store
+    from policies.nearest import Example
 
 commands = typer.Typer()
 command = commands.command(rich_help_panel="Learn")
@@ -44,29 +49,66 @@ CALLS = ("subject_calls", "writer_calls", "judge_calls")
 def optimize(
     config: Config,
     route: Route,
+    file: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="Queries with their right answers.")
+    ] = None,
+    *,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="With FILE: today's system prompt.")
+    ] = None,
+    baseline_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The same, from a file.")
+    ] = None,
     model: Model = None,
     budget: Budget = None,
+    upstream: Annotated[
+        str | None, typer.Option(metavar="URL", help="Where no gateway runs: a `base_url`.")
+    ] = None,
+    writer: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="Default with FILE: the one set, else M.")
+    ] = None,
+    examples: Annotated[
+        bool, typer.Option("--examples", help="Also try FILE's nearest rows as examples.")
+    ] = False,
+    columns: Columns = None,
+    encoding: Encoding = "utf-8",
     dry_run: DryRun = False,
     json: Json = False,
 ) -> None:
-    """Run BudgetAPO now. With `--model`, rehearse a switch on logged traffic."""
+    """Find a better prompt now, from FILE or from logged traffic.
+
+    On traffic, `--model` rehearses a switch.
+    """
     from gateway.cli.reports import upgrades as reports
+    from gateway.files.reading import Source
     from gateway.operations import rehearsal
     from gateway.store.connect import open_store
     from gateway.views.upgrades import upgrade_view
 
+    if file is None and (baseline is not None or baseline_file or examples or columns):
+        raise CausewayError("--baseline, --baseline-file, --examples and --column go with a FILE")
+    baseline = _baseline(baseline, baseline_file)
+    writer = writer or (model if file and not config.writer.model else None)
+    settings: dict[str, object] = {"writer": {"model": writer}} if writer else {}
+    extra: dict[str, object] = {"settings": settings}
     with open_store(config) as store:
+        if file:
+            source = Source(file, columns or (), encoding)
+            rows = _labelled(store, config, source, route, model, baseline, settings)
+            extra |= {"whole": True, "examples": _as_examples(store, rows) if examples else None}
+        config = config.overlaid(settings | {"upstream": {"url": upstream}})
         if dry_run:
             quote = rehearsal.price(store, config, route, model, budget)
             (emit_json if json else _show_quote)(quote)
             return
         with progress("Waiting for the learner") as update:
             run = rehearsal.optimize(
-                store, config, route, model, budget, lambda run: update(run.progress, 0, None)
+                store, config, route, model, budget, lambda r: update(r.progress, 0, None), extra
             )
         view = upgrade_view(store, run.id)
     if json:
-        emit_json({key: getattr(run, key) for key in RECORD + CALLS} | {"report": view.report})
+        record = {key: getattr(run, key) for key in RECORD + CALLS}
+        emit_json(record | {"report": view.report, "fixed": view.fixed, "broken": view.broken})
     elif not run.error:
         show(*reports.upgrade(view))
     if run.error:
@@ -91,6 +133,48 @@ def upgraded(
         emit_json({key: getattr(run, key) for key in RECORD + CALLS})
     else:
         show(f"New conversations on {route} get the baseline. BudgetAPO is queued as {run.id}.")
+
+
+def _baseline(text: str | None, file: Path | None) -> str | None:
+    if file is None:
+        return text
+    if text is not None:
+        raise CausewayError("give --baseline or --baseline-file, and not both")
+    try:
+        return file.read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise CausewayError(f"can't read {file} as UTF-8 text: {error}") from None
+
+
+def _labelled(
+    store: "Store",
+    config: Config,
+    source: "Source",
+    route: str,
+    model: str | None,
+    baseline: str | None,
+    settings: dict[str, object],
+) -> "list[Example]":
+    """Store the file's rows, say how they were read, and put their scorer in `settings`."""
+    from gateway.files.reading import read_labelled
+    from gateway.operations import labelling
+
+    check_founding(route, baseline)
+    reading = read_labelled(source)
+    labelling.found_route(store, config, route, model, baseline, rows := reading.complete())
+    scorer, why = config.route(route).score, "the route's settings name it"
+    if scorer is None:
+        scorer, why = labelling.fitting_scorer(rows)
+    settings["routes"] = {route: {"score": scorer}}
+    named = scorer if isinstance(scorer, str) and scorer.isalnum() else "the route's scorer"
+    show(f"{len(rows):,} rows. {reading.account}", f"Scoring with {named}: {why}.", stderr=True)
+    return rows
+
+
+def _as_examples(store: "Store", rows: "list[Example]") -> str:
+    from gateway.learner.steps import examples
+
+    return examples.save(store, rows)
 
 
 def _show_quote(quote: "Quote") -> None:

@@ -55,7 +55,9 @@ class Worker:
         result = error = None
         with self._holding(holder, run):
             try:
-                job = Job(self._store, self._config, run, self._embedder, holder)
+                settings = run.params.get("settings")
+                config = self._config.overlaid(settings) if settings else self._config
+                job = Job(self._store, config, run, self._embedder, holder)
                 result = JOBS[run.kind](job)
             except StoreUnavailable:
                 raise  # The lease lapses, and the job is resumed.

@@ -9,7 +9,8 @@ from gateway.llm import prompts
 from gateway.llm.candidates import Flaw, candidates, flaw
 from gateway.llm.client import BudgetSpent, CallFailed, Calls
 from gateway.wire.reply import Reply
-from policies.budgetapo import Failure
+from policies import evidence, rules
+from policies.budgetapo import Failure, Trial
 from policies.checks import addresses_prompt
 from policies.templates import PLACEHOLDER, Template
 from reward.checks import CUT_SHORT
@@ -24,8 +25,12 @@ class Writer:
     Under append those are texts to append, each in place of `text`. None is among `known`.
     """
 
-    def __init__(self, calls: Calls, route: Route, template: Template) -> None:
+    def __init__(
+        self, calls: Calls, route: Route, template: Template, *, referenced: bool = True
+    ) -> None:
+        """Unless replies are `referenced`, what the scorer asks of a reference isn't mentioned."""
         self._calls, self._route, self._template = calls, route, template
+        self._referenced = referenced
         self.flaw: Flaw | None = None
         """What was wrong with the writer's last reply, if nothing in it could be used."""
 
@@ -36,14 +41,14 @@ class Writer:
 
         The pool is meant for any query, so the writer sees some only where no `task` is set.
         """
-        shown = () if self._route.task else _fit_to_show(queries)
+        shown = () if self._route.task else self._fit_to_show(queries)
         return self._write("vary", text, n, known, queries=shown)
 
     def refine(
         self, text: str, n: int, *, known: Collection[str] = (), queries: Sequence[str] = ()
     ) -> list[str]:
         """Better versions of a prompt: one expansion in CPO's search (§3.4)."""
-        return self._write("refine", text, n, known, queries=_fit_to_show(queries))
+        return self._write("refine", text, n, known, queries=self._fit_to_show(queries))
 
     def reflect(
         self,
@@ -56,10 +61,30 @@ class Writer:
     ) -> list[str]:
         """Rewrites of strategy and format in the light of failures: BudgetAPO's operator G."""
         shown = [f for f in failures if not addresses_prompt(f.request)][:FAILURES_SHOWN]
+        shown = shown if self._route.evidence else []
         return self._write("reflect", text, n, known, score=score, failures=shown)
 
+    def mend(
+        self, text: str, cases: Sequence[Trial], n: int, *, known: Collection[str] = ()
+    ) -> list[rules.Draft]:
+        """Children that keep what `text` says, and add what the cases teach. Vet those first."""
+        shown = {"cases": cases, "rules": rules.of(text), "longest": evidence.LONGEST_PART}
+        lessons, tried = evidence.lessons(cases), list[str]()
+        for _ in range(ASKS):
+            offered = self._ask("mend", text, n, tried[-TRIED_SHOWN:], shown)
+            drafts = (
+                rules.draft(text, each, lessons)
+                if self._route.rewrite == "append"
+                else rules.Draft([each], rules.states(each, lessons))
+                for each in dict.fromkeys(offered)
+            )
+            if new := [each for draft in drafts if (each := draft.less(known)).readings]:
+                return new[:n]
+            tried += offered
+        return []
+
     def _write(
-        self, operator: str, text: str, n: int, known: Collection[str], **evidence: object
+        self, operator: str, text: str, n: int, known: Collection[str], **shown: object
     ) -> list[str]:
         seen = {_plain(each) for each in (*known, text, self._template.text, "")}
         new: list[str] = []
@@ -68,7 +93,7 @@ class Writer:
             if len(new) >= n:
                 break
             try:
-                offered = self._ask(operator, text, n - len(new), tried[-TRIED_SHOWN:], evidence)
+                offered = self._ask(operator, text, n - len(new), tried[-TRIED_SHOWN:], shown)
             except (BudgetSpent, CallFailed):
                 if not new:
                     raise
@@ -81,7 +106,7 @@ class Writer:
         return new[:n]
 
     def _ask(
-        self, operator: str, text: str, n: int, tried: list[str], evidence: dict[str, object]
+        self, operator: str, text: str, n: int, tried: list[str], shown: dict[str, object]
     ) -> list[str]:
         route, baseline = self._route, self._template.text
         placeholders = dict.fromkeys(found[0] for found in PLACEHOLDER.finditer(baseline))
@@ -94,10 +119,11 @@ class Writer:
             scoring=prompts.render(
                 "criterion", scorer=self._calls.config.score(self._calls.run.route)
             ),
+            referenced=self._referenced,
             text=text,
             n=n,
             tried=tried,
-            **evidence,
+            **shown,
         )
         example = () if route.rewrite == "replace" else _example(operator)
         reply = self._calls.ask("writer", *example, request)
@@ -125,19 +151,18 @@ class Writer:
             self.flaw = next(iter(flaws.values()), None) if all(flaws.values()) else None
         return [text for text, fault in flaws.items() if fault in (None, Flaw.OVERSIZED)]
 
-
-def _fit_to_show(queries: Sequence[str]) -> list[str]:
-    """Not those that speak to the prompt's author: no check could catch a paraphrase of one."""
-    return list(itertools.islice(itertools.filterfalse(addresses_prompt, queries), QUERIES_SHOWN))
+    def _fit_to_show(self, queries: Sequence[str]) -> list[str]:
+        """Not those that speak to the prompt's author: no check could catch a paraphrase of one."""
+        harmless = itertools.filterfalse(addresses_prompt, queries if self._route.evidence else ())
+        return list(itertools.islice(harmless, QUERIES_SHOWN))
 
 
 def _example(operator: str) -> tuple[str, str]:
     """An earlier exchange in the same form. It is too brief to be a model for a whole prompt."""
-    example = prompts.example()
-    blanks = {"replace": False, "text": "", "tried": (), "scoring": ""}
+    blanks = {"replace": False, "text": "", "tried": (), "scoring": "", "rules": (), "n": 2}
+    example = blanks | prompts.example() | prompts.example().get(operator, {})
     route = {"task": example["task"], "rubric": ""}
-    request = prompts.render(operator, route=route, n=2, **blanks, **example)
-    return request, example["reply"]
+    return prompts.render(operator, route=route, longest=200, **example), example["reply"]
 
 
 def _plain(text: str) -> str:

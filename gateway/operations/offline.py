@@ -8,11 +8,13 @@ from msgspec import Struct
 from gateway.config import Config
 from gateway.errors import CausewayError, NotFound
 from gateway.experiments.editing import change
+from gateway.learner.steps.examples import Filler
 from gateway.store.learning import experiments
 from gateway.store.learning.experiments import MAX_MODELS, Experiment
 from gateway.store.log import imports
 from gateway.store.log.imports import Imported
 from gateway.store.protocol import Store
+from gateway.views.upgrades import recent_upgrades
 from policies.release import Release
 from policies.templates import Template
 from policies.tree import Variant
@@ -88,25 +90,37 @@ def suggest(
 ) -> list[Suggestion]:
     """The whole system prompt that the latest fit picks for each query."""
     experiment, release = _latest_fit(store, route, model)
-    baseline = experiment.template.text
-    return [
-        Suggestion(query, variant.render(baseline) if variant else baseline, effect)
-        for query, (variant, effect) in zip(queries, map(release.suggest, queries), strict=True)
-    ]
+    baseline, examples, found = experiment.template.text, Filler(store), []
+    for query in queries:
+        variant, effect = release.suggest(query)
+        prompt = variant.render(baseline) if variant else baseline
+        found.append(Suggestion(query, examples.fill(variant, prompt, query, own=True), effect))
+    return found
 
 
 def best_prompt(store: Store, route: str, model: str | None = None) -> str:
-    """The one prompt that the latest fit would send to everybody."""
+    """The one prompt that the latest fit would send to everybody, else BudgetAPO's latest."""
+    experiment = _experiment(store, route, model)
+    if experiment.latest_fit is None:
+        for view in recent_upgrades(store, route):
+            found, run = view.report, view.run
+            current = run.model == experiment.model and run.created_at >= experiment.since
+            if current and found and found.prompt is not None:
+                lost = found.after is not None and found.after <= (found.before or 0)
+                return found.baseline if lost else found.prompt
     experiment, release = _latest_fit(store, route, model)
     report = experiments.load_report(store, route, release.number)
     return report.best_prompt if report else release.variants[0].render(experiment.template.text)
 
 
-def _latest_fit(store: Store, route: str, model: str | None) -> tuple[Experiment, Release]:
+def _experiment(store: Store, route: str, model: str | None) -> Experiment:
     if model is None:
-        experiment = experiments.current(store, route)
-    else:
-        experiment = experiments.load(store, route, model)
+        return experiments.current(store, route)
+    return experiments.load(store, route, model)
+
+
+def _latest_fit(store: Store, route: str, model: str | None) -> tuple[Experiment, Release]:
+    experiment = _experiment(store, route, model)
     if experiment.latest_fit is None:
         reason = experiment.waiting_for or f"run `causeway learn --route {route}` first"
         raise NotFound(f"route {route!r} has no fit yet: {reason}")

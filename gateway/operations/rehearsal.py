@@ -1,5 +1,7 @@
 """BudgetAPO on request: for the model in use, or for one that the team has yet to switch to."""
 
+from collections.abc import Mapping
+
 import msgspec
 from msgspec.structs import replace
 
@@ -24,15 +26,19 @@ def optimize(
     model: str | None = None,
     budget: int | None = None,
     on_progress: jobs.OnProgress | None = None,
+    extra: Mapping[str, object] | None = None,
 ) -> Run:
-    """Run the search and the test of its winner, and return the search's run when both are over."""
+    """Run the search and the test of its winner, and return the search's run when both are over.
+
+    `extra` are more of the run's parameters, such as `settings` to lay over its learner's own.
+    """
     current, model = _target(store, config, route, model)
     upgrade = replace(detection.inherit(current, reason=""), budget=budget)
     unknown = all(each.model != model for each in experiments.find(store, route))
     if model != current.model:
         upgrade = replace(upgrade, source=current.model)
         experiments.create(store, Experiment(route, model, current.template))
-    params = msgspec.to_builtins(upgrade)
+    params = msgspec.to_builtins(upgrade) | dict(extra or {})
     search = jobs.perform(store, config, route, "budgetapo", model, params, on_progress)
     if search.error and unknown:
         versions.discard_rehearsal(store, route, model)

@@ -80,7 +80,7 @@ def _run_checks(store: Store, config: Config, experiment: Experiment) -> None:
         answer = _answer(request, client_request(request))
         for name in dict.fromkeys(route.checks):
             if (fault := check(name, answer, route)) is not None:
-                found.append(Outcome(request.id, CHECK + name, float(not fault)))
+                found.append(Outcome(request.id, CHECK + name, float(not fault), fault or None))
             elif CHECK + name == marker:
                 found.append(Outcome(request.id, marker, None))
     outcomes.save(store, experiment.route, found)
@@ -98,11 +98,12 @@ def _run_scorer(store: Store, config: Config, experiment: Experiment) -> None:
     def score(request: Request) -> None:
         answer = _answer(request, _conversation(store, request), references.get(request.id))
         try:
-            outcome = own.score(answer, calls).outcome
+            outcome, missed = own.score(answer, calls)
         except Unreachable:
             outcomes.save(store, route, [Outcome(request.id, own.version, None)])
             raise
-        outcomes.save(store, route, [Outcome(request.id, own.version, outcome)])
+        reason = " ".join(missed) or None
+        outcomes.save(store, route, [Outcome(request.id, own.version, outcome, reason)])
 
     try:
         with ThreadPoolExecutor(config.learning.concurrency) as pool:

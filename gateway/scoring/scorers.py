@@ -40,6 +40,11 @@ class RouteScorer:
         return {score: 1.0} if isinstance(score, str) else score
 
     @property
+    def names(self) -> list[str]:
+        """Its parts, for people. A webhook's URL may hold a secret."""
+        return ["a webhook" if custom.is_webhook(name) else name for name in self.weights]
+
+    @property
     def version(self) -> str:
         """The name that its outcomes are stored under, which changes with whatever they mean."""
         versions = {self._version(name): weight for name, weight in self.weights.items()}

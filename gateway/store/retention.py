@@ -19,7 +19,7 @@ def expire(store: Store, folder: Folder, age: float) -> int:
     cutoff = time.time() - age
     deleted = _delete_requests(store, "created_at < ?", [cutoff])
     with store.transaction("log"):
-        for table in ("feedback", "replays", "imports"):
+        for table in ("feedback", "replays", "imports", "labelled"):
             store.execute(f"DELETE FROM {table} WHERE created_at < ?", [cutoff])
         _delete_unused_texts(store)
         _delete_quotations(store)

@@ -4,9 +4,13 @@ from collections.abc import Sequence
 
 from rich.console import RenderableType
 
-from gateway.cli.terminal import Lines, facts, table
-from gateway.views.figures import ago, dollars, gist, score
+from gateway.cli.reports.changes import marked
+from gateway.cli.terminal import Lines, facts, heading, table
+from gateway.views.cases import Changed
+from gateway.views.figures import ago, dollars, excerpt, gist, points, score
 from gateway.views.upgrades import UpgradeView
+
+SHOWN = 5
 
 
 def upgrades(views: Sequence[UpgradeView]) -> RenderableType:
@@ -37,17 +41,37 @@ def upgrade(view: UpgradeView) -> Lines:
             ("Model", run.model_version or run.model),
             ("Result", _verdict(view)),
             ("Calls", calls),
-            ("Cost", dollars(report.usd) if report and report.usd else None),
+            ("Cost", report and (dollars(report.usd) if report.usd else "no known price")),
+            ("Scorer", report and report.scorer),
         ]
     )
     if report is None:
         return
-    if report.after is not None:
-        fresh = f"{report.test_queries:,} unseen queries"
-        yield f"From {score(report.before)} to {score(report.after)} on {fresh}."
     rows = [
-        (c.variant, score(c.score), c.rows, c.spent, "kept" if c.kept else "", c.text)
+        (c.variant, score(c.score), c.rows, c.spent, "kept" if c.kept else "", _ending(c.text))
         for c in report.candidates
     ]
-    yield from ("", table(("Variant", "Score", "Rows", "Calls spent", "", "Text"), rows))
+    yield from ("", table(("Variant", "Score", "Rows", "Calls spent", "", "Ends with"), rows))
     yield from (f"Stopped by the checks: {reason}" for reason in report.refused)
+    if report.prompt not in (None, report.baseline):
+        yield from (heading("What the winner changes"), marked(report.baseline, report.prompt))
+    yield from side_by_side("Fixed", view.fixed)
+    yield from side_by_side("Broken", view.broken)
+    if report.after is not None and report.before is not None:
+        gain = f"{points(report.after - report.before)} points"
+        if report.interval:
+            gain += " (95% interval {} to {})".format(*map(points, report.interval))
+        fresh = f"{report.test_queries:,} unseen queries"
+        yield f"\nFrom {score(report.before)} to {score(report.after)} on {fresh}: {gain}."
+
+
+def side_by_side(title: str, cases: Sequence[Changed]) -> Lines:
+    if cases:
+        rows = [map(excerpt, (c.query, c.reference, c.before, c.after)) for c in cases[:SHOWN]]
+        yield heading(f"{title}: {len(cases):,}")
+        yield table(("Query", "Reference", "Before", "After"), map(list, rows))
+
+
+def _ending(text: str) -> str:
+    """A child differs from its parent at the end."""
+    return excerpt(text[::-1], 120)[::-1]

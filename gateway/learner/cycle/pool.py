@@ -2,10 +2,9 @@
 
 import random
 import time
-from importlib.resources import files
 
-from gateway.config import Config
-from gateway.files.reading import Source, read_labelled
+from gateway.learner.cycle.needs import Needs
+from gateway.learner.steps import examples
 from gateway.learner.steps.grow import Grower
 from gateway.learner.steps.job import Job
 from gateway.store.learning import triplets
@@ -30,31 +29,34 @@ def adopt_imports(job: Job, experiment: Experiment) -> None:
                 experiment.tree.add(Variant.of(prompt, "whole", origin="import"))
 
 
-def grow(job: Job, experiment: Experiment, size: int, queries: list[str]) -> None:
+def grow(job: Job, experiment: Experiment, size: int, queries: list[str], needs: Needs) -> None:
     """Have the writer fill the pool to `size`, and add the operator's examples."""
     rested_at = experiment.writer_dry_at + DRY_CYCLES * job.config.learning.refit_every
-    writes = job.config.writer.model and (job.asked or time.time() > rested_at)
-    if writes and not growth.grow_pool(
-        experiment.tree, Grower(job, experiment, queries).vary, size
-    ):
+    if job.config.writer.model and (job.asked or time.time() > rested_at):
+        grower = Grower(job, experiment, queries)
+        filled = growth.grow_pool(experiment.tree, grower.vary, size)
         with job.change(experiment):
-            experiment.writer_dry_at = time.time()
-    if examples := _with_examples(job.config, experiment):
+            experiment.writer_dry_at = experiment.writer_dry_at if filled else time.time()
+            experiment.writer_flaw = "" if filled else grower.writer.flaw or ""
+    if experiment.writer_flaw:
+        needs.add(f"a usable reply from the writer: its last was {experiment.writer_flaw}")
+    if found := _with_examples(job, experiment):
         with job.change(experiment):
-            for variant in examples:
+            for variant in found:
                 experiment.tree.add(variant)
 
 
-def _with_examples(config: Config, experiment: Experiment) -> list[Variant]:
-    """Each set of examples after the baseline, and after the pool's first few (CPO §4.1.2)."""
-    route = config.route(experiment.route)
-    if route.examples is None:
+def _with_examples(job: Job, experiment: Experiment) -> list[Variant]:
+    """Each set of examples after the baseline, and after the pool's first few (CPO §4.1.2).
+
+    The examples that are nearest to each query are one more such set.
+    """
+    if not (given := examples.of_route(job.config, experiment.route)):
         return []
-    examples = read_labelled(Source(route.examples)).complete()
-    random.Random(0).shuffle(examples)
-    layout = files("gateway.llm").joinpath("templates/example.txt").read_text().strip()
-    shown = [layout.format(query=query, reference=answer) for query, answer in examples]
+    nearest = examples.save(job.store, given)
+    shown = [examples.shown(each) for each in random.Random(0).sample(given, len(given))]
     blocks = ["\n\n".join(shown[at : at + SHOTS]) for at in range(0, len(shown), SHOTS)][:SETS]
+    blocks.append(nearest)
     variants = [Variant.of(block, "append", BASELINE, "examples") for block in blocks]
     for parent in growth.pool(experiment.tree)[:INSTRUCTIONS]:
         texts = (f"{parent.text}\n\n{block}" for block in blocks)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 
 from gateway.experiments import lacks
-from gateway.learner.cycle import fitting, pool
+from gateway.learner.cycle import fitting, mending, pool
 from gateway.learner.cycle.needs import Needs
 from gateway.learner.steps.job import Job
 from gateway.learner.steps.replay import Case, Replayer
@@ -28,7 +28,7 @@ def by_replay(job: Job, experiment: Experiment, cases: list[Case], needs: Needs)
         if not allowance(job):
             raise BudgetSpent("this route's share of daily_calls is spent until midnight UTC")
         queries = [case.query for case in cases if not is_test_query(case.query)]
-        pool.grow(job, experiment, job.config.learning.pool, queries)
+        pool.grow(job, experiment, job.config.learning.pool, queries, needs)
         with job.change(experiment):
             experiment.rollout.explore([])
         _replay_in_rounds(job, experiment, cases, allowance(job))
@@ -43,7 +43,9 @@ def on_live_traffic(job: Job, experiment: Experiment, needs: Needs) -> None:
         wanted = experiment.rollout.exploration.wanted - len(experiment.tree.having("pending"))
         size = len(growth.pool(experiment.tree)) + max(0, wanted)
         with needs.within_budget():
-            pool.grow(job, experiment, min(size, job.config.learning.max_variants), [])
+            if job.may_mend:
+                mending.for_live_traffic(job, experiment)
+            pool.grow(job, experiment, min(size, job.config.learning.max_variants), [], needs)
     with job.change(experiment):
         experiment.rollout.explore(variant.id for variant in experiment.tree.having("active"))
 
@@ -65,7 +67,7 @@ def _replay_in_rounds(
     replayer, rng = Replayer(job, experiment), random.Random(job.run.id)
     played, failed = played_so_far(job, experiment), failed_lately(job, experiment)
     contenders = _contenders(job, experiment, played, replays)
-    spent = 0
+    mender, spent = mending.Mender(job, experiment, list(by_query)), 0
     while plan := allocation.plan_replays(
         played,
         baseline=baseline,
@@ -85,6 +87,8 @@ def _replay_in_rounds(
         played += scored
         failed |= {pair for pair, replay in results if replay.outcome is None}
         spent += len(plan)
+        if job.may_mend and replays - spent >= ROUND / 2:
+            contenders |= {child.render(baseline): child for child in mender.grow(played)}
 
 
 def played_so_far(job: Job, experiment: Experiment) -> list[Triplet]:

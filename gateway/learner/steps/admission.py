@@ -57,7 +57,7 @@ def _duel(
         for theirs, ours in zip(replays[::2], replays[1::2], strict=True):
             if theirs.outcome is not None and ours.outcome is not None:
                 pairs.append((theirs.outcome, ours.outcome))
-        if Admission.of(pairs).settled:
+        if Admission.of(pairs).settled and not job.run.params.get("whole"):
             break
     return Admission.of(pairs)
 

@@ -1,56 +1,21 @@
 """New variants: written by the writer, screened, and only then added to the tree."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 
 from gateway.learner.steps.job import Job
+from gateway.learner.steps.screen import Screen
 from gateway.llm.client import Calls
 from gateway.llm.writer import Writer
-from gateway.scoring import judge
-from gateway.store.learning import events
+from gateway.scoring.scorers import RouteScorer
+from gateway.store.learning import evidence
 from gateway.store.learning.experiments import Experiment
-from gateway.store.log import traffic
-from policies import checks
+from policies import rules
+from policies.budgetapo import Trial
+from policies.evidence import FAILURES, chosen, lessons
 from policies.tree import BASELINE, Origin, Variant
+from reward.triplets import is_test_query
 
 ATTEMPTS = 3
-SCREENED_AGAINST = 2000
-"""The logged queries of each source that a variant is compared with."""
-
-
-class Screen:
-    """The checks that stand between the writer and the tree."""
-
-    def __init__(self, job: Job, experiment: Experiment, shown: Sequence[str] = ()) -> None:
-        """`shown` are the queries that the writer is given, however old they are."""
-        self._job, self._experiment, self._shown = job, experiment, shown
-
-    def problems(self, text: str) -> list[str]:
-        """Why `text` may not become a variant. The judge is asked last, since it costs a call."""
-        job, template = self._job, self._experiment.template
-        route = job.config.route(job.run.route)
-        queries, references = self._users_text
-        found = checks.problems(
-            text,
-            kind=route.rewrite,
-            template=template,
-            protect=route.protect,
-            max_chars=route.max_variant_chars,
-            queries=[*self._shown, *queries],
-            references=references,
-        )
-        if not found:
-            calls = Calls(job.store, job.config, job.run)
-            if conflict := judge.conflict(calls, template.text, text):
-                found.append(f"it conflicts with the baseline: {conflict}")
-        if found:
-            reason = f"A candidate was refused: {'; '.join(found)}."
-            events.record(job.store, job.run.route, job.run.model, "variant_refused", reason)
-        return found
-
-    @cached_property
-    def _users_text(self) -> tuple[list[str], list[str]]:
-        return traffic.users_text(self._job.store, self._job.run.route, SCREENED_AGAINST)
 
 
 def plant(job: Job, experiment: Experiment, variant: Variant) -> Variant:
@@ -64,18 +29,75 @@ class Grower:
     """Gives `policies.growth` new children of a variant, each screened and stored as it comes."""
 
     def __init__(self, job: Job, experiment: Experiment, queries: list[str]) -> None:
+        """`queries` are those that can be replayed. A route that has none learns live."""
         self._job, self._experiment, self._queries = job, experiment, queries
         self._route = job.config.route(experiment.route)
         calls = Calls(job.store, job.config, job.run)
-        self._writer = Writer(calls, self._route, experiment.template)
+        self.writer = Writer(calls, self._route, experiment.template, referenced=bool(queries))
+        self.earned: dict[str, float] = {}
+        """What each rule has gained. Those that gained least make room for new ones."""
         self._screen = Screen(job, experiment, queries)
         self._refused: set[str] = set()
+        self._shown: set[str] = set()
 
     def vary(self, parent: Variant | None, n: int) -> Iterator[Variant]:
-        return self._write(self._writer.vary, parent, n, "pool")
+        return self._write(self.writer.vary, parent, n, "pool")
 
     def refine(self, parent: Variant | None, n: int) -> Iterator[Variant]:
-        return self._write(self._writer.refine, parent, n, "search")
+        """From the parent's failures, or as in the paper where there are none to show."""
+        if cases := self.evidence(parent):
+            return self.mend(parent, cases, n)
+        return self._write(self.writer.refine, parent, n, "search")
+
+    def mend(self, parent: Variant | None, cases: Sequence[Trial], n: int) -> Iterator[Variant]:
+        text = parent.text if parent else ""
+        self._shown.update(case.request for case in cases)
+        self._job.progress("writing rules from evidence")
+        for draft in self.writer.mend(text, self._screen.vet(cases), n, known=self._known()):
+            if readings := self._screen.draft(text, draft).readings:
+                yield from self.adopt(parent, readings[0 if draft.aimed else -1])
+
+    def adopt(self, parent: Variant | None, text: str) -> Iterator[Variant]:
+        """Plant a text that has passed the checks, cut to size, unless the tree has it."""
+        if self._route.rewrite == "append":
+            new = rules.added(parent.text if parent else "", text)
+            text = rules.fitted(text, self._route.max_variant_chars, self.earned, new)
+        if text and text not in self._known():
+            child = Variant.of(
+                text, self._route.rewrite, parent.id if parent else BASELINE, "search"
+            )
+            yield plant(self._job, self._experiment, child)
+
+    def evidence(self, parent: Variant | None) -> list[Trial]:
+        """Cases that haven't been shown yet, and never test queries.
+
+        While a variant has few failures of its own, its ancestors' serve, less those that it has
+        learned from.
+        """
+        job, experiment = self._job, self._experiment
+        if not job.config.learns_rules(experiment.route):
+            return []
+        if parent and parent.kind != self._route.rewrite:
+            return []
+        found: list[Trial] = []
+        for node in experiment.tree.lineage(parent.id if parent else BASELINE):
+            trials = (each for each in self._trials(node) if each.request not in self._shown)
+            if parent and node != parent.id:
+                trials = (each for each in trials if not rules.states(parent.text, lessons([each])))
+            found += (each for each in trials if not is_test_query(each.request))
+            if sum(each.outcome != 1 for each in found) >= FAILURES / 2:
+                break
+        return chosen(found)
+
+    def _trials(self, node: str) -> list[Trial]:
+        store, experiment = self._job.store, self._experiment
+        if not self._queries:
+            return evidence.live(store, experiment, node)
+        scorer = RouteScorer(self._job.config, experiment.route).version
+        return evidence.replayed(store, experiment, scorer, node)
+
+    def _known(self) -> set[str]:
+        return self._refused | {variant.text for variant in self._experiment.tree}
 
     def _write(
         self, ask: Callable[..., list[str]], parent: Variant | None, n: int, origin: Origin
@@ -84,13 +106,14 @@ class Grower:
         experiment, parent_id = self._experiment, parent.id if parent else BASELINE
         self._job.progress(f"writing variants ({len(experiment.tree.variants)} so far)")
         for _ in range(ATTEMPTS):
-            known = self._refused | {variant.text for variant in experiment.tree}
-            texts = ask(parent.text if parent else "", n, known=known, queries=self._queries)
+            texts = ask(
+                parent.text if parent else "", n, known=self._known(), queries=self._queries
+            )
             for text in texts:
-                if self._screen.problems(text):
-                    self._refused.add(text)
-                else:
+                if self._screen.passes(text):
                     child = Variant.of(text, self._route.rewrite, parent_id, origin)
                     yield plant(self._job, experiment, child)
+                else:
+                    self._refused.add(text)
             if not (n := len(self._refused.intersection(texts))):
                 return

@@ -41,6 +41,12 @@ class Job:
         """Whether an operator, and not the schedule, started it."""
         return bool(self.run.params.get("asked"))
 
+    @property
+    def may_mend(self) -> bool:
+        """Whether to write rules from evidence. Without new data, a tree would grow for ever."""
+        writes = self.config.writer.model and self.config.learns_rules(self.run.route)
+        return bool(writes and self.run.params.get("search"))
+
     def experiment(self, since: float | None = None) -> Experiment:
         """The job's experiment now. Raises `Superseded` if it started over after `since`."""
         experiment = experiments.load(self.store, self.run.route, self.run.model)

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from msgspec import structs
 
+from gateway.learner.steps.examples import Filler
 from gateway.learner.steps.job import Job
 from gateway.llm.cases import Case, NotReplayable
 from gateway.llm.client import CallFailed, Calls, Unreachable, missing_key
@@ -18,7 +19,7 @@ from gateway.scoring.answers import Answer, check
 from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import replays
 from gateway.store.learning.experiments import Experiment
-from gateway.store.learning.replays import Candidate, Replay
+from gateway.store.learning.replays import Replay, Replayable
 from gateway.store.log import requests
 from gateway.store.records import Request
 from policies.tree import BASELINE, Variant
@@ -38,6 +39,7 @@ class Replayer:
         self.model = model or experiment.model
         self.calls = Calls(job.store, job.config, job.run)
         self.scorer = RouteScorer(job.config, experiment.route)
+        self._examples = Filler(job.store)
         self.skipped: Counter[str] = Counter()
         """Why the last call to `cases` passed over requests, with how many for each reason."""
 
@@ -109,9 +111,9 @@ class Replayer:
         )
         yield from self._imported(replays.imported(store, route, limit, referenced=referenced))
 
-    def _logged(self, candidates: Sequence[Candidate]) -> Iterator[Case]:
-        for start in range(0, len(candidates), LOADED_AT_ONCE):
-            references = {c.id: c.reference for c in candidates[start : start + LOADED_AT_ONCE]}
+    def _logged(self, found: Sequence[Replayable]) -> Iterator[Case]:
+        for start in range(0, len(found), LOADED_AT_ONCE):
+            references = {c.id: c.reference for c in found[start : start + LOADED_AT_ONCE]}
             for request in requests.load(self._job.store, list(references)):
                 try:
                     yield self._case(request, references[request.id])
@@ -126,11 +128,11 @@ class Replayer:
         )
         return Case.logged(request, reference, earlier)
 
-    def _imported(self, candidates: Sequence[Candidate]) -> list[Case]:
+    def _imported(self, found: Sequence[Replayable]) -> list[Case]:
         template = self._experiment.template
         if template.placeholders:  # an import has no values for them
             return []
-        return [Case.imported(c.id, c.query, template.text, c.reference) for c in candidates]
+        return [Case.imported(c.id, c.query, template.text, c.reference) for c in found]
 
     def _blank(self, case: Case, variant: Variant | None, purpose: str, key: str) -> Replay:
         route, variant_id = self._experiment.route, variant.id if variant else BASELINE
@@ -159,6 +161,7 @@ class Replayer:
     def _replay(self, blank: Replay, case: Case, variant: Variant | None) -> Replay:
         values = self._experiment.template.match(case.baseline)
         prompt = variant.render(case.baseline, values) if variant else case.baseline
+        prompt = self._examples.fill(variant, prompt, case.query, own=False)
         try:
             replay = self._send(blank, case, prompt)
         except Unreachable:

@@ -59,5 +59,6 @@ def _test(job: Job, upgrade: Upgrade, report: UpgradeReport) -> UpgradeReport:
         conclusion=conclusion,
         before=result.before,
         after=result.after,
+        interval=result.interval,
         test_queries=result.pairs,
     )

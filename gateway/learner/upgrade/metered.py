@@ -4,21 +4,25 @@ A search is a function of its seed and of what these two return. So a killed run
 the top, is handed the answers that it has already paid for, and arrives where it was.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from typing import TypeVar
 
 from msgspec import Struct
 
-from gateway.learner.steps.grow import Screen
 from gateway.learner.steps.job import Job
 from gateway.learner.steps.replay import Replay, Replayer
+from gateway.learner.steps.screen import Screen
 from gateway.llm.client import BudgetSpent, CallFailed, Unreachable
 from gateway.llm.writer import Writer
-from gateway.store.learning import replays, runs
+from gateway.store.learning import evidence, replays, runs
 from gateway.store.learning.experiments import Experiment
 from policies.budgetapo import Failure, Trial
+from policies.rules import Draft
 from policies.tree import Variant
 
 WRITING_ATTEMPTS = 3
+
+T = TypeVar("T")
 
 
 class Checkpoint(Struct):
@@ -32,6 +36,7 @@ class Checkpoint(Struct):
     laps: list[dict[str, str]] = []
     """For each batch sent to the subject, the id of each row's replay."""
     written: list[list[str]] = []
+    drafted: list[list[Draft]] = []
     refused: list[str] = []
     release: int | None = None
 
@@ -47,6 +52,8 @@ class Metered:
         self._route = job.config.route(experiment.route)
         self._writer = Writer(replayer.calls, self._route, experiment.template)
         self._screen = Screen(job, experiment)
+        self._screen.refused = saved.refused
+        self._said = evidence.words(job.store, saved.rows)
         self._laps = self._writings = 0
         self.replays: list[Replay] = []
         self.cut_short: str | None = None
@@ -67,7 +74,10 @@ class Metered:
         stored = replays.load(self._job.store, list(lap.values()))
         found = [stored.get(lap.get(row, "")) for row in rows]
         self.replays += filter(None, found)
-        return [Trial(r.outcome, r.query, r.reply, r.criteria) if r else Trial(None) for r in found]
+        return [
+            Trial(r.outcome, r.query, r.reply, r.criteria, *self._said[row]) if r else Trial(None)
+            for row, r in zip(rows, found, strict=True)
+        ]
 
     def reflect(
         self,
@@ -78,11 +88,21 @@ class Metered:
         *,
         known: Collection[str],
     ) -> list[str]:
-        if self._writings == len(self.saved.written):
-            self.saved.written.append(self._write(text, score, failures, n, known))
-            self._job.checkpoint(self.saved)
-        self._writings += 1
-        return self.saved.written[self._writings - 1]
+        def write(barred: set[str]) -> tuple[list[str], list[str]]:
+            offered = self._writer.reflect(text, score, failures, n, known=barred)
+            return offered, list(filter(self._screen.passes, offered))
+
+        return self._written(self.saved.written, write, known)
+
+    def mend(
+        self, text: str, cases: Sequence[Trial], n: int, *, known: Collection[str]
+    ) -> list[Draft]:
+        def write(barred: set[str]) -> tuple[list[str], list[Draft]]:
+            drafts = self._writer.mend(text, self._screen.vet(cases), n, known=barred)
+            screened = (self._screen.draft(text, draft) for draft in drafts)
+            return [t for d in drafts for t in d.readings], [d for d in screened if d.readings]
+
+        return self._written(self.saved.drafted, write, known)
 
     def _replay(self, text: str, rows: Sequence[str]) -> list[Replay]:
         """The run's own count is the cap, as it includes calls that a kill left unanswered."""
@@ -99,26 +119,35 @@ class Metered:
             self.cut_short = str(reason)
             return []
 
-    def _write(
-        self, text: str, score: float, failures: Sequence[Failure], n: int, known: Collection[str]
-    ) -> list[str]:
-        """Candidates that pass the checks. The writer is asked again if none of its own does."""
+    def _written(
+        self,
+        answers: list[list[T]],
+        write: Callable[[set[str]], tuple[list[str], list[T]]],
+        known: Collection[str],
+    ) -> list[T]:
+        """The next saved answer, else a new one. `write` gives what was offered and what passed.
+
+        The writer is asked again if none of its candidates passes.
+        """
+        self._writings += 1
+        if self._writings <= len(answers):
+            return answers[self._writings - 1]
         barred = {*known, *(variant.text for variant in self._experiment.tree.having("rejected"))}
+        passed: list[T] = []
         for _ in range(0 if self.cut_short else WRITING_ATTEMPTS):
+            self._job.progress("writing candidates")
             try:
-                offered = self._writer.reflect(text, score, failures, n, known=barred)
-                passed = list(filter(self._passes, offered))
+                offered, passed = write(barred)
             except Unreachable:
                 raise
             except (BudgetSpent, CallFailed) as reason:
                 self.saved.refused.append(f"none was written: {reason}")
                 break
+            if self._writer.flaw:
+                self.saved.refused.append(f"the writer's reply was {self._writer.flaw}")
             if passed or not offered:
-                return passed
+                break
             barred.update(offered)
-        return []
-
-    def _passes(self, text: str) -> bool:
-        if problems := self._screen.problems(text):
-            self.saved.refused.append("; ".join(problems))
-        return not problems
+        answers.append(passed)
+        self._job.checkpoint(self.saved)
+        return passed

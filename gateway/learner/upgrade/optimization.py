@@ -13,10 +13,12 @@ from gateway.learner.steps.replay import Replayer
 from gateway.learner.upgrade import preparation
 from gateway.learner.upgrade.metered import Checkpoint, Metered
 from gateway.learner.upgrade.report import ScoredPrompt, UpgradeReport, Verdict
+from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import events, experiments, runs
 from gateway.store.learning.experiments import Experiment
 from gateway.store.log import versions
 from policies.budgetapo import Candidate, Search, from_the_best
+from policies.climbing import climb
 from policies.racing import race
 from policies.release import Release
 from policies.tree import BASELINE
@@ -54,25 +56,33 @@ def _upgrade(job: Job, upgrade: Upgrade) -> UpgradeReport:
         job.checkpoint(saved := preparation.plan(job, source, upgrade, cases))
 
     metered = Metered(job, experiment, replayer, saved, budget)
-    task = ("", saved.rows, metered.score, metered)
-    rng, rivals = random.Random(job.run.id), [rival.text for rival in saved.rivals]
-    if job.config.learning.optimizer == "paper":
-        found = from_the_best(*task, budget=budget, rng=rng, rivals=rivals)
-    else:
-        found = race(*task, budget=budget, rng=rng, rivals=rivals, missed=saved.missed)
-
+    found = _search(job, metered, budget)
     version = _served_version(job, experiment, metered)
     verdict, conclusion, test_run = _put_forward(job, experiment, found, metered, version)
     if metered.cut_short:
         conclusion += f" The search ended early: {metered.cut_short}."
+    winner, baseline = metered.variant(found.best), experiment.template.text
     return replace(
         _report(job, upgrade, verdict, conclusion),
         new_version=version,
+        baseline=baseline,
+        prompt=winner.render(baseline) if winner else baseline,
         candidates=[_scored(each, found, metered) for each in found.candidates],
         refused=saved.refused,
         release=saved.release,
         test_run=test_run,
     )
+
+
+def _search(job: Job, metered: Metered, budget: int) -> Search:
+    saved, rng, route = metered.saved, random.Random(job.run.id), job.config.route(job.run.route)
+    task, rivals = (saved.rows, metered.score, metered), [rival.text for rival in saved.rivals]
+    if job.config.learning.optimizer == "paper":
+        return from_the_best("", *task, budget=budget, rng=rng, rivals=rivals)
+    if saved.written or not route.evidence:  # a run that began as a race resumes as one
+        return race("", *task, budget=budget, rng=rng, rivals=rivals, missed=saved.missed)
+    room = route.max_variant_chars if route.rewrite == "append" else None
+    return climb(*task, budget=budget, rng=rng, rivals=rivals, missed=saved.missed, max_chars=room)
 
 
 def _served_version(job: Job, experiment: Experiment, metered: Metered) -> str | None:
@@ -106,6 +116,7 @@ def _put_forward(
         saved.release = release.number
         job.checkpoint(saved)
     params = {"search": job.run.id, "release": saved.release, "since": experiment.since}
+    params |= {key: job.run.params[key] for key in ("settings", "whole") if key in job.run.params}
     test = runs.enqueue(job.store, *where, "admit", model_version=version, params=params)
     return "checking", f"{joined}, and is being tested on unseen queries.", test.id
 
@@ -130,6 +141,7 @@ def _report(job: Job, upgrade: Upgrade, verdict: Verdict, conclusion: str) -> Up
         new_version=job.run.model_version,
         optimizer=job.config.learning.optimizer,
         budget=_budget(job, upgrade),
+        scorer=", ".join(RouteScorer(job.config, job.run.route).names),
         usd=versions.cost(job.store, [job.run.id]),
     )
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from gateway.errors import CausewayError, NotFound
 from gateway.experiments import lacks, publishing
+from gateway.learner.steps import examples
 from gateway.learner.steps.admission import CASES
 from gateway.learner.steps.job import Job
 from gateway.learner.steps.replay import Case, Replayer
@@ -85,7 +86,11 @@ def plan(job: Job, source: Experiment, upgrade: Upgrade, cases: list[Case]) -> C
     rows = {case.id: case for case in (cases if borrowed else training[:MAX_ROWS])}
     wrong = versions.gone_wrong(job.store, source.route, list(rows))
     missed = [row for row in rows if row in wrong]
-    return Checkpoint(list(rows), missed, _rivals(job, source, upgrade, rows.values()), borrowed)
+    rivals = _rivals(job, source, upgrade, rows.values())
+    given = [] if upgrade.examples else examples.of_route(job.config, source.route)
+    if nearest := upgrade.examples or (given and examples.save(job.store, given)):
+        rivals = list(dict.fromkeys([*rivals, Variant.of(nearest, origin="examples")]))
+    return Checkpoint(list(rows), missed, rivals, borrowed)
 
 
 def _rivals(job: Job, old: Experiment, upgrade: Upgrade, cases: Iterable[Case]) -> list[Variant]:

@@ -36,6 +36,10 @@ class UpgradeReport(Struct, frozen=True):
     new_version: str | None
     optimizer: str
     budget: int
+    scorer: str = ""
+    baseline: str = ""
+    prompt: str | None = None
+    """The winner as a whole system prompt: the baseline, if nothing beat it."""
     candidates: list[ScoredPrompt] = []
     refused: list[str] = []
     """Why the checks stopped each of the writer's other candidates."""
@@ -44,6 +48,8 @@ class UpgradeReport(Struct, frozen=True):
     """The `admit` run, which has the calls of the test on fresh queries."""
     before: float | None = None
     after: float | None = None
+    interval: tuple[float, float] | None = None
+    """A 95% interval for `after` less `before`."""
     test_queries: int = 0
     usd: float = 0.0
     """What the search and the test cost, where prices are known."""

@@ -44,6 +44,8 @@ class Experiment(Struct):
     """When a fit was last put to the test on replays, and how much data it had."""
     writer_dry_at: float = 0.0
     """When the writer last had nothing new for the pool."""
+    writer_flaw: str = ""
+    """What was wrong with its reply then, if anything was."""
     searched_at: float = 0.0
     """When CPO last refined a node."""
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
+from gateway.store.learning.labelled import ROWS
 from gateway.store.log import requests, texts
 from gateway.store.log.counting import BY_PEOPLE
 from gateway.store.log.outcomes import REFERENCES
@@ -50,7 +51,7 @@ class Replay(Struct, frozen=True):
     error: str | None = None
 
 
-class Candidate(NamedTuple):
+class Replayable(NamedTuple):
     id: str
     query: str
     reference: str | None
@@ -70,6 +71,10 @@ def load(store: Store, ids: Sequence[str]) -> dict[str, Replay]:
     return {row["id"]: _replay(row) for row in rows}
 
 
+def of_run(store: Store, run: str) -> list[Replay]:
+    return [_replay(row) for row in store.query("SELECT * FROM replays WHERE run = ?", [run])]
+
+
 def means(store: Store, route: str) -> list[tuple[str, float, int]]:
     """Each variant with its mean outcome and its number of scored replays, the best first."""
     sql = """
@@ -80,7 +85,7 @@ def means(store: Store, route: str) -> list[tuple[str, float, int]]:
 
 def logged(
     store: Store, route: str, model: str, limit: int, *, referenced: bool, well_rated: float | None
-) -> list[Candidate]:
+) -> list[Replayable]:
     """The latest request for each distinct query, newest first.
 
     Only a request that the upstream answered is known to be from a client that it accepts.
@@ -98,31 +103,31 @@ def logged(
             SELECT DISTINCT ON (query) * FROM recent ORDER BY query, created_at DESC
         ) AS latest ORDER BY created_at DESC, id LIMIT ?"""
     rows = store.query(sql, [route, well_rated, route, model, 50 * limit, limit])
-    return [Candidate(**row) for row in rows]
+    return [Replayable(**row) for row in rows]
 
 
-def imported(store: Store, route: str, limit: int, *, referenced: bool) -> list[Candidate]:
+def imported(store: Store, route: str, limit: int, *, referenced: bool) -> list[Replayable]:
     """Distinct imported queries, in an order that has nothing to do with their file's."""
     sql = f"""
-        SELECT min(id) AS id, query, max(reference) AS reference FROM imports
+        SELECT min(id) AS id, query, max(reference) AS reference FROM {ROWS} AS given
         WHERE route = ? {"AND reference IS NOT NULL" if referenced else ""}
         GROUP BY query ORDER BY md5(query) LIMIT ?"""
-    return [Candidate(**row) for row in store.query(sql, [route, limit])]
+    return [Replayable(**row) for row in store.query(sql, [route, limit])]
 
 
 def logged_by_id(
     store: Store, route: str, ids: Sequence[str], *, well_rated: float | None
-) -> list[Candidate]:
+) -> list[Replayable]:
     sql = f"SELECT id, query, reference FROM ({_LOGGED} WHERE r.id = ANY(?)) AS chosen"
-    return [Candidate(**row) for row in store.query(sql, [route, well_rated, list(ids)])]
+    return [Replayable(**row) for row in store.query(sql, [route, well_rated, list(ids)])]
 
 
-def imported_by_id(store: Store, route: str, ids: Sequence[str]) -> list[Candidate]:
-    sql = """
+def imported_by_id(store: Store, route: str, ids: Sequence[str]) -> list[Replayable]:
+    sql = f"""
         SELECT chosen.id, query, max(alike.reference) AS reference
-        FROM imports AS chosen JOIN imports AS alike USING (route, query)
+        FROM {ROWS} AS chosen JOIN {ROWS} AS alike USING (route, query)
         WHERE route = ? AND chosen.id = ANY(?) GROUP BY chosen.id, query"""
-    return [Candidate(**row) for row in store.query(sql, [route, list(ids)])]
+    return [Replayable(**row) for row in store.query(sql, [route, list(ids)])]
 
 
 def earlier_turn(store: Store, reply_id: str, key_hash: str | None) -> Request | None:

@@ -16,6 +16,7 @@ class Outcome(NamedTuple):
     request_id: str
     scorer: str
     outcome: float | None
+    reason: str | None = None
 
 
 class Pending(NamedTuple):
@@ -32,13 +33,14 @@ class Pending(NamedTuple):
 def save(store: Store, route: str, outcomes: Iterable[Outcome]) -> None:
     """Record outcomes, each in place of any that its reply had from the same scorer."""
     now = time.time()
-    rows = [(each.request_id, each.scorer, route, now, each.outcome) for each in outcomes]
+    rows = [(each.request_id, each.scorer, route, now, *each[2:]) for each in outcomes]
     if rows:
         sql = f"""
-            INSERT INTO outcomes (request_id, scorer, route, created_at, outcome)
-            VALUES {", ".join(["(?, ?, ?, ?, ?)"] * len(rows))}
+            INSERT INTO outcomes (request_id, scorer, route, created_at, outcome, reason)
+            VALUES {", ".join(["(?, ?, ?, ?, ?, ?)"] * len(rows))}
             ON CONFLICT (request_id, scorer)
-            DO UPDATE SET created_at = excluded.created_at, outcome = excluded.outcome"""
+            DO UPDATE SET created_at = excluded.created_at, outcome = excluded.outcome,
+                          reason = excluded.reason"""
         store.execute(sql, [value for row in rows for value in row])
 
 

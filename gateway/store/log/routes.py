@@ -35,11 +35,20 @@ def discovered(store: Store) -> list[str]:
     sql = """
         SELECT name FROM (
             SELECT name, created_at FROM routes
-            WHERE name SIMILAR TO ? AND requests > 0 AND last_seen > ?
+            WHERE (name SIMILAR TO ? AND requests > 0 OR name IN (SELECT route FROM route_sketches))
+              AND last_seen > ?
             ORDER BY last_seen DESC LIMIT ?
         ) AS recent ORDER BY created_at, name"""
     params = [FOUNDED_NAME, time.time() - DORMANT_AFTER, MAX_ROUTES // 2]
     return [row["name"] for row in store.query(sql, params)]
+
+
+def claim(store: Store, route: str, prompt: str) -> None:
+    """Have requests with this prompt find a route that a person named, as if it were discovered."""
+    sql = """
+        INSERT INTO route_sketches VALUES (?, ?)
+        ON CONFLICT (route) DO UPDATE SET sketch = excluded.sketch"""
+    store.execute(sql, [route, msgspec.json.encode(sketch(prompt)).decode()])
 
 
 def sketches(store: Store, routes: list[str]) -> dict[str, Sketch]:

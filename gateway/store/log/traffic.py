@@ -36,20 +36,3 @@ def latest(store: Store, route: str, after: float, limit: int) -> list[Sent]:
         SELECT created_at, model, baseline_hash FROM request_log
         WHERE route = ? AND created_at > ? AND status < 400 ORDER BY created_at DESC LIMIT ?"""
     return [Sent(**row) for row in reversed(store.query(sql, [route, after, limit]))]
-
-
-def users_text(store: Store, route: str, limit: int) -> tuple[list[str], list[str]]:
-    """Recent queries and references, which no variant may copy. Rated requests come first."""
-    sql = """
-        SELECT query, max(reference) AS reference FROM (
-            (SELECT r.query, f.reference FROM feedback AS f JOIN request_log AS r
-             ON r.id = f.request_id WHERE r.route = ? ORDER BY f.created_at DESC LIMIT ?)
-            UNION ALL
-            (SELECT query, NULL FROM request_log WHERE route = ? ORDER BY created_at DESC LIMIT ?)
-            UNION ALL
-            (SELECT query, NULL FROM replays WHERE route = ? ORDER BY created_at DESC LIMIT ?)
-            UNION ALL
-            (SELECT query, reference FROM imports WHERE route = ? LIMIT ?)
-        ) AS seen GROUP BY query"""
-    rows = store.query(sql, [route, limit] * 4)
-    return [row["query"] for row in rows], [row["reference"] for row in rows if row["reference"]]

@@ -1,0 +1,80 @@
+"""A route that starts from a file of queries and right answers, with no traffic behind it."""
+
+import re
+from collections.abc import Sequence
+from statistics import fmean
+
+from gateway.config import Config
+from gateway.errors import CausewayError
+from gateway.experiments.editing import change
+from gateway.store.learning import experiments, labelled
+from gateway.store.learning.experiments import Experiment
+from gateway.store.log import imports, routes
+from gateway.store.protocol import Store
+from gateway.wire.document import loosely
+from policies.budgetapo import MIN_ROWS
+from policies.nearest import Example
+from policies.templates import Template
+
+MOST = 0.9
+"""The share of references that must be of one kind, for its scorer to be picked."""
+LABEL_WORDS = 4
+
+_NUMBER = re.compile(r"[-−]?[$€£]?\d[\d,]*(?:\.\d+)?%?")
+
+
+def fitting_scorer(examples: Sequence[Example]) -> tuple[str, str]:
+    """The scorer that suits these references, and why."""
+    references = [each.reference.strip() for each in examples]
+    if fmean(isinstance(loosely(each.encode()), dict) for each in references) >= MOST:
+        return "fields", "the references are JSON objects"
+    if fmean(bool(_NUMBER.fullmatch(each)) for each in references) >= MOST:
+        return "number", "the references are numbers"
+    repeated = len(set(references)) <= len(references) / 4
+    if repeated or fmean(len(each.split()) <= LABEL_WORDS for each in references) >= MOST:
+        return "exact", "the references are labels or short answers"
+    return "f1", "the references are sentences"
+
+
+def found_route(
+    store: Store,
+    config: Config,
+    route: str,
+    model: str | None,
+    baseline: str | None,
+    examples: Sequence[Example],
+) -> None:
+    """Give a route these rows and an experiment to run them in.
+
+    A route that has traffic keeps what its clients send. Any other takes `baseline`, and claims
+    the requests that come with it later.
+    """
+    if (distinct := len({each.query for each in examples})) < MIN_ROWS:
+        raise CausewayError(f"the file has {distinct} distinct queries, and it takes {MIN_ROWS}")
+    known = experiments.find(store, route)
+    if known and imports.has_traffic(store, route):
+        template = experiments.current(store, route).template
+        if template.placeholders:
+            raise CausewayError(f"route {route!r} has variable parts, which a file can't fill")
+        if baseline is not None and baseline.split() != template.text.split():
+            raise CausewayError(f"the clients of {route!r} send another baseline: name a new route")
+    elif not (known or (model and baseline is not None)):
+        raise CausewayError(
+            f"route {route!r} is new: give --model, and --baseline or --baseline-file"
+        )
+    elif baseline is not None:
+        _set_baseline(
+            store, config, Experiment(route, model or known[0].model, Template((baseline,)))
+        )
+    labelled.replace(store, route, examples)
+
+
+def _set_baseline(store: Store, config: Config, wanted: Experiment) -> None:
+    experiments.create(store, wanted)
+    routes.claim(store, wanted.route, wanted.template.text)
+    for experiment in experiments.find(store, wanted.route)[::-1]:
+        with change(store, config, experiment):
+            if experiment.template != wanted.template:
+                experiment.template = wanted.template
+                experiment.tree.rebase()
+                experiment.start_over("`optimize` was given another baseline")

@@ -1,0 +1,92 @@
+"""What is known of each scored reply, for the writer to learn from and for the checks on it."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from gateway.store.learning.experiments import Experiment
+from gateway.store.learning.labelled import ROWS
+from gateway.store.log.counting import COUNTS, LEADER_FIRST
+from gateway.store.protocol import Row, Store
+from policies.budgetapo import Trial
+from policies.checks import Remarks
+from policies.evidence import LONGEST_PART
+
+LATEST = 300
+"""The replies of one variant that evidence is chosen from."""
+
+_READ = 4 * LONGEST_PART
+
+
+def replayed(store: Store, experiment: Experiment, scorer: str, variant: str) -> list[Trial]:
+    """A variant's latest replays."""
+    sql = f"""
+        SELECT case_id AS id, query, left(reply, {_READ}) AS reply, outcome, criteria FROM replays
+        WHERE route = ? AND model = ? AND created_at >= ? AND variant = ? AND scorer = ?
+          AND outcome IS NOT NULL
+        ORDER BY created_at DESC LIMIT {LATEST}"""
+    rows = store.query(sql, [experiment.route, experiment.model, experiment.since, variant, scorer])
+    said = words(store, [row["id"] for row in rows])
+    return [_trial(row, msgspec.json.decode(row["criteria"] or "[]"), said) for row in rows]
+
+
+def live(store: Store, experiment: Experiment, variant: str) -> list[Trial]:
+    """The latest scored replies that users got under a variant."""
+    sql = f"""
+        SELECT id, query, left(reply, {_READ}) AS reply, outcome FROM request_log JOIN (
+            SELECT DISTINCT ON (request_id) request_id, outcome FROM outcomes
+            WHERE route = ? AND {COUNTS} ORDER BY request_id, {LEADER_FIRST}
+        ) AS scored ON request_id = id
+        WHERE route = ? AND model = ? AND created_at >= ? AND variant = ? AND ended = 'completed'
+        ORDER BY created_at DESC LIMIT {LATEST}"""
+    route = experiment.route
+    rows = store.query(sql, [route, route, experiment.model, experiment.since, variant])
+    reasons: dict[str, list[str]] = {row["id"]: [] for row in rows}
+    sql = "SELECT request_id, reason FROM outcomes WHERE request_id = ANY(?) AND reason <> ''"
+    for row in store.query(sql, [list(reasons)]):
+        reasons[row["request_id"]].append(row["reason"])
+    said = words(store, list(reasons))
+    return [_trial(row, reasons[row["id"]], said) for row in rows]
+
+
+def words(store: Store, ids: Sequence[str]) -> dict[str, tuple[str, str]]:
+    """The latest reference and comment for each of these requests or rows of a file."""
+    sql = f"""
+        SELECT request_id AS id, reference, comment, created_at FROM feedback
+        WHERE request_id = ANY(?)
+        UNION ALL SELECT id, reference, NULL, 0 FROM {ROWS} AS given WHERE id = ANY(?)
+        ORDER BY created_at"""
+    found = dict.fromkeys(ids, ("", ""))
+    for row in store.query(sql, [list(ids)] * 2):
+        reference, comment = found[row["id"]]
+        found[row["id"]] = (row["reference"] or reference, row["comment"] or comment)
+    return found
+
+
+def queries(store: Store, route: str, limit: int) -> list[str]:
+    """Recent queries, which no variant may copy. Rated ones are kept however busy the route is."""
+    sql = f"""
+        (SELECT query FROM outcomes AS o JOIN request_log ON id = request_id
+         WHERE o.route = ? ORDER BY o.created_at DESC LIMIT ?)
+        UNION (SELECT query FROM request_log WHERE route = ? ORDER BY created_at DESC LIMIT ?)
+        UNION (SELECT query FROM replays WHERE route = ? ORDER BY created_at DESC LIMIT ?)
+        UNION (SELECT query FROM {ROWS} AS given WHERE route = ? LIMIT ?)"""
+    return [row["query"] for row in store.query(sql, [route, limit] * 4)]
+
+
+def remarks(store: Store, route: str, limit: int) -> Remarks:
+    """Recent references and comments. Where no end user is named, a conversation stands for one."""
+    sql = f"""
+        (SELECT coalesce(nullif(r.end_user, ''), r.conversation) AS author, reference, comment
+         FROM feedback AS f JOIN request_log AS r ON r.id = f.request_id
+         WHERE r.route = ? AND coalesce(reference, comment) IS NOT NULL
+         ORDER BY f.created_at DESC LIMIT ?)
+        UNION (SELECT '{Remarks.OPERATOR}', reference, NULL FROM {ROWS} AS given
+               WHERE route = ? LIMIT ?)"""
+    rows = store.query(sql, [route, limit] * 2)
+    said = ((row["author"], row[key]) for row in rows for key in ("reference", "comment"))
+    return Remarks((author, text) for author, text in said if text)
+
+
+def _trial(row: Row, reasons: list[str], said: dict[str, tuple[str, str]]) -> Trial:
+    return Trial(row["outcome"], row["query"], row["reply"], tuple(reasons), *said[row["id"]])
