@@ -65,7 +65,7 @@ def climb(
 
 
 class _Ascent(Generic[Row]):
-    """The line of incumbents. One is taken to do as its parent did on rows that it hasn't played."""
+    """The line of incumbents. On rows that it hasn't played, each is taken to do as its parent."""
 
     def __init__(
         self, track: Track[Row], missed: Sequence[Row], max_chars: int | None, until: float

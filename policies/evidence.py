@@ -28,7 +28,7 @@ def chosen(trials: Iterable[Trial]) -> list[Trial]:
     if not failed:
         return []
     passed = [trial for trial, outcome in scored if outcome == 1]
-    shown, room = [], ALLOWANCE
+    shown, room = list[Trial](), ALLOWANCE
     for trial in (*_varied(failed, FAILURES), *_varied(passed, SUCCESSES)):
         parts = (trial.request, trial.reply, trial.reference, trial.comment, *trial.criteria)
         room -= sum(min(len(part), LONGEST_PART) for part in parts)

@@ -1,4 +1,4 @@
-"""Run as `python -m benchmarks.budget recorded|live|ideas DATA`."""
+"""Run as `python -m benchmarks.budget recorded|live|labelled|ideas DATA`."""
 
 from pathlib import Path
 
@@ -24,10 +24,10 @@ def on_recordings(data: Path, runs: int = 500) -> None:
         for result in recorded.compare(matrices.load(data, name), runs, BUDGETS)
     ]
     print(table(results), end="\n\n")
-    print(gap(results, ("race", 150), ("Algorithm 1", 250)))
+    print(gap(results, ("rules", 150), ("Algorithm 1", 250)))
     for rival in list(METHODS)[1:]:
         for budget in BUDGETS:
-            print(gap(results, ("race", budget), (rival, budget)))
+            print(gap(results, ("rules", budget), (rival, budget)))
 
 
 @app.command("live")
@@ -42,6 +42,22 @@ def on_real_models(
     from benchmarks.budget import live
 
     print(table(list(live.compare(matrices.load(data, "shopdesk"), cache, runs, budget, writer))))
+
+
+@app.command("labelled")
+def on_labelled_rows(
+    folder: Path,
+    cache: Path,
+    runs: int = 3,
+    budget: int = 150,
+    model: str = "HuggingFaceTB/SmolLM3-3B",
+) -> None:
+    """Every search on one labelled set. CACHE keeps the replies, so a stopped run can go on."""
+    from benchmarks.budget import labelled
+
+    print("| seed | method | score | subject calls | writer calls | writer tokens | result |")
+    for row in labelled.compare(folder, cache, model, runs, budget):
+        print(row, flush=True)
 
 
 @app.command("ideas")

@@ -1,5 +1,6 @@
 """The comparison on real models: SmolLM2-360M answers, and a local model writes."""
 
+import copy
 import random
 import shelve
 from collections.abc import Collection, Iterator, MutableMapping, Sequence
@@ -30,11 +31,28 @@ class LocalModel:
     """A chat model, loaded when the cache first fails to answer."""
 
     name: str
+    _last: tuple[tuple[int, ...], Any] = ((), None)
 
     @cached_property
     def _parts(self) -> tuple[Any, Any]:
         tokenizer = AutoTokenizer.from_pretrained(self.name, padding_side="left")
         return tokenizer, AutoModelForCausalLM.from_pretrained(self.name, dtype=fastest_dtype())
+
+    def _read(self, tokens: tuple[int, ...]) -> Any:
+        """The model's state after these tokens, taken up from what it read last."""
+        last, cache = self._last
+        same = sum(1 for _ in takewhile(bool, map(int.__eq__, last, tokens[:-1])))
+        if same:
+            cache.crop(same)
+        with torch.no_grad():
+            read = self._parts[1].base_model(
+                torch.tensor([tokens[same:]]), past_key_values=cache if same else None, use_cache=True
+            )
+        self._last = tokens, read.past_key_values
+        return read.past_key_values
+
+    def tokens(self, text: str) -> int:
+        return len(self._parts[0](text)["input_ids"])
 
     def generate(self, chats: list[list[dict[str, str]]], start: str, **options: Any) -> list[str]:
         """Each chat's reply, continuing from `start`. What the chats share is read only once."""
@@ -43,8 +61,7 @@ class LocalModel:
         ids = tokenizer([text + start for text in texts])["input_ids"]
         columns = zip(*(each[:-1] for each in ids), strict=False)
         shared = [column[0] for column in takewhile(lambda c: len(set(c)) == 1, columns)]
-        with torch.no_grad():
-            cache = model.base_model(torch.tensor([shared]), use_cache=True).past_key_values
+        cache = copy.deepcopy(self._read(tuple(shared)))
         cache.batch_repeat_interleave(len(ids))
         rest = tokenizer.pad({"input_ids": [each[len(shared) :] for each in ids]})
         inputs = torch.tensor([shared + each for each in rest["input_ids"]])

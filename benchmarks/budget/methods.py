@@ -4,14 +4,17 @@ import random
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from types import MappingProxyType
+from types import MappingProxyType, SimpleNamespace
 from typing import Any
 
 from gepa.api import optimize
 from gepa.core.adapter import EvaluationBatch
 
 from policies.budgetapo import Failure, Subject, Trial, Writer, budgetapo, failures, mean
+from policies.climbing import climb
+from policies.evidence import lessons
 from policies.racing import race
+from policies.rules import Draft, draft
 
 
 @dataclass
@@ -47,6 +50,30 @@ class Task:
 def racing(task: Task) -> str:
     rng = random.Random(task.run)
     return race(task.seed, task.rows, task.score, task, budget=task.budget, rng=rng).best
+
+
+def climbing(task: Task) -> str:
+    """The default. A text that holds several recorded prompts plays as the longest of them."""
+    dealt = [task.seed]
+
+    def whole(text: str) -> str:
+        return max((prompt for prompt in dealt[1:] if prompt in text), key=len, default=task.seed)
+
+    def mend(text: str, cases: Sequence[Trial], n: int, *, known: Collection[str]) -> list[Draft]:
+        texts = task.reflect(whole(text), mean(cases), failures(cases), n, known=known)
+        dealt.extend(texts)
+        drafts = (draft(text, each, lessons(cases)).less(known) for each in texts)
+        return [each for each in drafts if each.readings]
+
+    found = climb(
+        task.rows,
+        lambda text, rows: task.score(whole(text), rows),
+        SimpleNamespace(mend=mend),
+        budget=task.budget,
+        rng=random.Random(task.run),
+        max_chars=None,
+    )
+    return whole(found.best)
 
 
 def paper(task: Task) -> str:
@@ -104,6 +131,7 @@ class GepaAdapter:
 
 METHODS: Mapping[str, Callable[[Task], str]] = MappingProxyType(
     {
+        "rules": climbing,
         "race": racing,
         "Algorithm 1": paper,
         "GEPA, validation 10% of budget": partial(run_gepa, validation_share=0.1),

@@ -39,7 +39,11 @@ class Recording:
         self._columns = dict(zip(matrix.prompts, matrix.scores.T, strict=True))
 
     def __call__(self, prompt: str, rows: Sequence[int]) -> list[Trial]:
-        return [Trial(outcome) for outcome in self._columns[prompt][list(rows)].tolist()]
+        outcomes, matrix = self._columns[prompt][list(rows)].tolist(), self.matrix
+        return [
+            Trial(outcome, matrix.queries[row], reference=matrix.references[row])
+            for row, outcome in zip(rows, outcomes, strict=True)
+        ]
 
     def task(self, budget: int, run: int) -> Task:
         """The same rows and the same deal for every method and budget of a run."""

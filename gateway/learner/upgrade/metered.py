@@ -143,11 +143,14 @@ class Metered:
             except (BudgetSpent, CallFailed) as reason:
                 self.saved.refused.append(f"none was written: {reason}")
                 break
-            if self._writer.flaw:
-                self.saved.refused.append(f"the writer's reply was {self._writer.flaw}")
             if passed or not offered:
                 break
             barred.update(offered)
         answers.append(passed)
         self._job.checkpoint(self.saved)
         return passed
+
+    @property
+    def flaw(self) -> str | None:
+        """What was wrong with the writer's last reply, if nothing in it could be used."""
+        return self._writer.flaw

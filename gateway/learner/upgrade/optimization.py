@@ -104,7 +104,8 @@ def _put_forward(
     """Add the winner to the tree and queue its test. Returns a verdict, in words, and that run."""
     saved, where = metered.saved, (job.run.route, job.run.model)
     if (winner := metered.variant(found.best)) is None:
-        return "nothing_better", f"Nothing better than the baseline was found: {_why(found)}.", None
+        why = _why(found, metered.flaw)
+        return "nothing_better", f"Nothing better than the baseline was found: {why}.", None
     winner = grow.plant(job, experiment, winner)
     joined = f"The winner, {winner.id}, joined the tree"
     if winner.status == "pending":
@@ -121,11 +122,12 @@ def _put_forward(
     return "checking", f"{joined}, and is being tested on unseen queries.", test.id
 
 
-def _why(found: Search) -> str:
+def _why(found: Search, flaw: str | None) -> str:
     if others := len(found.candidates) - 1:
         return f"none of {others} other prompts beat it"
-    perfect = found.candidates[0].score == 1
-    return "it got every query right" if perfect else "the writer offered no usable candidate"
+    if found.candidates[0].score == 1:
+        return "it got every query right"
+    return "the writer offered no usable candidate" + (f", and its reply was {flaw}" if flaw else "")
 
 
 def _budget(job: Job, upgrade: Upgrade) -> int:
