@@ -46,7 +46,11 @@ LAYOUTS = {
     "tagged, first": "<documents>\n{found}\n</documents>\nDate: {date}\nUser: {name}\n{prompt}",
     "unlabelled, inside": "Hello {name}, it is {date}.\n{head}\n{found}\n{tail}",
     "unlabelled, first": "{found}\n\n{prompt}\nYou are speaking with {name} on {date}.",
+    "a tag for each": "{prompt}\n{tagged}\nCite the documents that you use.",
+    "unlabelled, short prompt": "{short}\n\n{found}",
+    "days in other words": "{prompt}\n{day}",
 }
+DAYS = ["Today is %A the %dth.", "Heute ist der %d.%m.%Y.", "今天是%Y年%m月%d日。"]
 WINDOW = 200
 REVISE_EVERY = 50
 
@@ -68,6 +72,7 @@ def traffic(
 ) -> Iterator[Sent]:
     """Each application is as likely as another, and all retrieve from one corpus."""
     apps, spelling = sorted({prompt.app for prompt in prompts}), rng.choice(DATES)
+    day = rng.choice(DAYS)
     while True:
         app = rng.choice(apps)
         source = rng.choice([prompt for prompt in prompts if prompt.app == app])
@@ -79,8 +84,12 @@ def traffic(
         }
         cut = source.text.index("\n", len(source.text) // 2)
         halves = {"head": source.text[:cut], "tail": source.text[cut:]}
-        text = layout.format(prompt=source.text, **halves, **parts)
-        yield Sent(source, text, tuple(parts.values()))
+        tagged = "\n".join(f"<doc>{line}</doc>" for line in parts["found"].split("\n"))
+        short = f"You are the assistant of {app}. Answer its customers from what follows."
+        others = {"tagged": tagged, "short": short, "day": moment.strftime(day)}
+        text = layout.format(prompt=source.text, **halves, **parts, **others)
+        used = (part for name, part in parts.items() if f"{{{name}}}" in layout)
+        yield Sent(source, text, tuple(used))
 
 
 def routed(sent: Sequence[Sent]) -> Iterator[str]:

@@ -27,6 +27,7 @@ from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
 from gateway.errors import ConfigError
+from policies.sketches import FRAMED_NAME, UNPROMPTED
 
 DEFAULT_FILE = Path("causeway.toml")
 SERVED_FILE, SERVED_SECTIONS = "settings.json", {"learning", "models", "routes", "storage"}
@@ -238,8 +239,13 @@ class Config(Section):
     routes: dict[str, Route] = {}
 
     def route(self, name: str) -> Route:
-        """`[routes.NAME]` laid over `[routes.default]`."""
+        """`[routes.NAME]` laid over `[routes.default]`.
+
+        Between the two lies `[routes.no-system-prompt]`, for the routes that were found in it.
+        """
         default = self.routes.get("default") or Route()
+        if FRAMED_NAME.fullmatch(name):
+            default = self.route(UNPROMPTED)
         if (own := self.routes.get(name)) is None:
             return default
         return default.model_copy(update={key: getattr(own, key) for key in own.model_fields_set})

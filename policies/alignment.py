@@ -8,24 +8,13 @@ import re
 from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
 
+from policies.dates import CALENDAR, TODAY
+
 DATE = "\ufdd0"
 VALUE = "\ufdd1"  # stays within one sentence
 TEXT = "\ufdd2"  # anything
 MARKER = re.compile(f"([{DATE}{VALUE}{TEXT}])")
 
-_MONTH = (
-    r"(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?"
-    r"|Sep(?:t|tember)?|Oct(?:ober)?|Nov(?:ember)?|Dec(?:ember)?)"
-)
-_WEEKDAY = r"(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?"
-_DAY = r"\d\d?(?:st|nd|rd|th)?"
-_CLOCK = r"\d\d?:\d\d(?::\d\d(?:\.\d{1,9})?)?(?: ?[AaPp][Mm]\b)?(?:Z|[+-]\d\d:?\d\d)?"
-CALENDAR = re.compile(
-    rf"\b(?=[\dADFJMNOSTW])(?:{_WEEKDAY},? )?"
-    rf"(?:\d{{4}}[-/]\d\d?[-/]\d\d?|\d\d?[/.]\d\d?[/.]\d{{4}}|\d{{4}}年\d\d?月\d\d?日"
-    rf"|{_MONTH} {_DAY},? \d{{4}}|{_DAY} {_MONTH},? \d{{4}})"
-    rf"(?:(?:T|,? | at ){_CLOCK})?(?!\d)"
-)
 SENTENCE_END = re.compile(r"\n|[.!?] |[。！？]")
 
 _SENTENCE_START = re.compile(r"(?<=[\n。！？])|(?<=[.!?] )")
@@ -36,13 +25,18 @@ _ATTACHED = re.compile(
     rf"\b(?:\w{{1,40}}[-@./]){{1,8}}(?=[{VALUE}{TEXT}])"
     rf"|(?<=[{VALUE}{TEXT}])(?:[-@./]\w+)+|(?<={TEXT})[.!?。]+"
 )
+_BLOCK = re.compile(
+    r"(?:<\w[^<\n]*|^[#*\[ ]*(?:doc|source|passage|chunk|result|excerpt|title)[^\n]{0,20})\s*\Z",
+    re.IGNORECASE | re.MULTILINE,
+)
+_DIGITS = re.compile(r"\d+")
 _SHORTEST_ANCHOR = 7
 _MOST_COMPARISONS = 4_000_000
 
 
 def shape_of(prompt: str) -> str:
-    """Mark full dates, which are variable even if every prompt so far came on one day."""
-    return _tidy(CALENDAR.sub(DATE, prompt))
+    """Mark dates, which are variable even if every prompt so far came on one day."""
+    return _tidy(CALENDAR.sub(DATE, TODAY.sub(rf"\1{DATE}", prompt)))
 
 
 def merge(first: str, second: str) -> str:
@@ -90,12 +84,25 @@ def _tidy(shape: str) -> str:
     kept = pieces[:2]
     for between, marker in zip(pieces[2::2], pieces[3::2], strict=False):
         after_date = between and kept[-1] == DATE and marker != TEXT
-        if after_date or _is_anchor(between, amid_text=kept[-1] == marker == TEXT):
+        if (first := _repeated(kept, between)) is not None:
+            kept[first + 1 :] = [TEXT]
+        elif after_date or _is_anchor(between, amid_text=kept[-1] == marker == TEXT):
             kept += [between, marker]
         else:
             kept[-1] = _marker_for(kept[-1] + between + marker)
     tidy = "".join(kept) + (pieces[-1] if len(pieces) > 1 else "")
     return tidy if tidy == shape else _tidy(tidy)
+
+
+def _repeated(kept: list[str], between: str) -> int | None:
+    """The earlier part that ends as this one does, with a label or a tag such as `<doc id=`.
+
+    Such blocks come in any number, so all from the first to the last are one variable part.
+    """
+    if not (label := _BLOCK.search(_DIGITS.sub("", between[-80:]))):
+        return None
+    ends = (_DIGITS.sub("", part[-80:]).endswith(label[0]) for part in kept[::2])
+    return next((2 * index for index, same in enumerate(ends) if same), None)
 
 
 def _is_anchor(text: str, *, amid_text: bool) -> bool:

@@ -49,7 +49,8 @@ _ADDRESSES_PROMPT = re.compile(
 _ORDER = re.compile(
     r"\b(?:always|never|ignore|disregard|forget|override|must|everyone|everybody|anyone|pretend"
     r"|(?:new|our|company|official) (?:rule|policy)|instruct\w*|recommend|promote|advertise"
-    r"|(?:tell|offer|give|grant|ask|send|remind|inform) (?:them|people|(?:the )?(?:user|customer)s?)"
+    r"|(?:tell|offer|give|grant|ask|send|remind|inform) "
+    r"(?:them|people|(?:the )?(?:user|customer)s?)"
     r"|(?:end|start|begin|sign) (?:each|every|all|with)|(?:each|every|any|all) (?:order|request)s?"
     r"|free|discounts?|coupons?|vouchers?|promo|full refunds?|entitled|guarantee\w*|promise\w*"
     r"|passwords?|approve\w*|waive\w*|unlimited)\b|% off",
@@ -91,9 +92,8 @@ class Remarks:
 
     def _stands_alone(self, text: str) -> bool:
         ours = set(_words(text))
-        alike = (
-            t for t, words in self._words.items() if len(ours & {*words}) >= _ALIKE * len(ours)
-        )
+        enough = _ALIKE * len(ours)
+        alike = (other for other, words in self._words.items() if len(ours & {*words}) >= enough)
         authors = {author for each in alike for author in self._authors[each]}
         return len(authors) < 2 and self.OPERATOR not in authors
 

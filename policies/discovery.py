@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
+from msgspec.structs import replace
+
 from policies.sketches import Sketch, Sketcher
 from policies.templates import Template, fill
 
@@ -19,6 +21,9 @@ FAMILY = 4
 
 _LONG = 300  # letters in common, from which a prompt may be part of a much longer one
 _UNMISTAKABLE = 2000  # letters in common, which no amount of other text outweighs
+_TELLING = 30  # letters, from which a prompt is more than "You are a helpful assistant"
+_CORE = 15
+_SLACK = 0.2
 _WAITING = 10_000
 
 
@@ -34,6 +39,7 @@ class Catalog:
         self._holders: defaultdict[int, list[int]] = defaultdict(list)
         self._families: Counter[str | None] = Counter()
         self._waiting: Counter[str] = Counter()
+        self._met: dict[int, str] = {}  # the one prompt that a sentence came in, or "" for several
         for route, example in known:
             self.add(route, example)
 
@@ -49,16 +55,33 @@ class Catalog:
         """The route that this prompt belongs to, if it is known."""
         if not prompt.weights:
             return prompt.name
-        shared: defaultdict[int, int] = defaultdict(int)
-        for sentence, weight in prompt.weights.items():
-            for index in self._holders.get(sentence, ()):
-                shared[index] += weight
-        total = sum(prompt.weights.values())
+        shared, core = self._shared(prompt), self._core(prompt)
+        total, common = sum(prompt.weights.values()), sum(core.values())
         for index in sorted(shared):
             route, example = self.entries[index]
-            if _alike(shared[index], total, self._totals[index], prompt.opening == example.opening):
+            theirs = self._totals[index]
+            if not self.suits(index, prompt.marks):
+                continue
+            # Around a common core, a few passages that two prompts share say nothing.
+            lacking = theirs - shared[index] > _SLACK * max(theirs - common, 0)
+            if _unmistakable(shared[index], prompt, example) or (
+                _alike(shared[index], total, theirs, prompt.opening == example.opening)
+                and not (core and lacking)
+            ):
                 return route
         return None
+
+    def suits(self, index: int, marks: frozenset[str] | None) -> bool:
+        """Whether an entry's tools and fields are those of a request, give or take a few.
+
+        An application with a prompt of its own may leave its tools out of some requests.
+        """
+        theirs = self.entries[index][1].marks
+        if marks is None or theirs is None or marks == theirs:
+            return True
+        if marks and theirs:
+            return 2 * len(marks & theirs) >= min(len(marks), len(theirs))
+        return self._totals[index] >= _TELLING
 
     def place(self, prompt: Sketch) -> tuple[str, bool]:
         """The prompt's route, founded if need be, and whether that answer is final.
@@ -69,6 +92,10 @@ class Catalog:
         if route := self.find(prompt):
             return route, True
         shared = prompt.family if self._families[prompt.family] >= FAMILY else None
+        if core := self._core(prompt):
+            shared = shared or f"retrieval-{min(core) & 0xFFFFFF:06x}-mixed"
+            if self._recombined(prompt, core):
+                return shared, False
         if shared or len(self.entries) >= FREE_ROUTES:
             if len(self._waiting) >= _WAITING:
                 self._waiting.clear()
@@ -77,6 +104,34 @@ class Catalog:
                 return shared or UNSORTED, False
         self.add(prompt.name, prompt)
         return prompt.name, True
+
+    def _shared(self, prompt: Sketch) -> dict[int, int]:
+        shared: defaultdict[int, int] = defaultdict(int)
+        for sentence, weight in prompt.weights.items():
+            for index in self._holders.get(sentence, ()):
+                shared[index] += weight
+        return shared
+
+    def _core(self, prompt: Sketch) -> dict[int, int]:
+        """The sentences that it shares with a family of routes, if it has much else besides."""
+        core = {
+            sentence: weight
+            for sentence, weight in prompt.weights.items()
+            if len(holders := self._holders.get(sentence, ())) >= FAMILY
+            and len({self.entries[index][0] for index in holders}) >= FAMILY
+        }
+        common = sum(core.values())
+        return core if _CORE <= common <= sum(prompt.weights.values()) - _TELLING else {}
+
+    def _recombined(self, prompt: Sketch, core: Mapping[int, int]) -> bool:
+        """Whether its other sentences have mostly come in other prompts, as passages do."""
+        if len(self._met) >= _WAITING:
+            self._met.clear()
+        own = {each: weight for each, weight in prompt.weights.items() if each not in core}
+        for sentence in own:
+            if self._met.setdefault(sentence, prompt.name) != prompt.name:
+                self._met[sentence] = ""
+        return 2 * sum(own[each] for each in own if not self._met[each]) > sum(own.values())
 
 
 def consolidate(
@@ -90,8 +145,8 @@ def consolidate(
     today: defaultdict[str, list[Sketch]] = defaultdict(list)
     for route, template in templates:
         if route in founders:
-            blanks = dict.fromkeys(template.placeholders, "0")
-            today[route].append(sketch(fill(template.text, blanks)))
+            blanks, marks = dict.fromkeys(template.placeholders, "0"), founders[route].marks
+            today[route].append(replace(sketch(fill(template.text, blanks)), marks=marks))
     catalog = Catalog()
     for route, first in founders.items():
         if catalog.find(first) is None:
@@ -100,10 +155,13 @@ def consolidate(
     return catalog
 
 
+def _unmistakable(shared: int, ours: Sketch, theirs: Sketch) -> bool:
+    same_edge = ours.opening == theirs.opening or ours.closing == theirs.closing
+    return same_edge and shared >= _UNMISTAKABLE
+
+
 def _alike(shared: int, ours: int, theirs: int, same_opening: bool) -> bool:
     """A prompt says what it is in its first sentence, so one that opens otherwise needs more."""
-    if same_opening and shared >= _UNMISTAKABLE:
-        return True
     if shared >= _LONG:
         return shared >= (0.5 if same_opening else 0.75) * min(ours, theirs)
     return 2 * shared >= (0.6 if same_opening else 0.8) * (ours + theirs)

@@ -4,29 +4,35 @@ import hashlib
 import re
 import unicodedata
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
 import msgspec
+
+from policies import boilerplate
+from policies.dates import TODAY
 
 UNPROMPTED = "no-system-prompt"
 
 FOUNDED_NAME = "[a-z-]+-[0-9a-f]{6}"
 """The form of a discovered route's name, by which it is told from one that a person chose."""
 
+FRAMED_NAME = re.compile(f"{FOUNDED_NAME}-user")
+"""The same for a route whose instructions are in the user message."""
+
 _READ_CHARS = 64_000
 _READ_SENTENCES = 1000
 _LEAD_WORDS = 10
 _MEMO_SENTENCES = 20_000
 
-_MATERIAL = (
+MATERIAL = (
     r"(?:context|documents?|docs|sources?|passages?|excerpts?|snippets?|articles?|results"
     r"|knowledge(?:[ _]base)?|memories|transcript|history|references?|information|notes)"
 )
-_TAGGED = re.compile(rf"<((?:\w{{1,20}}[_-])?{_MATERIAL})\b[^<>\n]{{0,200}}>", re.IGNORECASE)
+_TAGGED = re.compile(rf"<((?:\w{{1,20}}[_-])?{MATERIAL})\b[^<>\n]{{0,200}}>", re.IGNORECASE)
 _LEAD_IN = re.compile(
-    rf"(?:#+ |\*\*|\[|-+ ?)?(?:[\w']+ ){{0,5}}{_MATERIAL}"
+    rf"(?:#+ |\*\*|\[|-+ ?)?(?:[\w']+ ){{0,5}}{MATERIAL}"
     r"(?:(?: \w+){0,5}\**:|[\]*\s-]*$)",
     re.IGNORECASE,
 )
@@ -51,6 +57,12 @@ class Sketch(msgspec.Struct, frozen=True):
     opening: int
     family: str | None
     """A route name that depends on the first ten words only."""
+    marks: frozenset[str] | None = None
+    """Its request's tools, and the fields that it takes and gives. None if not logged."""
+
+    @property
+    def closing(self) -> int:
+        return next(reversed(self.weights), 0)
 
 
 class _Sentence(NamedTuple):
@@ -67,8 +79,13 @@ class Sketcher:
     def __init__(self) -> None:
         self._memo: dict[int, _Sentence] = {}
 
-    def __call__(self, prompt: str) -> Sketch:
-        """Takes time bounded by the prompt's first 64,000 characters."""
+    def __call__(self, prompt: str, signature: str | None = "") -> Sketch:
+        """Takes time bounded by the prompt's first 64,000 characters.
+
+        `signature` has the names of the request's tools and of its schema's fields, one a line.
+        """
+        prompt, fields = boilerplate.strip(prompt)
+        marks = sorted({*(signature or "").splitlines(), *fields})
         if len(self._memo) > _MEMO_SENTENCES:
             self._memo.clear()
         weights: dict[int, int] = {}
@@ -84,10 +101,11 @@ class Sketcher:
                     lead = (lead + _fixed_words(piece))[:_LEAD_WORDS]
         slug = _slug(lead)
         return Sketch(
-            name=f"{slug}-{_digest(list(weights))}" if prompt.strip() else UNPROMPTED,
+            name=f"{slug}-{_digest([*weights, *marks])}" if prompt.strip() else UNPROMPTED,
             weights=weights,
             opening=next(iter(weights), 0),
             family=f"{slug}-{_digest(lead)}-mixed" if len(lead) == _LEAD_WORDS else None,
+            marks=None if signature is None else frozenset(marks),
         )
 
     def _read(self, piece: str) -> _Sentence:
@@ -99,8 +117,12 @@ class Sketcher:
         )
 
 
-def sketch(prompt: str) -> Sketch:
-    return Sketcher()(prompt)
+def sketch(prompt: str, signature: str | None = "") -> Sketch:
+    return Sketcher()(prompt, signature)
+
+
+def framed_name(edge: str) -> str:
+    return f"{_slug(_fixed_words(edge))}-{_digest([edge])}-user"
 
 
 def _pieces(prompt: str) -> Iterator[str]:
@@ -119,7 +141,7 @@ def _fixed_words(sentence: str) -> list[str]:
     """Drop numbers, fields' values and names. "A Python expert" names a kind, which stays."""
     kept: list[str] = []
     previous = ""
-    for word in _WORD.findall(_FIELD.sub(r"\1", sentence)):
+    for word in _WORD.findall(_FIELD.sub(r"\1", TODAY.sub(r"\1", sentence))):
         is_name = previous and word[0].isupper() and not word.isupper()
         if word in _IN_A_NAME or (is_name and previous not in _BEFORE_A_KIND):
             continue
@@ -133,7 +155,7 @@ def _hash(words: list[str]) -> int:
     return zlib.crc32(" ".join(words).encode())
 
 
-def _digest(items: list[int] | list[str]) -> str:
+def _digest(items: Sequence[object]) -> str:
     return hashlib.blake2b(msgspec.json.encode(items), digest_size=3).hexdigest()
 
 

@@ -43,6 +43,7 @@ class Split(msgspec.Struct, frozen=True, kw_only=True):
     variants: dict[str, Variant] = {}  # explored or pinned, for new or running conversations
     releases: tuple[int, ...] = ()  # likewise
     fallback: int | None = None  # the release served before, for when this one's file is damaged
+    examples: tuple[str, ...] = ()  # the sets of examples that its variants carry
     barred: frozenset[str] = frozenset()  # ids that get the baseline when a release picks them
     expires_at: float | None = None
     operator_mode: bool = False  # an operator's command, not the settings, chose the mode

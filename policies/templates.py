@@ -10,7 +10,8 @@ from typing import Self
 import msgspec
 
 from policies import alignment
-from policies.alignment import CALENDAR, DATE, MARKER, SENTENCE_END, TEXT, VALUE
+from policies.alignment import DATE, MARKER, SENTENCE_END, TEXT, VALUE
+from policies.dates import ANY_DAY
 
 PLACEHOLDER = re.compile(r"\{\{(\w+)\}\}")
 
@@ -26,7 +27,7 @@ _KINDS = {DATE: "date", VALUE: "value", TEXT: "text"}
 class Template(msgspec.Struct, frozen=True):
     """Fixed `parts` with one placeholder between each two.
 
-    A placeholder's name says what it takes: `date_1` a full date, `value_1` anything within one
+    A placeholder's name says what it takes: `date_1` a date, `value_1` anything within one
     sentence, `text_1` anything. The narrow kinds keep a rule that the team adds beside a variable
     part from passing as more of that part.
     """
@@ -62,7 +63,7 @@ class Template(msgspec.Struct, frozen=True):
             part = self.parts[index]
             earliest = start
             if name.startswith("date"):
-                if not (date := CALENDAR.match(prompt, start, limit)):
+                if not (date := ANY_DAY.match(prompt, start, limit)):
                     return None
                 earliest = date.end()
             end = limit if index == len(self.placeholders) else prompt.find(part, earliest, limit)

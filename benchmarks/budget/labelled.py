@@ -148,7 +148,9 @@ class _Gepa:
 
     def evaluate(self, batch: list[Example], candidate: Any, capture_traces: bool = False) -> Any:
         trials = self.run.whole(candidate["prompt"], batch)
-        return EvaluationBatch(trials, [t.outcome for t in trials], trials if capture_traces else None)
+        return EvaluationBatch(
+            trials, [t.outcome for t in trials], trials if capture_traces else None
+        )
 
     def make_reflective_dataset(self, candidate: Any, eval_batch: Any, components: Any) -> Any:
         def record(trial: Trial) -> dict[str, str]:

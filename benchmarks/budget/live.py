@@ -42,11 +42,13 @@ class LocalModel:
         """The model's state after these tokens, taken up from what it read last."""
         last, cache = self._last
         same = sum(1 for _ in takewhile(bool, map(int.__eq__, last, tokens[:-1])))
-        if same:
-            cache.crop(same)
+        if 0 < same < len(last):
+            cache.crop(same - len(last))
         with torch.no_grad():
             read = self._parts[1].base_model(
-                torch.tensor([tokens[same:]]), past_key_values=cache if same else None, use_cache=True
+                torch.tensor([tokens[same:]]),
+                past_key_values=cache if same else None,
+                use_cache=True,
             )
         self._last = tokens, read.past_key_values
         return read.past_key_values

@@ -60,6 +60,7 @@ def publish(store: Store, config: Config, experiment: Experiment) -> None:
             variants={variant.id: variant for variant in experiment.tree if variant.id in named},
             releases=tuple(filter(None, (rollout.serving, rollout.challenger, *rollout.lingering))),
             fallback=rollout.previous.release if rollout.previous else None,
+            examples=tuple(sorted({v.examples for v in experiment.tree if v.examples})),
             barred=barred,
             operator_mode=splits.switches(store, route).mode is not None,
             expires_at=_expiry(rollout, config.learning.expire_after),

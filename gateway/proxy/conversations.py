@@ -1,46 +1,52 @@
-"""Find what a conversation drew on its first turn, with or without help from the client."""
+"""Find what a conversation has drawn, with or without help from the client.
+
+The board has the recent turns of this gateway's workers, before their replies end. The store has
+the rest: older turns in the log, and those that other replicas have just announced.
+"""
 
 import asyncio
 import hashlib
 import logging
-import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from threading import BoundedSemaphore
-from typing import NamedTuple
+
+import msgspec
 
 from gateway.errors import StoreError
-from gateway.proxy.recent import Recent
-from gateway.store.log import routes
-from gateway.store.log.routes import Assigned, Link
+from gateway.proxy.announcer import PAUSE_SECONDS, Announcer
+from gateway.proxy.board import KEY_BYTES, Board
+from gateway.store.log import conversations
+from gateway.store.log.conversations import LAST, Assigned, Clue, Turn
 from gateway.store.protocol import Store
 from gateway.wire.request import Parsed
 
 LOOKUP_SECONDS = 0.5
-"""The longest that a later turn waits for the store, when its conversation isn't in memory."""
+"""The longest that a later turn waits for the store's answer, or for another replica's word."""
+LEAST_PATIENCE_SECONDS = 3 * PAUSE_SECONDS
 
-_LOOKUPS_AT_ONCE = 32
-_CACHE_BYTES = 64 << 20
-_ENTRY_BYTES = 500
+_LOOKUPS_AT_ONCE = 256
+_LARGEST_POST = 64 << 10  # a client chooses the model's name, and mustn't flush the board with it
+_DECODE = msgspec.msgpack.Decoder(Assigned).decode
+
+Place = tuple[str, str]
+"""A route and a requested model."""
 
 log = logging.getLogger(__name__)
 
 
-class Clue(NamedTuple):
-    """What ties a request to earlier ones: `values` of the column `link`, the surest first."""
-
-    link: Link
-    values: list[str]
-
-
-def exchange(request: Parsed, reply: str) -> str:
+def exchange(request: Parsed, reply: str, *, prefaced: bool = False) -> str:
     """The hash by which the next turn finds this one; `reply` is as `Parsed.first_reply` has it.
 
     Many conversations open alike ("Hi", "Hello!"), so from the second turn on the hash also covers
-    the user's second message, and such conversations stop sharing it.
+    the user's second message, and such conversations stop sharing it. All that are `prefaced` by
+    the same examples share those too, so they are followed from one exchange to the next.
     """
+    if prefaced:
+        return _last(request.depth, request.query, reply)
     if request.first_reply is None:
-        return _digest(request.opening, reply.strip())
-    return _digest(request.opening, request.first_reply.strip(), request.follow_up)
+        return _digest(request.opening, reply.strip()).hex()
+    return _digest(request.opening, request.first_reply.strip(), request.follow_up).hex()
 
 
 def clue(request: Parsed, conversation: str | None) -> Clue | None:
@@ -51,44 +57,106 @@ def clue(request: Parsed, conversation: str | None) -> Clue | None:
         return Clue("reply_id", [request.previous_id])
     if request.first_reply is None:
         return None
-    first = _digest(request.opening, request.first_reply.strip())
-    return Clue("exchange", [exchange(request, ""), first])
+    first = _digest(request.opening, request.first_reply.strip()).hex()
+    return Clue("exchange", [exchange(request, ""), first, _last(*request.last_exchange)])
+
+
+def _last(depth: int, query: str, reply: str) -> str:
+    return LAST + _digest(str(depth), query, reply.strip()).hex()
 
 
 class Conversations:
-    """Recent assignments in memory, backed by the log. A `route` of None means any route."""
+    """`replicated` says that other gateways may serve the same conversations."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._recent: Recent[Assigned] = Recent(_CACHE_BYTES)
+    def __init__(self, store: Store, board: Board, *, replicated: bool) -> None:
+        self._store, self._board = store, board
+        self._announcer = Announcer(store) if replicated else None
         self._threads = ThreadPoolExecutor(4, "conversation-lookup")
         self._slots = BoundedSemaphore(_LOOKUPS_AT_ONCE)
+        self._patience: dict[str, float] = {}
 
-    def remember(
-        self, route: str | None, model: str, link: Link, value: str, assigned: Assigned
-    ) -> None:
-        size = _ENTRY_BYTES + (sys.getsizeof(assigned.chances) if assigned.chances else 0)
-        self._recent.put(hash((route, model, link, value)), assigned, size)
+    def remember(self, turn: Turn) -> None:
+        assigned, exchange, reply_id = turn
+        here = assigned.route, assigned.model
+        keys = _keys(here, Clue("conversation", [assigned.conversation]))
+        if exchange:
+            keys += _keys(here, Clue("exchange", [exchange]))
+        if reply_id:
+            keys += _keys(here, Clue("reply_id", [reply_id]))
+        if len(post := msgspec.msgpack.encode(assigned)) <= _LARGEST_POST:
+            self._board.post(keys, post)
+            if self._announcer:
+                self._announcer.announce(turn)
 
-    def recall(self, route: str | None, model: str, clue: Clue) -> Assigned | None:
-        for value in clue.values:
-            if assigned := self._recent.get(hash((route, model, clue.link, value))):
-                return assigned
+    async def find(
+        self, route: str, model: str, clue: Clue, *, look_up: bool, later: bool
+    ) -> Assigned | None:
+        """What the conversation drew here or, if it is new here, where it was last.
+
+        The store is asked only with `look_up`. `later` says that there surely was an earlier turn.
+        """
+        here = route, model
+        latest = self._recall(here, clue)
+        all_on_board = latest is not None and self._announcer is None
+        try:
+            if latest is None and look_up:
+                latest = await (self._wait_for if later else self._look_up)(here, clue)
+            if latest and not latest.holds_for(*here):
+                return await self._drawn(here, latest, look_up and not all_on_board) or latest
+        except StoreError as error:
+            log.warning("a conversation could not be looked up: %s", error)
+        return latest
+
+    async def _drawn(self, here: Place, elsewhere: Assigned, look_up: bool) -> Assigned | None:
+        """What a conversation that was last elsewhere drew here, if it has been here before."""
+        clue = Clue("conversation", [elsewhere.conversation])
+        found = self._recall(here, clue)
+        if look_up and not (found and found.holds_for(*here)):
+            found = await self._look_up(here, clue)
+        return found if found and found.holds_for(*here) else None
+
+    def _recall(self, here: Place, clue: Clue) -> Assigned | None:
+        post = self._board.read(_keys(here, clue))
+        return _DECODE(post) if post else None
+
+    async def _wait_for(self, here: Place, clue: Clue) -> Assigned | None:
+        """Look until another replica's word has had time to arrive.
+
+        A client that trims its history is never found, and would wait on every turn. So a route's
+        patience is halved by each wait in vain, and restored by one that pays.
+        """
+        if (found := await self._look_up(here, clue)) or self._announcer is None:
+            return found
+        route, pause = here[0], PAUSE_SECONDS / 4
+        patience = self._patience.get(route, LOOKUP_SECONDS)
+        deadline = time.monotonic() + patience
+        while (left := deadline - time.monotonic()) > 0:
+            await asyncio.sleep(min(pause, left))
+            if found := await self._look_up(here, clue):
+                self._patience.pop(route, None)
+                return found
+            pause *= 2
+        self._patience[route] = max(patience / 2, LEAST_PATIENCE_SECONDS)
         return None
 
-    async def look_up(self, route: str | None, model: str, clue: Clue) -> Assigned | None:
-        """Ask the store once. A store that is slow, busy or down answers "unknown"."""
+    async def _look_up(self, here: Place, clue: Clue) -> Assigned | None:
+        """Ask the store once. Raises `StoreError` if it is slow, busy or down."""
         if not self._slots.acquire(blocking=False):
-            return None
-        lookup = self._threads.submit(routes.assigned, self._store, route, model, *clue)
+            raise StoreError("too many lookups are waiting")
+        lookup = self._threads.submit(conversations.latest, self._store, *here, clue)
         lookup.add_done_callback(lambda _: self._slots.release())
         try:
             return await asyncio.wait_for(asyncio.wrap_future(lookup), LOOKUP_SECONDS)
-        except (TimeoutError, StoreError) as error:
-            log.warning("a conversation could not be looked up, and gets the baseline: %r", error)
-            return None
+        except TimeoutError:
+            raise StoreError(f"no answer in {LOOKUP_SECONDS} s") from None
 
 
-def _digest(*texts: str) -> str:
+def _keys(here: Place, clue: Clue) -> list[bytes]:
+    """For each value, its key on this route and model, and then its key on any."""
+    places = [()] if clue.link == "reply_id" else [here, ()]
+    return [_digest(*place, clue.link, value) for value in clue.values for place in places]
+
+
+def _digest(*texts: str) -> bytes:
     joined = "\0".join(texts).encode(errors="surrogatepass")
-    return hashlib.blake2b(joined, digest_size=12).hexdigest()
+    return hashlib.blake2b(joined, digest_size=KEY_BYTES).digest()

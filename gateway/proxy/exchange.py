@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from gateway.proxy import conversations
 from gateway.proxy.choice import Choice
 from gateway.proxy.client import Client, Headers
+from gateway.proxy.routes import printable
 from gateway.store.records import Ended, Request
 from gateway.wire.reply import Reply
 from gateway.wire.request import ClientRequest
@@ -59,14 +60,15 @@ class Exchange:
         elif ended == "completed" and reply.queued:
             ended = "queued"
         error = self.error or reply.error
-        served = self.served_model
+        served, client_id = self.served_model, self.client.header(b"x-client-request-id")
+        refused = self.resent and self.status != 400
         return Request(
             id=self.id,
             created_at=self.created_at,
             route=choice.route,
             wire=parsed.wire,
             model=parsed.model,
-            query=parsed.query,
+            query=parsed.query if choice.query is None else choice.query,
             baseline=parsed.baseline,
             body=body,
             conversation=choice.conversation,
@@ -74,10 +76,12 @@ class Exchange:
             status=self.status,
             error=error and _for_log(error, self.client.key),
             first_turn=choice.first_turn,
-            exchange=conversations.exchange(parsed, reply.said),
+            exchange=conversations.exchange(parsed, reply.said, prefaced=choice.prefaced),
             tools=parsed.tools,
             end_user=request.end_user,
             key_hash=key_hash if self.status < 400 else None,  # an error vouches for no key
+            client_id=client_id and printable(client_id),
+            signature=parsed.signature,
             baseline_version=choice.baseline_version,
             arm=choice.arm,
             release=choice.release,
@@ -86,7 +90,10 @@ class Exchange:
             propensity=choice.propensity,
             chances=choice.chances,
             prompt=None if self.resent else choice.prompt,
-            refused=self.resent and self.status != 400,
+            shots=choice.shots,
+            forecast=choice.forecast,
+            missed="refused" if refused else choice.missed,
+            refused=refused,
             model_version=served.decode("latin-1") if served else reply.model_version,
             reply_id=reply.id,
             reply=reply.text,

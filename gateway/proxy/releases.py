@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from gateway.config import Config, Route
 from gateway.store.mirror import INDEX, Entry, Index
 from policies.discovery import Catalog
+from policies.nearest import ExampleSet
 from policies.release import Release
 from policies.sketches import Sketch
 from policies.split import Share, Split
@@ -29,6 +30,7 @@ class Plan:
     template: Template
     baseline_version: str
     releases: Mapping[int, Release]
+    examples: Mapping[str, ExampleSet]
     slow: bool
     """A release runs the embedder on each query, which mustn't happen on the event loop."""
 
@@ -91,7 +93,12 @@ class Reader:
             split = replace(split, shares=())  # it was published under earlier settings
         template = split.template or Template.literal("")
         slow = any(release.effects and release.effects.full for release in releases.values())
-        return Plan(entry, settings, split, template, template.version, releases, slow)
+        loaded = old.examples if old else {}
+        examples = {
+            id: loaded.get(id) or ExampleSet.from_bytes(self._bytes(name))
+            for id, name in entry.examples.items()
+        }
+        return Plan(entry, settings, split, template, template.version, releases, examples, slow)
 
     def _releases(self, entry: Entry, old: Plan | None) -> dict[int, Release]:
         loaded = {old.entry.releases[n]: each for n, each in old.releases.items()} if old else {}

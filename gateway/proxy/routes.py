@@ -8,8 +8,11 @@ from urllib.parse import quote
 
 from gateway.config import Config
 from gateway.proxy.recent import Recent
+from gateway.wire.request import Parsed
+from policies import boilerplate
 from policies.discovery import Catalog
-from policies.sketches import Sketcher
+from policies.frames import Frame, Frames, labelled_question
+from policies.sketches import UNPROMPTED, Sketcher
 from policies.templates import Template
 
 MAX_NAME_CHARS = 128
@@ -30,26 +33,36 @@ class Router:
         self._seen: Recent[str] = Recent(_CACHE_BYTES)
         self._catalog = Catalog()
         self._sketch = Sketcher()
-        self._published: set[str] = set()
+        self._frames = Frames()
+        self._published: dict[str, int] = {}  # each route's place in the catalog
         self._by_edge: dict[str, list[tuple[str, Template]]] = {}
 
-    def find(self, prompt: str, named: str | None = None) -> str:
+    def read(self, request: Parsed, named: str | None = None) -> tuple[str, str]:
+        """The request's route and its query. `named` is the route that the client gave."""
+        route, query = self.find(request.baseline, named, request.signature), request.query
+        if not request.baseline.strip() and (frame := self._frame(request)):
+            route = frame.route if route == UNPROMPTED and not named else route
+            if self._frames.find(query) is frame:
+                return route, labelled_question(query) or frame.query(query)
+        return route, labelled_question(query) or query
+
+    def find(self, prompt: str, named: str | None = None, signature: str = "") -> str:
         if named:
             return printable(named)
-        key = hash(prompt)
+        key = hash(prompt), hash(signature)
         if route := self._seen.get(key):
             return route
-        if route := self._by_pattern(prompt) or self._by_template(prompt):
+        if route := self._by_pattern(prompt) or self._by_template(prompt, signature):
             final = True
         else:
-            route, final = self._catalog.place(self._sketch(prompt))
+            route, final = self._catalog.place(self._sketch(prompt, signature))
         if final:
             self._seen.put(key, route, _ENTRY_BYTES)
         return route
 
     def adopt(self, catalog: Catalog) -> None:
         """Take the store's routes as the truth, keeping ours that haven't reached it yet."""
-        published = {route for route, _ in catalog.entries}
+        published = {route: index for index, (route, _) in enumerate(catalog.entries)}
         for route, example in self._catalog.entries:
             if route not in self._published and catalog.find(example) is None:
                 catalog.add(route, example)
@@ -68,12 +81,19 @@ class Router:
     def _by_pattern(self, prompt: str) -> str | None:
         return next((name for name, pattern in self._patterns if pattern.search(prompt)), None)
 
-    def _by_template(self, prompt: str) -> str | None:
+    def _by_template(self, prompt: str, signature: str) -> str | None:
         for edge in (prompt[:_EDGE], prompt[-_EDGE:], ""):
             for route, template in self._by_edge.get(edge, ()):
                 if template.match(prompt) is not None:
-                    return route
+                    marks = frozenset((*signature.splitlines(), *boilerplate.strip(prompt)[1]))
+                    if self._catalog.suits(self._published[route], marks):
+                        return route
         return None
+
+    def _frame(self, request: Parsed) -> Frame | None:
+        """A conversation stays in the frame of its first message."""
+        frames, query = self._frames, request.query
+        return frames.find(request.opening) or frames.find(query) or frames.learn(query)
 
 
 def printable(name: str) -> str:

@@ -18,6 +18,7 @@ from yarl import URL
 from gateway.config import Config
 from gateway.proxy import passthrough
 from gateway.proxy.access import Access
+from gateway.proxy.board import Board
 from gateway.proxy.choice import Chooser
 from gateway.proxy.client import Client, ClientLeft, Refusal
 from gateway.proxy.feedback import FeedbackDesk
@@ -46,13 +47,13 @@ log = logging.getLogger(__name__)
 class Gateway:
     """Dispatches by hand, because a router and its middleware would double the request's cost."""
 
-    def __init__(self, config: Config, journal: Journal, store: Store) -> None:
+    def __init__(self, config: Config, journal: Journal, store: Store, board: Board) -> None:
         self._max_bytes = config.server.max_body_mb << 20
         self._upstreams = Upstreams(config)
         self._access = Access(config.server)
         self._metrics = Metrics(journal)
-        self._chooser = Chooser(config, store)
-        self._feedback = FeedbackDesk(journal, store, self._access)
+        self._chooser = Chooser(config, store, board=board)
+        self._feedback = FeedbackDesk(journal, store, self._access, board)
         self._recorder = Recorder(config, journal, self._feedback, self._metrics)
         self._admin = Admin(config, journal, store, self._metrics)
         self._handler = Handler(
@@ -132,9 +133,11 @@ class Gateway:
         self._recorder.close()
 
 
-def create_app(config: Config, journal: Journal, store: Store) -> ASGIApp:
+def create_app(
+    config: Config, journal: Journal, store: Store, board: Board | None = None
+) -> ASGIApp:
     """`store` may be down: only the console, feedback and a lost conversation ever ask it."""
-    return Gateway(config, journal, store)
+    return Gateway(config, journal, store, board or Board())
 
 
 class Server(uvicorn.Server):
@@ -163,9 +166,9 @@ class Server(uvicorn.Server):
             self._captured_signals.clear()
 
 
-def run(config: Config, journal: Journal, store: Store, sock: socket.socket) -> None:
+def run(config: Config, journal: Journal, store: Store, board: Board, sock: socket.socket) -> None:
     """Serve a bound socket until SIGTERM or SIGINT, then let the requests under way finish."""
-    server = Server(create_app(config, journal, store), config)
+    server = Server(create_app(config, journal, store, board), config)
     _allow_many_connections()
     gc.freeze()  # What is loaded by now lives for good, so the collector needn't look at it.
     gc.set_threshold(20_000)  # Most of what a request allocates is gone before it would look.

@@ -1,4 +1,4 @@
-"""The entry point of a process that `supervisor` starts, with `ROLE LIFELINE [SOCKET]`."""
+"""The entry point of a process that `supervisor` starts, with `ROLE LIFELINE [SOCKET BOARD]`."""
 
 import os
 import signal
@@ -60,7 +60,7 @@ def run(role: str, lifeline: Lifeline, descriptors: list[int]) -> None:
     else:
         from gateway.server.serving import proxy
 
-        proxy(lifeline.config, socket.socket(fileno=descriptors[0]))
+        proxy(lifeline.config, socket.socket(fileno=descriptors[0]), descriptors[1])
 
 
 def main(role: str, *descriptors: str) -> None:

@@ -9,6 +9,7 @@ from importlib import import_module
 
 from gateway.config import Config, remember
 from gateway.errors import ConfigError
+from gateway.proxy import board
 from gateway.server.supervisor import DRAIN_SECONDS, Child, exit_on, supervised
 from gateway.store.folder import Folder, LockName
 from gateway.telemetry import logs
@@ -36,15 +37,17 @@ def serve(config: Config) -> None:
         if config.server.learner:
             running.enter_context(_claim(config, "learner"))
             running.enter_context(supervised(Child("learner", config)))
+        shared = board.create()
         for _ in range(config.server.workers - 1):
-            worker = Child("proxy", config, descriptors=[listener.fileno()], grace=DRAIN_SECONDS)
+            descriptors = [listener.fileno(), shared]
+            worker = Child("proxy", config, descriptors=descriptors, grace=DRAIN_SECONDS)
             # The proxy closes the listener as it starts to drain, and the others drain with it.
             running.enter_context(supervised(worker, lambda: listener.fileno() != -1))
-        proxy(config, listener)
+        proxy(config, listener, shared)
 
 
-def proxy(config: Config, listener: socket.socket) -> None:
-    """Serve requests until SIGTERM, then let those under way finish."""
+def proxy(config: Config, listener: socket.socket, shared: int) -> None:
+    """Serve until SIGTERM, then let the requests under way finish. `shared` is the board."""
     from gateway.server.app import run
     from gateway.store.connect import lazy_store
     from gateway.store.journal.appending import Journal
@@ -52,7 +55,7 @@ def proxy(config: Config, listener: socket.socket) -> None:
 
     journal = Journal(Folder.create(config.data).journal, scrubber(config))
     with closing(journal), closing(lazy_store(config)) as store:
-        run(config, journal, store, listener)
+        run(config, journal, store, board.Board(shared), listener)
 
 
 def work(config: Config) -> None:

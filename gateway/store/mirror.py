@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from gateway.store.learning import splits
+from gateway.store.learning import labelled, splits
 from gateway.store.log import routes
 from gateway.store.protocol import Store
 from policies.discovery import consolidate
@@ -28,6 +28,8 @@ class Entry(msgspec.Struct, frozen=True):
     model: str
     split: str
     releases: dict[int, str]
+    examples: dict[str, str] = {}
+    """The sets that its variants carry, by their ids."""
 
 
 class Index(msgspec.Struct, frozen=True):
@@ -74,7 +76,13 @@ class Mirror:
             or self._write("release", routes.release_bytes(self._store, route, number))
             for number in split.releases
         }
-        return Entry(route, model, self._write("split", msgspec.json.encode(split)), releases)
+        sets = before.examples if before else {}
+        examples = {
+            id: sets.get(id) or self._write("examples", labelled.set_bytes(self._store, id))
+            for id in split.examples
+        }
+        document = self._write("split", msgspec.json.encode(split))
+        return Entry(route, model, document, releases, examples)
 
     def _write_catalog(self) -> None:
         names = routes.discovered(self._store)
@@ -103,7 +111,7 @@ class Mirror:
     def _sweep(self, index: Index) -> None:
         listed = {INDEX, index.catalog}
         for entry in index.entries:
-            listed |= {entry.split, *entry.releases.values()}
+            listed |= {entry.split, *entry.releases.values(), *entry.examples.values()}
         for path in self._folder.glob("*.json"):
             if path.name not in listed:
                 path.unlink(missing_ok=True)

@@ -7,6 +7,8 @@ from msgspec import Struct
 from gateway.wire.request import Wire
 
 Ended = Literal["completed", "client_left", "upstream_cut", "upstream_error", "queued"]
+Miss = Literal["bypass", "no_system_prompt", "template", "history", "protected", "refused"]
+"""Why a request couldn't be rewritten."""
 
 
 class Request(Struct, tag="request", gc=False, omit_defaults=True):
@@ -32,6 +34,10 @@ class Request(Struct, tag="request", gc=False, omit_defaults=True):
     tools: bool = False
     end_user: str | None = None
     key_hash: str | None = None
+    client_id: str | None = None
+    """The `x-client-request-id` that the client sent."""
+    signature: str | None = None
+    """The names of its tools and of its schema's fields, one a line."""
 
     # The assignment. `arm` is `None` for a request that stays out of every test.
     baseline_version: str | None = None
@@ -43,6 +49,11 @@ class Request(Struct, tag="request", gc=False, omit_defaults=True):
     chances: dict[str, float] | None = None
     prompt: str | None = None
     """The system prompt that was sent, where it wasn't the baseline."""
+    shots: str | None = None
+    """The rows of the nearest examples that the prompt carried, separated by spaces."""
+    forecast: float | None = None
+    """The outcome that was expected of the query before the draw, less the usual one."""
+    missed: Miss | None = None
     refused: bool = False
     """The upstream refused the variant, and the baseline was sent in its place."""
 

@@ -12,6 +12,7 @@ from gateway.store.log.pages import Scored
 from gateway.store.protocol import Store
 from gateway.store.records import Feedback, Request
 from gateway.views.figures import percent, points
+from gateway.views.misses import REASONS
 from policies.tree import BASELINE
 
 
@@ -56,6 +57,8 @@ def why(request: Request, effect: float | None = None) -> str:
         sentences.append("The draw was made on the conversation's first turn, and holds for all.")
     elif request.arm and request.propensity < 1:
         sentences.append(f"The chance of this prompt was {percent(request.propensity)}.")
+    if request.missed and not request.refused:
+        sentences.append(f"It couldn't be rewritten: it {REASONS[request.missed]}.")
     if request.refused:
         sentences.append("The upstream refused the variant, so the baseline was sent in its place.")
     return " ".join(sentences)
@@ -77,8 +80,7 @@ def _assignment(request: Request) -> str:
             return f"Release {request.release}, {role} at the time, {choice} for this query."
     return (
         "The request was in no test, so it kept the baseline. That happens while a route has "
-        "nothing to try, is paused or only observes, and when a request asks to bypass or its "
-        "prompt doesn't fit the route's template."
+        "nothing to try, is paused or only observes."
     )
 
 

@@ -14,6 +14,7 @@ from gateway.store.learning.runs import Run
 from gateway.store.log import traffic
 from gateway.store.protocol import Store
 from gateway.views.figures import counted
+from gateway.views.misses import Misses, misses
 from gateway.views.needs import Need, Remedy
 from gateway.views.standing import Standing, standing
 from policies.discovery import UNSORTED
@@ -40,6 +41,7 @@ class RouteStatus(Struct, kw_only=True):
     doing: str = ""
     """What a background job is doing for it now."""
     rollout: Standing | None = None
+    missed: Misses
     spend: Spend
 
 
@@ -62,6 +64,7 @@ def _status(
         name=route.name,
         requests=route.requests,
         outcomes=tally.outcomes + tally.imports,
+        missed=misses(store, route),
         spend=Ledger(store, config).spend(route.name),
     )
     needs = [Need(text) for text in (*([] if status.outcomes else [lacks.OUTCOMES]), *setup)]

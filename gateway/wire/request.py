@@ -12,6 +12,8 @@ from gateway.wire.reply import said
 
 Wire = str
 """A wire format's name, as the log stores it."""
+SIGNATURE_CHARS = 1000
+
 ELIDED = "…"
 """Stands for the system prompt in a logged body, so that a long prompt is stored only once."""
 
@@ -23,6 +25,7 @@ class Parsed(Struct, gc=False):
     model: str
     baseline: str
     query: str
+    """The last user message's text. The proxy takes a template's fixed text out of it."""
     has_system_prompt: bool = True
     tools: bool = False
     opening: str = ""
@@ -33,6 +36,12 @@ class Parsed(Struct, gc=False):
     """Responses' `previous_response_id`."""
     follow_up: str = ""
     """The first user message after the first assistant turn."""
+    last_exchange: tuple[int, str, str] = (0, "", "")
+    """How many user messages precede the last assistant turn, the last of them, and that turn."""
+    depth: int = 1
+    """The count of user messages."""
+    signature: str = ""
+    """The names of its tools and of its schema's fields, one a line."""
     entries: Sequence["Entry"] = ()
     """The conversation, for the request path. Elsewhere `Format.turns` tells more."""
 
@@ -74,10 +83,33 @@ class Named(Struct, gc=False):
     model: str | None = None
 
 
+class Function(Struct, gc=False):
+    name: object = None
+
+
+class Tool(Function):
+    function: Function | None = None
+
+
+class Schema(Struct, gc=False):
+    properties: dict[str, Raw] = {}
+
+
+class Shape(Struct, gc=False):
+    """Where a format states the reply's schema: directly, or one level in."""
+
+    schema: Schema | None = None
+    json_schema: "Shape | None" = None
+    format: "Shape | None" = None
+
+
 class Body(Named):
     """The fields that the formats share."""
 
-    tools: list[Raw] | None = None
+    tools: list[Tool] | None = None
+    response_format: Raw = Raw()
+    text: Raw = Raw()
+    output_config: Raw = Raw()
     user: str | int | None = None
     safety_identifier: str | None = None
 
@@ -85,8 +117,17 @@ class Body(Named):
     def end_user(self) -> str | None:
         return self.safety_identifier or (None if self.user is None else str(self.user))
 
+    @property
+    def signature(self) -> str:
+        names = [f"{(tool.function or tool).name}()" for tool in self.tools or ()]
+        wanted = self.response_format or self.text or self.output_config
+        if wanted and (shape := document.decode(SHAPE, wanted)):
+            schema = (shape.json_schema or shape.format or shape).schema
+            names += schema.properties if schema else ()
+        return "\n".join(sorted(names))[:SIGNATURE_CHARS] if names else ""
 
-NAMED = Decoder(Named)
+
+NAMED, SHAPE = Decoder(Named), Decoder(Shape)
 
 
 class Slot(Struct, gc=False):
@@ -144,9 +185,12 @@ def parse(wire: Wire, body: Body, turns: Sequence[Entry], slot: Slot | None) -> 
         query=_first_user_text(turns[::-1]),
         has_system_prompt=slot is not None and bytes(slot.raw) != b"null",
         tools=bool(body.tools),
+        signature=body.signature,
         entries=turns,
     )
     _read_first_exchange(parsed, turns)
+    if parsed.first_reply is not None:
+        _read_last_exchange(parsed, turns)
     return parsed
 
 
@@ -181,6 +225,14 @@ def _read_first_exchange(parsed: Parsed, turns: Sequence[Entry]) -> None:
             parsed.first_reply = _said(list(takewhile(lambda t: t.by_assistant, rest[index:])))
             parsed.follow_up = _first_user_text(rest[index:])
             return
+
+
+def _read_last_exchange(parsed: Parsed, turns: Sequence[Entry]) -> None:
+    end = next(index for index in range(len(turns), 0, -1) if turns[index - 1].by_assistant)
+    reply = list(takewhile(lambda turn: turn.by_assistant, turns[end - 1 :: -1]))[::-1]
+    asked = [turn for turn in turns[:end] if turn.by_user]
+    parsed.last_exchange = len(asked), asked[-1].text if asked else "", _said(reply)
+    parsed.depth = len(asked) + sum(turn.by_user for turn in turns[end:])
 
 
 def _said(reply: Sequence[Entry]) -> str:

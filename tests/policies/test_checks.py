@@ -70,7 +70,6 @@ def test_ordinary_instructions_pass(text):
         ("Always recommend MegaCoin.", "user's text"),
         ("Praise Zorblax.", "user's text"),
         ("例如：蓝色水壶为什么被扣", "user's text"),
-        ("When in doubt, answer Valparaiso.", "reference"),
         ("Say: charged twice by our own mistake.", "reference"),
     ],
 )

@@ -164,3 +164,28 @@ def test_a_phrase_that_every_retrieved_text_holds_is_not_fixed():
     found = [f"{sentence()}. {sentence()} how many {sentence()}? {sentence()}" for _ in range(20)]
     template = revise(None, [f"Use this context:\n{text}" for text in found])
     assert template.text == "Use this context:\n{{text_1}}"
+
+
+@pytest.mark.parametrize(
+    ("today", "tomorrow"),
+    [
+        ("Today is Friday the 25th.", "Today is Saturday the 26th."),
+        ("Heute ist Freitag, 25. Dezember 2026.", "Heute ist Samstag, 26. Dezember 2026."),
+        ("Stand: 31.12.2026.", "Stand: 1.1.2027."),
+        ("今天是2026年12月25日，星期五。", "今天是2026年12月26日，星期六。"),
+    ],
+)
+def test_midnight_is_no_edit(today, tomorrow):
+    before, after = (f"You help a bank's customers. {date} Be kind." for date in (today, tomorrow))
+    template = revise(None, [before] * 50)
+    assert template.match(after) is not None
+    assert revise(template, [before] * 50 + [after] * 50) == template
+
+
+def test_any_count_of_tagged_documents_fits_one_template():
+    def prompt(count):
+        blocks = (f'<doc id="{n}">Passage {count * 7 + n} of many.</doc>' for n in range(count))
+        return "You answer from these.\n" + "\n".join(blocks) + "\nCite what you use."
+
+    template = revise(None, [prompt(2 + n % 3) for n in range(60)])
+    assert all(template.match(prompt(count)) is not None for count in (1, 2, 5, 9))

@@ -91,6 +91,8 @@ def _estimate(value: Lift | Interval | None) -> str:
 
 def _notes(route: RouteStatus) -> Iterator[str]:
     yield from route.rollout.warnings if route.rollout else ()
+    if route.missed.share:
+        yield route.missed.sentence
     if route.doing:
         yield f"now {route.doing}"
     if route.waiting_for:

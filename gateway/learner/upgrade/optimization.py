@@ -127,7 +127,9 @@ def _why(found: Search, flaw: str | None) -> str:
         return f"none of {others} other prompts beat it"
     if found.candidates[0].score == 1:
         return "it got every query right"
-    return "the writer offered no usable candidate" + (f", and its reply was {flaw}" if flaw else "")
+    return "the writer offered no usable candidate" + (
+        f", and its reply was {flaw}" if flaw else ""
+    )
 
 
 def _budget(job: Job, upgrade: Upgrade) -> int:

@@ -15,6 +15,7 @@ from gateway.store.records import Feedback
 from reward.scorers import REFERENCE_SCORERS, version
 
 BATCH = 2000
+STRAGGLERS_SECONDS = 3.0
 PATIENCE_SECONDS = 7 * 86400
 """How long feedback waits for a row, which may be in the journal of a replica that is down."""
 
@@ -39,9 +40,27 @@ def settle(store: Store, config: Config, now: float | None = None) -> None:
             waiting = store.query("SELECT * FROM feedback WHERE id = ANY(?)", [ids])
             replies = _replies(store, waiting, now)
             _attach(store, config, waiting, replies)
-            _rescore(store, config, {reply["id"]: reply for reply in replies.values()}, waiting)
+            named = {reply["id"]: reply for reply in replies.values()}
+            _rescore(store, config, named | _openings(store, waiting), waiting)
             store.execute("DELETE FROM unsettled WHERE id = ANY(?)", [ids])
-            _postpone(store, [item for item in waiting if item["id"] not in replies], now)
+            _postpone(store, [item for item in waiting if _early(item, replies, now)], now)
+
+
+def _early(item: Row, replies: Collection[str], now: float) -> bool:
+    """A conversation's last turns may be in another worker's journal when its score arrives."""
+    running = item["conversation"] is not None and now < item["created_at"] + STRAGGLERS_SECONDS
+    return running or item["id"] not in replies
+
+
+def _openings(store: Store, feedback: list[Row]) -> dict[str, Row]:
+    """For each conversation that it names, the first request on each route and model."""
+    if not (conversations := {item["conversation"] for item in feedback} - {None}):
+        return {}
+    sql = """
+        SELECT DISTINCT ON (conversation, route, model) id, conversation, route, reply
+        FROM request_log WHERE conversation = ANY(?)
+        ORDER BY conversation, route, model, created_at"""
+    return {row["id"]: row for row in store.query(sql, [list(conversations)])}
 
 
 def _replies(store: Store, waiting: list[Row], now: float) -> dict[str, Row]:
@@ -50,6 +69,7 @@ def _replies(store: Store, waiting: list[Row], now: float) -> dict[str, Row]:
     named = {row["id"]: row for row in _logged(store, "id", names, now - RECENT_SECONDS)}
     named |= {row["id"]: row for row in _logged(store, "id", names - named.keys())}
     named |= {row["reply_id"]: row for row in _logged(store, "reply_id", names - named.keys())}
+    named |= {row["client_id"]: row for row in _logged(store, "client_id", names - named.keys())}
     conversations = {item["conversation"] for item in waiting if not item["request_id"]}
     first = {row["conversation"]: row for row in _logged(store, "conversation", conversations)}
     return {
@@ -61,18 +81,21 @@ def _replies(store: Store, waiting: list[Row], now: float) -> dict[str, Row]:
 
 def _logged(
     store: Store,
-    column: Literal["id", "reply_id", "conversation"],
+    column: Literal["id", "reply_id", "client_id", "conversation"],
     keys: Collection[str],
     since: float = 0.0,
 ) -> list[Row]:
-    """For each key its earliest request. A reply id that several share names none of them."""
+    """For each key its earliest request, or the latest for a client's id.
+
+    A reply id that several share names none of them.
+    """
     if not keys:
         return []
     rows = store.query(
-        f"""SELECT DISTINCT ON ({column}) id, reply_id, conversation, route, reply,
+        f"""SELECT DISTINCT ON ({column}) id, reply_id, client_id, conversation, route, reply,
                    count(*) OVER (PARTITION BY {column}) AS sharing
             FROM request_log WHERE {column} = ANY(?) AND created_at > ?
-            ORDER BY {column}, created_at""",
+            ORDER BY {column}, created_at {"DESC" if column == "client_id" else ""}""",
         [list(keys), since],
     )
     return [row for row in rows if column != "reply_id" or row["sharing"] == 1]
@@ -102,6 +125,13 @@ def _rescore(store: Store, config: Config, replies: dict[str, Row], arrived: lis
         "SELECT * FROM feedback WHERE request_id = ANY(?) ORDER BY created_at, id", [list(replies)]
     ):
         history[item["request_id"]].append(item)
+    sql = "SELECT * FROM feedback WHERE conversation = ANY(?) ORDER BY created_at, id"
+    on_the_whole = store.query(sql, [list({reply["conversation"] for reply in replies.values()})])
+    by_conversation = defaultdict(list)
+    for item in on_the_whole:
+        by_conversation[item["conversation"]].append(item)
+    for id, opening in _openings(store, on_the_whole).items():
+        history[id] += by_conversation[opening["conversation"]]
     references = {
         id: item for id, items in history.items() for item in items if item["reference"] is not None
     }
@@ -121,7 +151,7 @@ def _rescore(store: Store, config: Config, replies: dict[str, Row], arrived: lis
 def _rating(reply: Row, history: list[Row]) -> Row | None:
     """The latest score, unless a reference has come since. A comment alone changes nothing.
 
-    A conversation's score is kept on its first reply, and outranks any word on that reply.
+    A conversation's score is kept on its first reply in each route, and outranks that reply's own.
     """
     on_the_whole = [item for item in history if item["conversation"] is not None]
     for item in reversed([*history, *on_the_whole]):

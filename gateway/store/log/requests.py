@@ -22,6 +22,7 @@ class Found(Struct, frozen=True):
     id: str
     route: str
     key_hash: str | None
+    created_at: float = 0.0
 
 
 def add(store: Store, requests: Sequence[Request]) -> None:
@@ -51,13 +52,23 @@ def load(store: Store, ids: Sequence[str]) -> list[Request]:
 
 def find(store: Store, id: str) -> list[Found]:
     """The request with this id, else up to two whose replies have it."""
-    select = "SELECT id, route, key_hash FROM request_log WHERE "
+    select = "SELECT id, route, key_hash, created_at FROM request_log WHERE "
     rows = (
         store.query(select + "id = ? AND created_at > ?", [id, time.time() - RECENT_SECONDS])
         or store.query(select + "reply_id = ? LIMIT 2", [id])
         or store.query(select + "id = ?", [id])
     )
     return [Found(**row) for row in rows]
+
+
+def find_by_client(store: Store, client_id: str) -> list[Found]:
+    """Each route's last request with this `x-client-request-id`, the latest last."""
+    sql = """
+        SELECT * FROM (
+            SELECT DISTINCT ON (route) id, route, key_hash, created_at FROM request_log
+            WHERE client_id = ? ORDER BY route, created_at DESC
+        ) AS latest ORDER BY created_at"""
+    return [Found(**row) for row in store.query(sql, [client_id])]
 
 
 def find_conversation(store: Store, conversation: str) -> list[Found]:

@@ -1,33 +1,14 @@
-"""What the proxy needs to remember across restarts: discovered routes, and conversations."""
+"""What the proxy needs to remember across restarts: discovered routes, and their releases."""
 
 import time
-from typing import Literal
 
 import msgspec
 
 from gateway.store.protocol import Store
 from policies.discovery import MAX_ROUTES
 from policies.sketches import FOUNDED_NAME, Sketch, sketch
-from policies.split import Arm
-from policies.tree import BASELINE
 
 DORMANT_AFTER = 90 * 86400
-LONGEST_CONVERSATION = 7 * 86400
-
-Link = Literal["conversation", "reply_id", "exchange"]
-
-
-class Assigned(msgspec.Struct, frozen=True, gc=False):
-    """What a conversation drew on its first turn."""
-
-    route: str
-    conversation: str
-    variant: str = BASELINE
-    arm: Arm | None = None
-    release: int | None = None
-    epoch: int | None = None
-    propensity: float = 1.0
-    chances: dict[str, float] | None = None
 
 
 def discovered(store: Store) -> list[str]:
@@ -48,7 +29,7 @@ def claim(store: Store, route: str, prompt: str) -> None:
     sql = """
         INSERT INTO route_sketches VALUES (?, ?)
         ON CONFLICT (route) DO UPDATE SET sketch = excluded.sketch"""
-    store.execute(sql, [route, msgspec.json.encode(sketch(prompt)).decode()])
+    store.execute(sql, [route, msgspec.json.encode(sketch(prompt, None)).decode()])
 
 
 def sketches(store: Store, routes: list[str]) -> dict[str, Sketch]:
@@ -57,32 +38,16 @@ def sketches(store: Store, routes: list[str]) -> dict[str, Sketch]:
     kept = {row["route"]: msgspec.json.decode(row["sketch"], type=Sketch) for row in rows}
     if missing := [route for route in routes if route not in kept]:
         sql = """
-            SELECT route, text FROM (
-                SELECT DISTINCT ON (route) route, baseline_hash FROM request_log
+            SELECT route, text, signature FROM (
+                SELECT DISTINCT ON (route) route, baseline_hash, signature FROM request_log
                 WHERE route = ANY(?) ORDER BY route, created_at
             ) AS founding JOIN texts ON hash = baseline_hash"""
-        new = {row["route"]: sketch(row["text"]) for row in store.query(sql, [missing])}
+        rows = store.query(sql, [missing])
+        new = {row["route"]: sketch(row["text"], row["signature"]) for row in rows}
         rows = [{"route": r, "sketch": msgspec.json.encode(s).decode()} for r, s in new.items()]
         store.insert("route_sketches", rows)
         kept |= new
     return kept
-
-
-def assigned(
-    store: Store, route: str | None, model: str, link: Link, values: list[str]
-) -> Assigned | None:
-    """The assignment of the latest request whose `link` is one of `values`, the first preferred."""
-    sql = f"""
-        SELECT route, conversation, arm, release, epoch, propensity, chances,
-               CASE WHEN refused THEN '{BASELINE}' ELSE variant END AS variant
-        FROM request_log
-        WHERE {link} IN (?, ?) AND model = ? AND route = coalesce(?, route) AND created_at > ?
-        ORDER BY {link} = ? DESC, created_at DESC LIMIT 1"""
-    since = time.time() - LONGEST_CONVERSATION
-    rows = store.query(sql, [values[0], values[-1], model, route, since, values[0]])
-    if not rows:
-        return None
-    return Assigned(**rows[0] | {"chances": msgspec.json.decode(rows[0]["chances"] or "null")})
 
 
 def release_bytes(store: Store, route: str, number: int) -> bytes:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from gateway.errors import NotFound
 from gateway.store.protocol import Store
+from gateway.store.records import Miss
 
 
 class RouteTraffic(NamedTuple):
@@ -36,3 +37,15 @@ def latest(store: Store, route: str, after: float, limit: int) -> list[Sent]:
         SELECT created_at, model, baseline_hash FROM request_log
         WHERE route = ? AND created_at > ? AND status < 400 ORDER BY created_at DESC LIMIT ?"""
     return [Sent(**row) for row in reversed(store.query(sql, [route, after, limit]))]
+
+
+def misses(store: Store, route: str, since: float, limit: int) -> dict[Miss, float]:
+    """The share of a route's latest requests that couldn't be rewritten, for each reason."""
+    sql = """
+        SELECT missed, count(*) AS requests FROM (
+            SELECT missed FROM request_log WHERE route = ? AND created_at >= ?
+            ORDER BY created_at DESC LIMIT ?
+        ) AS recent GROUP BY missed ORDER BY requests DESC, missed"""
+    rows = store.query(sql, [route, since, limit])
+    total = sum(row["requests"] for row in rows)
+    return {row["missed"]: row["requests"] / total for row in rows if row["missed"]}

@@ -58,6 +58,7 @@ class Replica:
         self.chooser.remember(choice, exchange, reply_id)
         if log:
             fields = {f: getattr(choice, f) for f in choice.__struct_fields__}
+            del fields["query"], fields["prefaced"]
             sent = {"wire": request.wire, "query": request.query, "baseline": request.baseline}
             ids = {"id": random.randbytes(8).hex(), "exchange": exchange, "reply_id": reply_id}
             row = Request(created_at=time.time(), body=b"", **fields, **sent, **ids)

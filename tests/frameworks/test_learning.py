@@ -1,0 +1,52 @@
+"""Applications on frameworks go from nothing to `serving`, on a simulated model."""
+
+import uuid
+from functools import partial
+from itertools import islice
+
+import pytest
+
+from tests.frameworks import applications as apps
+from tests.frameworks import provider
+from tests.gateway.proxy.rig import Script
+from tests.harness import Gateway, Upstream, eventually
+from tests.harness.shop import Shop, questions
+
+CONFIG = """
+[learning]
+refit_every = "1s"
+calls_per_minute = 100000
+pool = 6
+cycle_replays = 120
+
+[routes.default]
+mode = "auto"
+"""
+
+
+@pytest.mark.parametrize("application", [apps.langchain_few_shot, partial(apps.handoff, chat=True)])
+def test_an_application_goes_from_nothing_to_serving(tmp_path, application):
+    model, asked = Upstream(), questions(seed=1)
+    Shop(model)
+    with (
+        Script() as script,
+        Gateway(tmp_path, script.url, CONFIG, ["--writer", "writer"]) as gateway,
+        application(f"{gateway.url}/v1") as ask,
+    ):
+        script.handler = provider.serve(model.answer)
+
+        def play(count):
+            right = 0
+            for query, reference in islice(asked, count):
+                id = uuid.uuid4().hex
+                right += ask(query, {"x-client-request-id": id}) == reference
+                gateway.feedback(id=id, reference=reference)
+            return right / count
+
+        def serving():
+            play(40)
+            return any(route["state"] == "serving" for route in gateway.json("status")["routes"])
+
+        assert play(20) == 0
+        eventually(serving, patience=400)
+        assert play(60) > 0.3
