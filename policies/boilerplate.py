@@ -8,6 +8,7 @@ _DSPY_FIELD = re.compile(r"^\d+\. `(\w+)` \(", re.MULTILINE)
 _DSPY_OBJECTIVE = "In adhering to this structure, your objective is:"
 _DSPY_REMINDER = re.compile(r"\n\n(?:Output format \(|Respond with (?:the corresponding|a JSON) )")
 _DSPY_INPUT = re.compile(r"^(?:<(\w+)>|\[\[ ## (\w+) ## \]\])\n", re.MULTILINE)
+_HANDED_OVER = re.compile(r"^\d+\. user: (.*?)(?=\n\d+\. |\n</CONVERSATION HISTORY>)", re.M | re.S)
 _INSTRUCTOR = "As a genius expert, your task is to understand the content"
 _SCHEMA_FIELD = re.compile(r'^ {4,20}"(\w+)": \{', re.MULTILINE)
 
@@ -33,3 +34,10 @@ def inputs(message: str) -> list[tuple[str, str]]:
         (tag or label, text.strip().removesuffix(f"</{tag}>").strip())
         for tag, label, text in zip(found[::3], found[1::3], found[2::3], strict=True)
     ]
+
+
+def last_asked(summary: str) -> str:
+    """What the user last said, in the history that one of OpenAI's agents leaves for the next."""
+    if "</CONVERSATION HISTORY>" not in (head := summary[:_READ_CHARS]):
+        return ""
+    return next(reversed(_HANDED_OVER.findall(head)), "")

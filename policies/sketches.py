@@ -31,6 +31,7 @@ MATERIAL = (
     r"|knowledge(?:[ _]base)?|memories|transcript|history|references?|information|notes)"
 )
 _TAGGED = re.compile(rf"<((?:\w{{1,20}}[_-])?{MATERIAL})\b[^<>\n]{{0,200}}>", re.IGNORECASE)
+_FENCED = re.compile(rf"({MATERIAL}\b[^\n]{{0,80}})\n(-{{5,80}})\n", re.IGNORECASE)
 _LEAD_IN = re.compile(
     rf"(?:#+ |\*\*|\[|-+ ?)?(?:[\w']+ ){{0,5}}{MATERIAL}"
     r"(?:(?: \w+){0,5}\**:|[\]*\s-]*$)",
@@ -126,12 +127,15 @@ def framed_name(edge: str) -> str:
 
 
 def _pieces(prompt: str) -> Iterator[str]:
-    """The sentences outside a block such as `<context>`."""
+    """The sentences outside a block such as `<context>`, or one between lines of dashes."""
     text = prompt[:_READ_CHARS]
     if tag := _TAGGED.search(text):
         _, closed, rest = prompt[tag.end() :].rpartition(f"</{tag[1]}>")
         if closed:
             text = f"{text[: tag.start()]}\n{rest[:_READ_CHARS]}"[:_READ_CHARS]
+    if "\n-----" in text and (fence := _FENCED.search(text)):
+        _, closed, rest = text[fence.end() :].rpartition(f"\n{fence[2]}")
+        text = f"{text[: fence.end(1)]}\n{rest}" if closed else text
     for end in _SENTENCE_ENDS:
         text = text.replace(end, "\n")
     return filter(None, (piece.strip(" \t\r.!?") for piece in text.split("\n")))

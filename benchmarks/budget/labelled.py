@@ -35,7 +35,7 @@ from reward.scorers import REFERENCE_SCORERS
 TRAINING_ROWS = TEST_ROWS = 200
 BATCH = 20
 WRITER_TOKENS = 400
-PLAIN = "/no_think /system_override"  # SmolLM3's switches: no thinking, and no preamble of its own
+PLAIN = " /no_think /system_override"  # SmolLM3: no thinking, and no preamble of its own
 
 
 @dataclass
@@ -49,6 +49,7 @@ class Run:
     rows: list[Example]
     seed: int
     budget: int
+    switches: str
     calls: int = 0
     writer_tokens: list[int] = field(default_factory=list)
 
@@ -68,7 +69,7 @@ class Run:
         fresh = [chat for chat in dict.fromkeys(chats) if repr(chat) not in self.cache]
         longest = 12 if self.scorer == "exact" else 200
         for batch in (fresh[at : at + BATCH] for at in range(0, len(fresh), BATCH)):
-            asked = [_chat(system, query) for system, query in batch]
+            asked = [self._chat(system, query) for system, query in batch]
             replies = self.model.generate(asked, "", max_new_tokens=longest, do_sample=False)
             self.cache.update(zip(map(repr, batch), replies, strict=True))
         score = REFERENCE_SCORERS[self.scorer]
@@ -82,7 +83,7 @@ class Run:
         if key not in self.cache:
             torch.manual_seed(1000 * self.seed + len(self.writer_tokens))
             options = {"max_new_tokens": WRITER_TOKENS, "do_sample": True, "temperature": 0.6}
-            [text] = self.model.generate([_chat("", *turns)], "", **options)
+            [text] = self.model.generate([self._chat("", *turns)], "", **options)
             self.cache[key] = text, self.model.tokens("".join([*turns, text]))
         text, tokens = self.cache[key]
         self.writer_tokens.append(tokens)
@@ -108,11 +109,10 @@ class Run:
             return prompt
         return self.examples.fill(prompt, self.examples.nearest(query, own=False))
 
-
-def _chat(system: str, *turns: str) -> list[dict[str, str]]:
-    roles = ("user", "assistant") * len(turns)
-    said = [{"role": role, "content": text} for role, text in zip(roles, turns, strict=False)]
-    return [{"role": "system", "content": f"{system} {PLAIN}"}, *said]
+    def _chat(self, system: str, *turns: str) -> list[dict[str, str]]:
+        roles = ("user", "assistant") * len(turns)
+        said = [{"role": role, "content": text} for role, text in zip(roles, turns, strict=False)]
+        return [{"role": "system", "content": system + self.switches}, *said]
 
 
 def _ours(run: Run, *, examples: bool = False) -> str:
@@ -184,11 +184,12 @@ def compare(folder: Path, cache_file: Path, name: str, runs: int, budget: int) -
     test = random.Random(0).sample(test, min(TEST_ROWS, len(test)))
     baseline, model = (folder / "baseline.txt").read_text().strip(), LocalModel(name)
     scorer = "fields" if test[0].reference.startswith("{") else "exact"
+    switches = PLAIN if "SmolLM3" in name else ""
     with shelve.open(str(cache_file)) as cache:
         for seed in range(runs):
             rows = random.Random(seed).sample(training, min(TRAINING_ROWS, len(training)))
             for method, search in METHODS.items():
-                run = Run(model, cache, baseline, scorer, rows, seed, budget)
+                run = Run(model, cache, baseline, scorer, rows, seed, budget, switches)
                 best, calls = search(run), run.calls
                 score = mean((run.whole if method == "GEPA" else run.appended)(best, test))
                 cache.sync()

@@ -40,6 +40,8 @@ class Router:
     def read(self, request: Parsed, named: str | None = None) -> tuple[str, str]:
         """The request's route and its query. `named` is the route that the client gave."""
         route, query = self.find(request.baseline, named, request.signature), request.query
+        if not request.depth and request.entries:
+            query = boilerplate.last_asked(request.entries[-1].text)
         if not request.baseline.strip() and (frame := self._frame(request)):
             route = frame.route if route == UNPROMPTED and not named else route
             if self._frames.find(query) is frame:

@@ -34,6 +34,7 @@ MODEL, KEY = "subject", "sk-client"
 SHOP = "You answer questions for a shop that sells homeware. Keep to what the customer asked."
 TRIAGE = "You are the front desk of a shop. Find out who can help, and hand the customer over."
 REFUNDS = "You settle refunds. Work out what the customer is owed under the returns policy."
+EXTRACT = "Read this message from a customer and extract the answer to it: "
 EXAMPLES = [("Do you sell lamps?", "Yes"), ("How long is the guarantee?", "Two years")]
 PASSAGES = [
     "Lamps ship without a bulb. Any screw fitting up to sixty watts will do.",
@@ -196,8 +197,7 @@ def pydantic_agent(url, *, chat=False):
 @contextmanager
 def instructor_extraction(url, *, mode=instructor.Mode.TOOLS):
     def ask(question, headers):
-        content = f"Read this message from a customer and extract the answer to it: {question}"
-        messages = [{"role": "user", "content": content}]
+        messages = [{"role": "user", "content": EXTRACT + question}]
         return extractor.create(
             model=MODEL, messages=messages, response_model=Answer, extra_headers=headers
         ).answer

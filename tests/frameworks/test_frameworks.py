@@ -16,7 +16,7 @@ from tests.harness.gateway import eventually
 from tests.harness.shop import questions
 
 WARM_UP, MEASURED = 200, 30
-VARIANT = "Mind the customer's budget."
+VARIANT = "Mind the budget."
 
 
 class Shape(NamedTuple):
@@ -24,6 +24,8 @@ class Shape(NamedTuple):
     calls: int = 1
     """Requests for one question."""
     routes: int = 1
+    kept: str = ""
+    """Fixed text that stays in the query, as it does wherever there is a system prompt."""
 
 
 SHAPES = {
@@ -46,7 +48,7 @@ SHAPES = {
     "pydantic ai": Shape(apps.pydantic_agent, calls=2),
     "pydantic ai on chat": Shape(partial(apps.pydantic_agent, chat=True), calls=2),
     "instructor": Shape(apps.instructor_extraction),
-    "instructor json": Shape(partial(apps.instructor_extraction, mode=instructor.Mode.JSON)),
+    "instructor json": Shape(partial(apps.instructor_extraction, mode=instructor.Mode.JSON), kept=apps.EXTRACT),
     "anthropic": Shape(apps.anthropic_tools, calls=2),
     "anthropic streamed": Shape(partial(apps.anthropic_tools, stream=True), calls=2),
     "vercel tools": Shape(partial(apps.vercel, shape="tools"), calls=2),
@@ -72,7 +74,7 @@ def pin_everywhere(rig):
 
 @pytest.mark.parametrize("name", SHAPES)
 def test_an_application_is_understood_rated_and_rewritten(rig, name):
-    application, calls, routes = SHAPES[name]
+    application, calls, routes, kept = SHAPES[name]
     queries = (query for query, _ in questions(0))
     with application(f"{rig.url}/v1") as ask:
         assert {ask(next(queries), {}) for _ in range(WARM_UP // calls)} == {"Plain"}
@@ -86,7 +88,7 @@ def test_an_application_is_understood_rated_and_rewritten(rig, name):
     rows = rig.sql("SELECT * FROM request_log WHERE client_id IS NOT NULL")
     assert len(rows) == calls * MEASURED
     assert len({row["route"] for row in rows}) == routes
-    assert [row["query"] for row in rows] == [asked[row["client_id"]] for row in rows]
+    assert [row["query"] for row in rows] == [kept + asked[row["client_id"]] for row in rows]
     assert len({(row["conversation"], row["route"]) for row in rows}) == routes * MEASURED
     assert len({(row["client_id"], row["route"]) for row in rows}) == routes * MEASURED
     assert sum(row["first_turn"] for row in rows) == routes * MEASURED
