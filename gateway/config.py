@@ -147,7 +147,7 @@ class Learning(Section):
     test_share: Share = Field(0.50, description="Traffic that a challenger's share ramps up to")
     holdout: Share = Field(0.05, description="Traffic that always gets the baseline")
     max_cost_increase: float | None = Field(
-        None, ge=0, description="Allowed rise in tokens, 0.2 = 20%. Unset: 50% or 200 tokens"
+        None, ge=0, description="Allowed rise in cost, 0.2 = 20%. Unset: 50% or 200 input tokens"
     )
     expire_after: Seconds = Field(259200, description="How long a release lasts with no outcome")
     upgrade_budget: int = Field(250, ge=46, description="BudgetAPO's subject calls")
@@ -208,6 +208,9 @@ class Route(Section):
     regex: Pattern | None = Field(None, description="What a reply must contain, for `regex`")
     well_rated: Share | None = Field(None, description="A reply rated this high is a reference")
     rewrite: Literal["append", "replace"] = Field("append", description="How a variant is applied")
+    on_edit: Literal["continue", "restart"] = Field(
+        "continue", description="What a small edit of the prompt does to what was proved"
+    )
     estimator: Literal["auto", "pooled", "forest"] = Field("auto", description="The reward model")
     protect: list[str] = Field([], description="Text that every variant keeps word for word")
     max_variant_chars: int = Field(2000, ge=1, description="Characters that a variant may add")

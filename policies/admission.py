@@ -51,9 +51,13 @@ class Admission(Struct, frozen=True):
         return self.pairs >= MIN_PAIRS and self.z >= ADMIT_AT
 
     @property
+    def refuted(self) -> bool:
+        return self.pairs >= MIN_PAIRS and self.z <= -ADMIT_AT
+
+    @property
     def settled(self) -> bool:
         """More replays are unlikely to change the verdict."""
-        return self.pairs >= MIN_PAIRS and (self.z >= CLEAR_AT or self.z <= -ADMIT_AT)
+        return self.refuted or (self.pairs >= MIN_PAIRS and self.z >= CLEAR_AT)
 
     def __str__(self) -> str:
         return f"{self.after:.2f} against {self.before:.2f} on {self.pairs} unseen queries"

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from policies import vetoes
-from policies.sequential import Contrast, attempt_alpha, selection_bias, worst_stretch
-from policies.tallies import OUTCOME, Group, Tallies
+from policies import people, vetoes
+from policies.sequential import Contrast, attempt_alpha, compare, selection_bias, worst_stretch
+from policies.tallies import FEEDBACK, OUTCOME, Group, Tallies
 from policies.vetoes import ALARM, FEWEST, points
 
 ALPHA = 0.05  # the chance of any false promotion, over all attempts together
@@ -20,6 +20,8 @@ NEGLIGIBLE = 0.01
 HOPED_FOR = 0.04
 SUSPECT, CLEARED = 2.5, 1.5  # standard errors that widen the holdout, and narrow it again
 UNEQUAL_RATES = 1.0  # standard errors between the arms' feedback rates before they matter
+SILENCED = 0.5  # the same where the challenger's is lower, as when its failures go unreported
+PROBATION = 1000  # scored conversations after an edit, unless a loss is ruled out sooner
 PATIENCE = 500  # scored in each arm, after which an objection is not expected to pass
 
 
@@ -41,6 +43,8 @@ class LiveTest(msgspec.Struct):
     attempt: int  # how many tests, this one included, since the last promotion
     step: int = 1  # on the ramp: 0 is a quarter of `explore`, 3 is `test_share`
     suspect: bool = False  # it is being served, and the holdout is widened to check on it
+    edited: int | None = None  # the first epoch after an edit, while it is on probation
+    cleared: bool = False  # on a judged route, people's ratings have ruled out a real loss
 
     @property
     def alpha(self) -> float:
@@ -54,6 +58,8 @@ class LiveTest(msgspec.Struct):
         outcomes = tallies.contrast(OUTCOME, self.release, control)
         found = vetoes.vetoes(tallies, self.release, control, max_cost_increase)
         if why := vetoes.alarm(found):
+            return Verdict(Result.HARMFUL, why)
+        if why := self._since_edit(tallies, control) or self._rated_down(tallies, control):
             return Verdict(Result.HARMFUL, why)
         if outcomes.smaller_arm < FEWEST_TO_RAMP:
             return Verdict(Result.OPEN)
@@ -70,7 +76,12 @@ class LiveTest(msgspec.Struct):
         if why := next(filter(None, objections), None):
             stuck = pressed and outcomes.smaller_arm > PATIENCE
             return Verdict(Result.USELESS if stuck else Result.OPEN, why)
-        return Verdict(Result.WON, self._summary(outcomes))
+        if tallies.raters is None:
+            return Verdict(Result.WON, self._summary(outcomes))
+        if self._people(tallies, control) is people.Word.AWAITED:
+            return Verdict(Result.OPEN, "people's ratings have yet to rule out a loss")
+        by = "and people's ratings rule out a loss" if self.cleared else "by the judge alone"
+        return Verdict(Result.WON, f"{self._summary(outcomes)}, {by}")
 
     def watch(self, tallies: Tallies, max_cost_increase: float | None) -> str | None:
         """Why a served release must be withdrawn, if it must."""
@@ -85,7 +96,39 @@ class LiveTest(msgspec.Struct):
             )
         if whole.interval(self.alpha).high < 0:
             return self._summary(whole)
-        return vetoes.alarm(vetoes.vetoes(tallies, self.release, None, max_cost_increase))
+        self._people(tallies, None)
+        found = vetoes.vetoes(tallies, self.release, None, max_cost_increase)
+        return self._since_edit(tallies, None) or vetoes.alarm(found)
+
+    def _since_edit(self, tallies: Tallies, control: Group) -> str | None:
+        """A fresh watch, in which no result from before the edit counts. Returns why it failed."""
+        if self.edited is None:
+            return None
+        fresh = tallies.since(self.edited).contrast(OUTCOME, self.release, control)
+        if fresh.smaller_arm < FEWEST:
+            return None
+        if fresh.interval(ALPHA / 2).high < 0:
+            return f"since the baseline was edited, {self._summary(fresh)}"
+        if fresh.z(against=TOLERABLE) > SUSPECT or (fresh.count >= PROBATION and fresh.z() > -1):
+            self.edited = None
+        return None
+
+    def _rated_down(self, tallies: Tallies, control: Group) -> str | None:
+        if FEEDBACK not in tallies.metrics:
+            return None
+        ratings = compare(tallies.people(self.release, control))
+        if ratings.smaller_arm >= FEWEST and ratings.interval(self.alpha).high < 0:
+            return f"people's feedback fell by {points(-ratings.lift)}"
+        return None
+
+    def _people(self, tallies: Tallies, control: Group) -> people.Word | None:
+        if tallies.raters is None or self.cleared:
+            return None
+        ratings = compare(tallies.people(self.release, control))
+        rates = tallies.feedback_rates(self.release, control, FEEDBACK)
+        word = people.word(ratings, rates, tallies.raters, self.alpha)
+        self.cleared = word is people.Word.CLEARED
+        return word
 
     def _useless(self, outcomes: Contrast, pressed: bool) -> bool:
         """Give way once no lift is (attempt + 1) times as likely as a worthwhile one.
@@ -115,7 +158,7 @@ class LiveTest(msgspec.Struct):
 
 
 def _unequal_feedback(outcomes: Contrast, rates: Contrast, low: float) -> str | None:
-    if abs(rates.z()) < UNEQUAL_RATES or selection_bias(outcomes, rates) < low:
+    if -SILENCED < rates.z() < UNEQUAL_RATES or selection_bias(outcomes, rates) < low:
         return None
     return (
         f"{rates.treated.mean:.1%} of its conversations were scored against "

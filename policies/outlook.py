@@ -7,8 +7,8 @@ from msgspec import Struct
 from policies.exploration import FEWEST_TO_LEAD, LEAD
 from policies.livetest import LiveTest
 from policies.rollout import Limits, Rollout
-from policies.sequential import Contrast, weight_needed
-from policies.tallies import OUTCOME, Group, Tallies
+from policies.sequential import Contrast, compare, weight_needed
+from policies.tallies import COST, OUTCOME, REQUESTS, Group, Tallies
 
 SMALL_GAIN = 0.03  # what a forecast assumes until the data says more
 WORST_VARIANCE = 0.25
@@ -29,7 +29,25 @@ class Lift(Struct, frozen=True):
 
 def lift(test: LiveTest | None, control: int | None, tallies: Tallies) -> Lift | None:
     """None until both arms have a score."""
-    if test is None or not (result := _result(test, control, tallies)).weight:
+    return _lift(test, control, _result(test, control, tallies)) if test else None
+
+
+def rated_lift(test: LiveTest | None, control: int | None, tallies: Tallies) -> Lift | None:
+    """The same in people's terms, on a route where a judge decides."""
+    if test is None:
+        return None
+    return _lift(test, control, compare(tallies.since(test.since).people(test.release, control)))
+
+
+def cost_per_request(group: Group, tallies: Tallies) -> float | None:
+    """In input tokens' worth."""
+    own = [row[group] for row in tallies.epochs.values() if COST in row.get(group, ())]
+    requests = sum(tally[REQUESTS].total for tally in own)
+    return sum(tally[COST].total for tally in own) / requests if requests else None
+
+
+def _lift(test: LiveTest, control: int | None, result: Contrast) -> Lift | None:
+    if not result.weight:
         return None
     estimate, low, high = result.interval(test.alpha)
     means = result.treated.mean, result.control.mean

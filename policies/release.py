@@ -8,6 +8,7 @@ from msgspec import Struct
 from policies import cpo
 from policies.tree import BASELINE, Variant
 from reward.effects import Effects
+from reward.forecast import Forecast
 
 FORMAT = 1
 
@@ -19,6 +20,7 @@ class _Document(Struct):
     number: int
     variants: tuple[Variant, ...]
     effects: bytes | None
+    forecast: bytes | None = None
 
 
 @dataclass
@@ -33,6 +35,8 @@ class Release:
     variants: tuple[Variant, ...]
     effects: Effects | None
     number: int = 0
+    forecast: Forecast | None = None
+    """What its test expects of each query, from data that came before."""
     _children: list[list[int]] = field(init=False, repr=False)
     _eligible: list[bool] = field(init=False, repr=False)
     _tried: list[int] = field(init=False, repr=False)
@@ -74,10 +78,16 @@ class Release:
     def variant(self, variant_id: str) -> Variant | None:
         return next((variant for variant in self.variants if variant.id == variant_id), None)
 
+    def by_prompt(self) -> dict[str, Variant]:
+        """Its variants as its report names them: by their whole text, at the time of the fit."""
+        prompts = self.effects.prompts[1:] if self.effects else ()
+        return dict(zip(prompts, self.variants, strict=False))
+
     def to_bytes(self) -> bytes:
         effects = self.effects.to_bytes() if self.effects else None
-        document = _Document(FORMAT, self.route, self.model, self.number, self.variants, effects)
-        return msgspec.json.encode(document)
+        forecast = self.forecast.to_bytes() if self.forecast else None
+        head = FORMAT, self.route, self.model, self.number
+        return msgspec.json.encode(_Document(*head, self.variants, effects, forecast))
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Release":
@@ -89,4 +99,6 @@ class Release:
         if document.format > FORMAT:
             raise ValueError(f"release format {document.format} needs a newer Causeway")
         effects = Effects.from_bytes(document.effects) if document.effects else None
-        return cls(document.route, document.model, document.variants, effects, document.number)
+        forecast = Forecast.from_bytes(document.forecast) if document.forecast else None
+        where = document.route, document.model
+        return cls(*where, document.variants, effects, document.number, forecast)

@@ -21,6 +21,7 @@ EPOCH_SIZE = 250  # scored conversations, after which an epoch ends even if no s
 LONGEST_EPOCH = 25_000  # conversations, scored or not; it bounds the work of one look
 WINDOW = 64  # epochs that the change detector looks back over
 RATE_WINDOW = 8  # epochs over which the feedback rate is measured
+AFTER_AN_EDIT = 0.8  # of its usual traffic, for a served release that is on probation
 LINGERING = 4  # past releases that running conversations may keep
 
 
@@ -62,6 +63,7 @@ class Rollout(msgspec.Struct):
     epoch: int = 0
     began: dict[int, float] = {}  # when each of the latest epochs did
     shares: tuple[Share, ...] = ()
+    held: bool = False  # the judge has yet to check the variants against an edited baseline
     stale: bool = True  # the next allocation starts an epoch, whatever its shares
     events: list[Event] = []
 
@@ -115,6 +117,13 @@ class Rollout(msgspec.Struct):
         self.served = self.tested = self.queued = self.previous = self.pinned = None
         self.exploration = Exploration(since=self.epoch + 1)
         self.lingering, self.warning, self.losses, self.stale = [], None, 0, True
+        self.held = False
+
+    def carry_over(self) -> None:
+        """Go on after a small edit of the baseline, in a new epoch and under a fresh watch."""
+        self.stale = True
+        for test in filter(None, (self.served, self.tested, self.previous)):
+            test.edited = self.epoch + 1
 
     def roll_back(self, *, to_baseline: bool = False) -> None:
         """End any test, and undo the latest of a pin and a promotion."""
@@ -135,6 +144,12 @@ class Rollout(msgspec.Struct):
             self.tested = self.warning = None
         if self.served and self.serving == release:
             self._withdraw(self.served, why)
+
+    def retire(self, release: int) -> None:
+        """Take out a release that has done no harm, and has nothing left to add."""
+        events = self.events[:]
+        self.discard(release, "")
+        self.events = events
 
     def suspend(self) -> None:
         """Take all traffic out of the test, to go on where it left off at the next `allocate`."""
@@ -175,7 +190,7 @@ class Rollout(msgspec.Struct):
         return shares
 
     def _shares(self, limits: Limits) -> tuple[Share, ...]:
-        if self.starved and not self.pinned:
+        if self.held or (self.starved and not self.pinned):
             return (Share("holdout", 1.0),)
         shares = [] if self.pinned else self._unproven(limits)
         rest = 1 - limits.holdout - sum(share.fraction for share in shares)
@@ -184,6 +199,8 @@ class Rollout(msgspec.Struct):
         elif self.served:
             if self.served.suspect:
                 rest /= 2
+            elif self.served.edited is not None:
+                rest *= AFTER_AN_EDIT
             shares.append(Share("serving", rest, self.served.release))
         return (Share("holdout", 1 - sum(share.fraction for share in shares)), *shares)
 

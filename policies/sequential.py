@@ -16,20 +16,43 @@ from msgspec import Struct
 MIXTURE = 1.5
 
 
+class Pairs(NamedTuple):
+    """Sums over the values y that came with a predictor x."""
+
+    size: int = 0
+    x: float = 0.0
+    y: float = 0.0
+    xx: float = 0.0
+    xy: float = 0.0
+    yy: float = 0.0
+
+    @property
+    def scatter(self) -> tuple[float, float, float]:
+        """xx, xy and yy around the means."""
+        size, x, y, xx, xy, yy = self
+        return xx - x * x / size, xy - x * y / size, yy - y * y / size
+
+
 class Moments(Struct, frozen=True, gc=False):
     """The count, sum and sum of squares of one arm's values."""
 
     count: int = 0
     total: float = 0.0
     squares: float = 0.0
+    pairs: Pairs = Pairs()
 
     @classmethod
-    def of(cls, values: Sequence[float]) -> "Moments":
-        return cls(len(values), sum(values), sum(value * value for value in values))
+    def of(cls, values: Sequence[float], predictors: Sequence[float] = ()) -> "Moments":
+        """`predictors` are those of the first so many values."""
+        rows = ((1, x, y, x * x, x * y, y * y) for x, y in zip(predictors, values, strict=False))
+        return cls(len(values), sum(values), sum(y * y for y in values), pool(rows))
 
     def __add__(self, other: "Moments") -> "Moments":
         return Moments(
-            self.count + other.count, self.total + other.total, self.squares + other.squares
+            self.count + other.count,
+            self.total + other.total,
+            self.squares + other.squares,
+            pool((self.pairs, other.pairs)) if other.pairs.size else self.pairs,
         )
 
     def scaled(self, factor: float) -> "Moments":
@@ -44,6 +67,10 @@ class Moments(Struct, frozen=True, gc=False):
         """The variance with a 0 and a 1 added, so a short run of equal values proves nothing."""
         count = self.count + 2
         return (self.squares + 1) / count - ((self.total + 1) / count) ** 2
+
+
+def pool(sums: Iterable[tuple[int, float, float, float, float, float]]) -> Pairs:
+    return Pairs(*map(sum, zip(*sums, strict=True)))
 
 
 Stratum = tuple[Moments, Moments]  # treated, control
@@ -67,19 +94,6 @@ class Contrast(Struct, frozen=True, gc=False):
     weight: float = 0.0  # Σ w
     score: float = 0.0  # Σ w (ȳ₁ - ȳ₀)
     treated_weight: float = 0.0  # Σ w² / n₁; the rest of Σ w is Σ w² / n₀
-
-    def including(self, treated: Moments, control: Moments) -> "Contrast":
-        """Add a stratum. One that lacks an arm says nothing about the difference."""
-        if not treated.count or not control.count:
-            return self
-        weight = treated.count * control.count / (treated.count + control.count)
-        return Contrast(
-            self.treated + treated,
-            self.control + control,
-            self.weight + weight,
-            self.score + weight * (treated.mean - control.mean),
-            self.treated_weight + weight**2 / treated.count,
-        )
 
     @property
     def count(self) -> int:
@@ -126,18 +140,8 @@ class Contrast(Struct, frozen=True, gc=False):
 
 
 def compare(strata: Iterable[Stratum]) -> Contrast:
-    contrast = Contrast()
-    for treated, control in strata:
-        contrast = contrast.including(treated, control)
-    return contrast
-
-
-def recent_stretches(strata: Sequence[Stratum]) -> Iterator[Contrast]:
-    """The contrast over the last stratum, the last two, and so on."""
-    contrast = Contrast()
-    for treated, control in reversed(strata):
-        contrast = contrast.including(treated, control)
-        yield contrast
+    sums = list(_running_sums(strata))
+    return _contrast(*sums[-1]) if sums else Contrast()
 
 
 def worst_stretch(strata: Sequence[Stratum], *, at_least: int) -> Contrast:
@@ -146,8 +150,30 @@ def worst_stretch(strata: Sequence[Stratum], *, at_least: int) -> Contrast:
     Its z is the window-limited GLR form of the CUSUM: it needs no guess at the size
     of a drop, and a long good history does not delay it.
     """
-    stretches = (each for each in recent_stretches(strata) if each.smaller_arm >= at_least)
-    return min(stretches, key=Contrast.z, default=Contrast())
+    stretches = (_contrast(*sums) for sums in _running_sums(reversed(strata)))
+    large = (each for each in stretches if each.smaller_arm >= at_least)
+    return min(large, key=Contrast.z, default=Contrast())
+
+
+def _running_sums(strata: Iterable[Stratum]) -> Iterator[tuple[float, ...]]:
+    """The fields of the contrast so far. A stratum that lacks an arm says nothing of it."""
+    n1 = total1 = squares1 = n0 = total0 = squares0 = weights = score = treated_weight = 0.0
+    for one, zero in strata:
+        if one.count and zero.count:
+            weight = one.count * zero.count / (one.count + zero.count)
+            n1, total1, squares1 = n1 + one.count, total1 + one.total, squares1 + one.squares
+            n0, total0, squares0 = n0 + zero.count, total0 + zero.total, squares0 + zero.squares
+            weights += weight
+            score += weight * (one.total / one.count - zero.total / zero.count)
+            treated_weight += weight**2 / one.count
+            yield n1, total1, squares1, n0, total0, squares0, weights, score, treated_weight
+
+
+def _contrast(*sums: float) -> Contrast:
+    n1, total1, squares1, n0, total0, squares0, *weighted = sums
+    return Contrast(
+        Moments(int(n1), total1, squares1), Moments(int(n0), total0, squares0), *weighted
+    )
 
 
 def boundary(variance: float, alpha: float) -> float:

@@ -64,6 +64,13 @@ class Split(msgspec.Struct, frozen=True, kw_only=True):
         propensity = min(1.0, chances[variant_id])
         return Assignment(drawn.arm, drawn.release, variant, chances, propensity, self.epoch)
 
+    def forecast(self, query: str, releases: Mapping[int, Release]) -> float | None:
+        """What the test in progress expects of a query, whichever arm draws it."""
+        for share in self.shares:
+            if share.arm == "testing" and (forecast := releases[share.release or 0].forecast):
+                return forecast(query)
+        return None
+
     def stands(self, arm: str | None, release: int | None, variant_id: str) -> bool:
         """Whether a later turn may keep what its conversation was assigned."""
         if not self._in_force() or variant_id in self.barred:

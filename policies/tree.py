@@ -13,7 +13,8 @@ BASELINE = "baseline"
 
 Kind = Literal["append", "replace", "whole"]
 Origin = Literal["pool", "search", "examples", "budgetapo", "import", "operator"]
-Status = Literal["pending", "active", "rejected", "retired"]
+Status = Literal["pending", "active", "rejected", "retired", "adopted"]
+"""An `adopted` variant has been pasted into the baseline."""
 
 
 class Variant(Struct, frozen=True):

@@ -1,19 +1,19 @@
 """Measures that can stop a rewrite but never promote one.
 
 They are people's feedback where another scorer decides, the free checks, upstream
-errors and token cost. Each is turned so that higher is better and zero is the limit.
+errors and cost. Each is turned so that higher is better and zero is the limit.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from policies.sequential import Contrast, Stratum, compare, worst_stretch
-from policies.tallies import CHECK, ERRORS, FEEDBACK, TOKENS, Group, Tallies
+from policies.tallies import CHECK, COST, ERRORS, FEEDBACK, Group, Tallies
 
 ALARM = 4.5  # standard errors by which a recent stretch must be worse to end a rewrite
 DOUBT = 1.5  # and by which the whole test must be worse to hold up a promotion
 FEWEST = 10  # conversations in each arm before any of this is believed
-FREE_TOKENS = 200  # unless a limit is set, so that a one-line baseline can gain a sentence
+FREE_TOKENS = 200  # of input, unless a limit is set, so that a short baseline can gain a sentence
 
 
 @dataclass(frozen=True)
@@ -36,14 +36,17 @@ def vetoes(
 ) -> list[Veto]:
     errors = [(b, a) for a, b in tallies.strata(ERRORS, treated, control)]
     found = [Veto(errors, lambda c: f"upstream errors rose by {points(-c.lift)}")]
+    if FEEDBACK in tallies.metrics:
+        found.append(_score_veto("people's feedback", tallies.people(treated, control)))
     for metric in sorted(tallies.metrics):
-        if metric == FEEDBACK or metric.startswith(CHECK):
-            found.append(_score_veto(metric, tallies.strata(metric, treated, control)))
+        if metric.startswith(CHECK):
+            name = f"the {metric.removeprefix(CHECK)} check"
+            found.append(_score_veto(name, tallies.strata(metric, treated, control)))
     # Cost is always set against the baseline, so that successive releases can't compound it.
-    tokens = tallies.strata(TOKENS, treated, None)
-    if usual := compare(tokens).control.mean:
+    costs = tallies.strata(COST, treated, None)
+    if usual := compare(costs).control.mean:
         allowed = max(0.5, FREE_TOKENS / usual) if max_cost_increase is None else max_cost_increase
-        found.append(_cost_veto(tokens, usual, allowed))
+        found.append(_cost_veto(costs, usual, allowed))
     return found
 
 
@@ -56,17 +59,16 @@ def points(lift: float) -> str:
     return f"{100 * lift:.1f} points"
 
 
-def _score_veto(metric: str, strata: list[Stratum]) -> Veto:
-    name = "people's feedback" if metric == FEEDBACK else f"the {metric.removeprefix(CHECK)} check"
+def _score_veto(name: str, strata: list[Stratum]) -> Veto:
     return Veto(strata, lambda c: f"{name} fell by {points(-c.lift)}")
 
 
-def _cost_veto(tokens: list[Stratum], usual: float, allowed: float) -> Veto:
+def _cost_veto(costs: list[Stratum], usual: float, allowed: float) -> Veto:
     """The allowance minus the cost, in units of the allowance."""
-    strata = [(b.scaled(1 / usual), a.scaled(1 / (usual * (1 + allowed)))) for a, b in tokens]
+    strata = [(b.scaled(1 / usual), a.scaled(1 / (usual * (1 + allowed)))) for a, b in costs]
 
     def describe(contrast: Contrast) -> str:
         rise = (1 + allowed) * (1 - contrast.lift / (contrast.treated.mean or 1)) - 1
-        return f"token cost rose by {rise:.0%}, and max_cost_increase allows {allowed:.0%}"
+        return f"cost rose by {rise:.0%}, and max_cost_increase allows {allowed:.0%}"
 
     return Veto(strata, describe, doubt=0.0)

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
-from reward.arrays import Floats
+from reward.arrays import Floats, Ints
 from reward.embeddings import Embedder
 from reward.features import BUCKETS, Features, SentenceFeatures, WordFeatures, clip, hashed_terms
 
@@ -39,34 +41,56 @@ def from_sentences(queries: Sequence[str], embedder: Embedder, seed: int) -> Que
     return Queries(SentenceFeatures(embedder, table, center), raw @ table - center, raw)
 
 
+@dataclass(frozen=True)
+class Terms:
+    """How often each query holds each hashed term, the commonest terms first.
+
+    A term that only one query has is left out: it predicts nothing, and may be private.
+    """
+
+    buckets: Ints
+    idf: Floats
+    counts: sparse.csr_array
+    lengths: Ints
+
+    @classmethod
+    def of(cls, queries: Sequence[str]) -> Self:
+        terms = [hashed_terms(query) for query in queries]
+        starts = np.cumsum([0, *map(len, terms)])
+        counts = sparse.csr_array(
+            (np.ones(starts[-1]), np.concatenate(terms), starts), shape=(len(queries), BUCKETS)
+        )
+        counts.sum_duplicates()
+        holders = np.bincount(counts.indices, minlength=BUCKETS)
+        shared = np.flatnonzero(holders > 1)
+        shared = shared[np.argsort(-holders[shared], kind="stable")]
+        idf = 1 + np.log(len(queries) / holders[shared])
+        return cls(shared, idf, counts[:, shared], np.diff(starts))
+
+    def commonest(self) -> "Terms":
+        kept = slice(MAX_TERMS)
+        return Terms(self.buckets[kept], self.idf[kept], self.counts[:, kept], self.lengths)
+
+    @cached_property
+    def tfidf(self) -> sparse.csr_array:
+        norms = np.sqrt(self.counts @ self.idf**2)
+        return sparse.csr_array(self.counts * self.idf / np.maximum(norms, 1)[:, None])
+
+    def features(self, axes: Floats) -> WordFeatures:
+        """What computes `tfidf @ axes` for any query, centred on these."""
+        table = np.column_stack([self.idf**2, self.idf[:, None] * axes]).astype(np.float32)
+        center = (self.tfidf @ axes).mean(axis=0).astype(np.float32)
+        return WordFeatures(self.buckets, table, center)
+
+
 def from_words(queries: Sequence[str], seed: int) -> Queries:
-    """A term that only one query has is left out: it predicts nothing, and may be private."""
-    terms = [hashed_terms(query) for query in queries]
-    starts = np.cumsum([0, *map(len, terms)])
-    counts = sparse.csr_array(
-        (np.ones(starts[-1]), np.concatenate(terms), starts), shape=(len(queries), BUCKETS)
-    )
-    counts.sum_duplicates()
-    holders = np.bincount(counts.indices, minlength=BUCKETS)
-    shared = np.flatnonzero(holders > 1)
-    shared = shared[np.argsort(-holders[shared], kind="stable")]
-    idf = 1 + np.log(len(queries) / holders[shared])
-    counts = counts[:, shared]
-
-    kept = slice(MAX_TERMS)
-    tfidf = _tfidf(counts[:, kept], idf[kept])
-    axes = _sparse_axes(tfidf, seed)
-    x = tfidf @ axes
-    table = np.column_stack([idf[kept] ** 2, idf[kept, None] * axes]).astype(np.float32)
-    features = WordFeatures(shared[kept], table, x.mean(axis=0).astype(np.float32))
-    length = np.log1p(np.diff(starts))[:, None]
-    raw = sparse.hstack([_tfidf(counts, idf), length - length.mean()], format="csr")
-    return Queries(features, x - x.mean(axis=0), raw)
-
-
-def _tfidf(counts: sparse.csr_array, idf: Floats) -> sparse.csr_array:
-    lengths = np.sqrt(counts @ idf**2)
-    return sparse.csr_array(counts * idf / np.maximum(lengths, 1)[:, None])
+    terms = Terms.of(queries)
+    common = terms.commonest()
+    axes = _sparse_axes(common.tfidf, seed)
+    x = common.tfidf @ axes
+    length = np.log1p(terms.lengths)[:, None]
+    raw = sparse.hstack([terms.tfidf, length - length.mean()], format="csr")
+    return Queries(common.features(axes), x - x.mean(axis=0), raw)
 
 
 def _sparse_axes(rows: sparse.csr_array, seed: int) -> Floats:

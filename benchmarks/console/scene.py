@@ -162,12 +162,14 @@ class Scene:
         report = UpgradeReport(
             "admitted",
             "The winner beat the baseline on unseen queries, and is up for a live test.",
-            *(reason, old, self.version, "paper", 250, candidates),
+            *(reason, old, self.version, "paper", 250),
+            candidates=candidates,
             refused=[f"It holds a URL that the baseline lacks.{self.suffix}"],
             before=0.47,
             after=0.55,
             test_queries=120,
             usd=0.41,
+            release=2,
         )
         self._run("budgetapo", report, 240)
 

@@ -44,7 +44,7 @@ def chromium() -> Iterator[Browser]:
 
 @contextmanager
 def served(app: ASGIApp) -> Iterator[str]:
-    server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
+    server = uvicorn.Server(uvicorn.Config(app, log_level="warning", lifespan="off"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=server.run, args=[[listener]])
@@ -66,6 +66,7 @@ def addresses(scene: Scene) -> dict[str, str]:
         "route": link("/route", name=scene.support),
         "route-in-review": link("/route", name=scene.billing),
         "route-observing": link("/route", name=scene.titles),
+        "history": link("/history", name=scene.support),
         "requests": "/requests",
         "request": link("/request", id=request.id),
         "upgrades": "/upgrades",

@@ -118,7 +118,7 @@ def _logged_release(store: Store, id: str) -> int | None:
 
 def _propagation(replicas: list[Gateway], store: Store, watch: float) -> float:
     """From pausing the route until the last rewritten reply in the next `watch` seconds."""
-    control.pause(store, Config(), "shop", reason="a benchmark")
+    control.pause(store, Config(), "shop", control.Order("a benchmark"))
     paused_at = rewritten_at = time.monotonic()
     while time.monotonic() < paused_at + watch:
         for replica in replicas:

@@ -3,11 +3,16 @@
 import argparse
 import math
 import statistics
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 
+from benchmarks import matrices
+from benchmarks.rollout import forecast, judged
 from benchmarks.rollout import scenarios as s
+from policies.tallies import Group
+from reward.arrays import Floats
 
 Row = tuple[str, int, str]
 
@@ -36,9 +41,11 @@ def measure(
 
 def promotion(_: Path | None) -> Iterator[Row]:
     yield measure("no better: promoted", 500, s.false_promotion, rate)
+    edited = partial(s.false_promotion, edited=True)
+    yield measure("no better, with edits and forecasts: promoted", 500, edited, rate)
     late = partial(s.false_promotion, delay=1000)
     yield measure("no better, late feedback: promoted", 200, late, rate)
-    yield measure("no better, failures unreported: promoted", 200, s.biased_feedback_promotes, rate)
+    yield measure("no better, failures unreported: promoted", 500, s.biased_feedback_promotes, rate)
     for name, options in {
         "10 points better": {},
         "the same, with equal refits": {"refits": 0.1},
@@ -54,6 +61,7 @@ def withdrawal(_: Path | None) -> Iterator[Row]:
     for lift, history, runs in ((-0.2, 0, 200), (-0.2, 100_000, 100), (-0.1, 5000, 100)):
         run = partial(s.scored_to_withdraw, lift=lift, history=history)
         yield measure(f"{100 * lift:.0f} points after {history:,}", runs, run, wait)
+    yield measure("-20 points after an edit", 500, s.scored_to_withdraw_after_an_edit, wait)
     yield measure("2 points better: withdrawn", 200, s.false_withdrawal, rate)
 
 
@@ -75,11 +83,42 @@ def traffic(_: Path | None) -> Iterator[Row]:
     ):
         name = f"{per_day:,} a day, {100 * lift:.0f} points, edited weekly: {weekly}: days"
         run = partial(s.days_to_serving, per_day=per_day, lift=lift, edited_weekly=weekly)
-        yield measure(name, 50, run, wait)
+        yield measure(
+            name, 500 if (per_day, lift, weekly) == (20_000, 0.03, True) else 100, run, wait
+        )
+
+
+def forecasts(data: Path) -> Iterator[Row]:
+    for name in matrices.MODELS:
+        matrix = matrices.load(data, name)
+        waits = [forecast.scored_to_promote(seed, matrix) for seed in range(500)]
+        before, after = map(statistics.median, zip(*waits, strict=True))
+        yield (
+            name,
+            len(waits),
+            f"median {before:,.0f} without, {after:,.0f} with: {after / before:.2f}",
+        )
+
+
+def judge(data: Path) -> Iterator[Row]:
+    def waits(name: str, verdicts: Mapping[Group, Floats], rated: float) -> Row:
+        run = partial(judged.ratings_to_serving, verdicts=verdicts, rated=rated)
+        return measure(f"{name}, {rated:.0%} rated: ratings to serving", 500, run, wait)
+
+    for rated in (0.01, 0.1):
+        yield waits("judge +20, people -15", judged.invented(0.2, -0.15), rated)
+    yield waits("both +10", judged.invented(0.1, 0.1), 0.02)
+    systems = (judged.DAVINCI, judged.DPR)
+    yield waits("DPR over davinci, by exact match", judged.recorded(data, "exact", *systems), 0.1)
+    results = [
+        judged.interval(seed, judged.recorded(data, "judge", *pair), rated=150)
+        for seed, pair in zip(range(500), cycle(judged.pairs(data)), strict=False)
+    ]
+    saved, covered = map(rate, zip(*results, strict=True))
+    yield "GPT-4 as judge", len(results), f"{saved} of ratings saved; {covered} covered"
 
 
 def thumbs(data: Path | None) -> Iterator[Row]:
-    from benchmarks import matrices
     from benchmarks.rollout.thumbs import run
     from gateway.config import Learning
     from reward.embeddings import SentenceEmbedder
@@ -114,7 +153,17 @@ def reaction(_: Path | None) -> Iterator[Row]:
 def main() -> None:
     parts = {
         each.__name__: each
-        for each in (promotion, withdrawal, harm, traffic, thumbs, watching, reaction)
+        for each in (
+            promotion,
+            withdrawal,
+            harm,
+            traffic,
+            forecasts,
+            judge,
+            thumbs,
+            watching,
+            reaction,
+        )
     }
     parser = argparse.ArgumentParser(prog="python -m benchmarks.rollout", description=__doc__)
     parser.add_argument("--data", type=Path, help="the folder of recorded matrices")

@@ -10,10 +10,15 @@ def drifting(conversations: int) -> float:
     return 0.42 + 0.15 * math.sin(conversations / 700) + 0.15 * (conversations // 1900 % 2)
 
 
-def false_promotion(seed: int, delay: int = 0) -> bool:
-    """Nothing is better, and a refit is offered after every 200 conversations of 10,000."""
-    world = Simulation(seed, Traffic(drifting, turns=6, delay=delay))
-    for _ in range(50):
+def false_promotion(seed: int, delay: int = 0, *, edited: bool = False) -> bool:
+    """Nothing is better, and a refit is offered after every 200 conversations of 10,000.
+
+    With `edited`, the baseline is edited after every 1,000, and outcomes have forecasts.
+    """
+    world = Simulation(seed, Traffic(drifting, turns=6, forecast=edited, delay=delay))
+    for refit in range(50):
+        if edited and refit % 5 == 4:
+            world.rollout.carry_over()
         world.offer(Behaviour())
         if world.run(200, until="promoted"):
             return True
@@ -60,6 +65,15 @@ def scored_to_withdraw(seed: int, lift: float, history: int) -> float:
     return world.scored - before if world.run(20_000, step=50, until="withdrawn") else math.inf
 
 
+def scored_to_withdraw_after_an_edit(seed: int) -> float:
+    """An edit turns a release that was 10 points better into one that is 20 worse."""
+    world = _serving(seed)
+    world.run(2000, step=250)
+    world.rollout.carry_over()
+    world.truth[world.rollout.serving], before = Behaviour(-0.2), world.scored
+    return world.scored - before if world.run(20_000, until="withdrawn") else math.inf
+
+
 def false_withdrawal(seed: int) -> bool:
     world = _serving(seed)
     world.truth[world.rollout.serving] = Behaviour(0.02)
@@ -81,13 +95,12 @@ def points_lost(seed: int, rated: float, *, explored: bool) -> float:
 
 
 def days_to_serving(seed: int, per_day: int, lift: float, *, edited_weekly: bool) -> float:
-    """Half a year with 2% rated. A release is offered at the start, and after each edit."""
+    """Half a year with 2% rated. A release is offered at the start, and after a lost test."""
     world = Simulation(seed, Traffic(rated=0.02, per_day=per_day))
     for week in range(26):
-        if edited_weekly or not week:
-            world.rollout.reset("the baseline was edited")
-            world.offer(Behaviour(lift))
-        elif world.rollout.challenger is None:
+        if edited_weekly and week:
+            world.rollout.carry_over()
+        if world.rollout.challenger is None:
             world.offer(Behaviour(lift))
         if world.run(7 * per_day, step=per_day // 4, until="promoted"):
             return world.conversations / per_day

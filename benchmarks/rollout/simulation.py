@@ -8,10 +8,12 @@ from itertools import count
 import numpy as np
 
 from policies.rollout import DAY, Event, Limits, Rollout
-from policies.sequential import Moments
+from policies.sequential import Moments, Pairs
 from policies.split import Share
-from policies.tallies import ERRORS, OUTCOME, TOKENS, Group, Tallies
-from reward.arrays import Floats
+from policies.tallies import COST, ERRORS, OUTCOME, Group, Raters, Tallies
+from reward.arrays import Floats, Mask
+
+EVERY = slice(None)
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Traffic:
     rated: float = 1.0
     per_day: float = 20_000
     turns: int = 1  # at most; the turns of a conversation share its difficulty
+    forecast: bool = False  # each conversation's difficulty is known in part before its draw
     delay: int = 0  # conversations that pass before feedback arrives
 
 
@@ -52,6 +55,7 @@ class Simulation:
         self._tallies: dict[int, dict[Group, dict[str, Moments]]] = defaultdict(dict)
         self._late: deque[tuple[int, int, Group, Moments]] = deque()
         self._heard_at = 0.0
+        self.raters: Raters | None = None
 
     @property
     def now(self) -> float:
@@ -59,7 +63,7 @@ class Simulation:
 
     @property
     def tallies(self) -> Tallies:
-        return Tallies(self._tallies, self._heard_at).since(self.rollout.oldest_epoch)
+        return Tallies(self._tallies, self._heard_at, self.raters).since(self.rollout.oldest_epoch)
 
     def offer(self, behaviour: Behaviour) -> int:
         release = self.release(behaviour)
@@ -113,14 +117,16 @@ class Simulation:
         truth = self.truth[group]
         rate = min(max(self.traffic.base(self.conversations) + truth.lift, 0.001), 0.999)
         turns = rng.integers(1, self.traffic.turns + 1, size)
-        outcomes = rng.binomial(turns, rng.beta(rate, 1 - rate, size)) / turns
+        ease = rng.beta(rate, 1 - rate, size)
+        outcomes = rng.binomial(turns, ease) / turns
+        forecasts = ease - truth.lift + rng.normal(0, 0.3, size) if self.traffic.forecast else None
         rated = rng.random(size) < self.traffic.rated * (1 - truth.silenced * (1 - outcomes))
         failures = int(rng.binomial(size, truth.errors))
         tokens = truth.tokens * turns * rng.lognormal(-0.32, 0.8, size)
         self.add(epoch, group, ERRORS, Moments(size, failures, failures))
-        self.add(epoch, group, TOKENS, _moments(tokens))
+        self.add(epoch, group, COST, moments(tokens))
         due = self.conversations + self.traffic.delay
-        self._late.append((due, epoch, group, _moments(outcomes[rated])))
+        self._late.append((due, epoch, group, moments(outcomes, forecasts, rated)))
         self.gained += truth.lift * size
 
     def add(self, epoch: int, group: Group, metric: str, values: Moments) -> None:
@@ -131,5 +137,12 @@ class Simulation:
             self._heard_at = self.now
 
 
-def _moments(values: Floats) -> Moments:
-    return Moments(len(values), float(values.sum()), float(values @ values))
+def moments(
+    values: Floats, predictors: Floats | None = None, kept: Mask | slice = EVERY
+) -> Moments:
+    y = values[kept]
+    total, squares, pairs = float(y.sum()), float(y @ y), Pairs()
+    if predictors is not None:
+        x = predictors[kept]
+        pairs = Pairs(len(y), float(x.sum()), total, float(x @ x), float(x @ y), squares)
+    return Moments(len(y), total, squares, pairs)

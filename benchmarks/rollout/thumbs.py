@@ -5,6 +5,7 @@ tests choosing and not writing. A third of the queries never appear in traffic.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from random import Random
 
@@ -33,7 +34,8 @@ class Result:
 
 
 class Recorded(Simulation):
-    def __init__(self, seed: int, matrix: Matrix, embedder: Embedder) -> None:
+    def __init__(self, seed: int, matrix: Matrix, embedder: Embedder | None) -> None:
+        """Without an embedder nothing is fitted, and releases come from exploration alone."""
         super().__init__(seed)
         self.matrix, self.embedder, self.random = matrix, embedder, Random(seed)
         order = self.rng.permutation(len(matrix.queries))
@@ -44,6 +46,7 @@ class Recorded(Simulation):
         self.variants: dict[str, Variant] = {}
         self.releases: dict[int, Release] = {}
         self.log: list[Triplet] = []
+        self._means: dict[object, float] = {}
 
     def play(self, shares: tuple[Share, ...], conversations: int) -> None:
         split = Split(epoch=self.rollout.epoch, shares=shares, variants=self.variants)
@@ -67,6 +70,8 @@ class Recorded(Simulation):
             variant = self.deck.pop()
             self.variants[variant.id] = variant
         self.rollout.explore(self.variants)
+        if self.embedder is None:
+            return
         try:
             fitted = fit(self.log, baseline=self.matrix.baseline, embedder=self.embedder)
         except CannotLearn:
@@ -82,6 +87,24 @@ class Recorded(Simulation):
         picks = [release and release.choose(self.matrix.queries[q]) for q in self.unseen]
         return float(self.matrix.scores[self.unseen, list(map(self._column, picks))].mean())
 
+    def expected_score(self) -> float:
+        """Of all traffic at the present shares, holdout and tests included."""
+        return sum(share.fraction * self._mean(share) for share in self.rollout.shares)
+
+    def _mean(self, share: Share) -> float:
+        if (key := share.release or share.variant) not in self._means:
+            release, variant = self.releases.get(key), self.variants.get(key)
+            picks = (release.choose(self.matrix.queries[q]) if release else variant for q in self.asked)
+            self._means[key] = self.matrix.scores[self.asked, list(map(self._column, picks))].mean()
+        return self._means[key]
+
+    def live(self, requests: int) -> Iterator[None]:
+        while self.conversations < requests:
+            self.step(20)
+            if self.conversations % CYCLE == 20:
+                self.learn()
+            yield
+
     def _column(self, variant: Variant | None) -> int:
         return self.column[variant.id if variant else BASELINE]
 
@@ -92,10 +115,7 @@ class Recorded(Simulation):
 
 def run(seed: int, matrix: Matrix, embedder: Embedder) -> Result:
     world, first = Recorded(seed, matrix, embedder), math.inf
-    while world.conversations < REQUESTS:
-        world.step(20)
-        if world.conversations % CYCLE == 20:
-            world.learn()
+    for _ in world.live(REQUESTS):
         if world.rollout.serving:
             first = min(first, world.conversations)
     live = np.mean([row.outcome for row in world.log[-2000:]])
@@ -103,3 +123,18 @@ def run(seed: int, matrix: Matrix, embedder: Embedder) -> Result:
         matrix.scores[rows].mean(axis=0).max() for rows in (world.unseen, world.asked)
     )
     return Result(first, world.served_score() / best_unseen, float(live / best_asked))
+
+
+def ratings_to_climb(seed: int, matrix: Matrix, embedder: Embedder | None = None) -> float:
+    """Until the route as a whole scores 85% of the best single prompt."""
+    world = Recorded(seed, matrix, embedder)
+    goal = 0.85 * matrix.scores[world.asked].mean(axis=0).max()
+    reached = (world.scored for _ in world.live(REQUESTS) if world.expected_score() >= goal)
+    return next(reached, math.inf)
+
+
+def points_lost(seed: int, matrix: Matrix) -> float:
+    """Against the baseline, over 3,000 requests, where the baseline is the best prompt."""
+    world = Recorded(seed, matrix, None)
+    score = np.mean([world.expected_score() for _ in world.live(3000)])
+    return 100 * (matrix.scores[world.asked, 0].mean() - score)

@@ -1,8 +1,9 @@
 """Commands that overrule the learner."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -11,6 +12,9 @@ from gateway.cli.terminal import show
 from gateway.config import Config
 from gateway.errors import CausewayError
 
+if TYPE_CHECKING:
+    from gateway.operations.control import Order
+
 commands = typer.Typer()
 command = commands.command(rich_help_panel="Control")
 
@@ -18,49 +22,69 @@ VariantId = Annotated[str, typer.Argument(metavar="VARIANT", help="The variant's
 Reason = Annotated[
     str, typer.Option("--reason", metavar="TEXT", help="Kept in the route's record.")
 ]
+Model = Annotated[
+    str | None, typer.Option("--model", metavar="MODEL", help="Only under this requested model.")
+]
 LARGEST_FILE = 1_000_000
 
 
 @command
 @configured
 def approve(
-    config: Config, variant: VariantId, route: Route, reason: Reason = "", json: Json = False
+    config: Config,
+    variant: VariantId,
+    route: Route,
+    model: Model = None,
+    reason: Reason = "",
+    json: Json = False,
 ) -> None:
     """Let a variant be tried. It must still win a live test to be served."""
     from gateway.operations import control
 
-    _act(control.approve, config, route, variant, reason, json=json)
+    _act(control.approve, config, route, variant, _order(reason, model), json=json)
 
 
 @command
 @configured
 def reject(
-    config: Config, variant: VariantId, route: Route, reason: Reason = "", json: Json = False
+    config: Config,
+    variant: VariantId,
+    route: Route,
+    model: Model = None,
+    reason: Reason = "",
+    json: Json = False,
 ) -> None:
     """Never send a variant again, even to a running conversation."""
     from gateway.operations import control
 
-    _act(control.reject, config, route, variant, reason, json=json)
+    _act(control.reject, config, route, variant, _order(reason, model), json=json)
 
 
 @command
 @configured
 def pin(
-    config: Config, variant: VariantId, route: Route, reason: Reason = "", json: Json = False
+    config: Config,
+    variant: VariantId,
+    route: Route,
+    model: Model = None,
+    reason: Reason = "",
+    json: Json = False,
 ) -> None:
     """Send one variant to all but the holdout, without a test."""
     from gateway.operations import control
 
-    _act(control.pin, config, route, variant, reason, json=json)
+    _act(control.pin, config, route, variant, _order(reason, model), json=json)
 
 
 @command
 @configured
-def unpin(config: Config, route: Route, reason: Reason = "", json: Json = False) -> None:
+def unpin(
+    config: Config, route: Route, model: Model = None, reason: Reason = "", json: Json = False
+) -> None:
     """Hand a pinned route back to the learner."""
     from gateway.operations import control
 
-    _act(control.unpin, config, route, reason, json=json)
+    _act(control.unpin, config, route, _order(reason, model), json=json)
 
 
 @command
@@ -71,13 +95,14 @@ def rollback(
     to_baseline: Annotated[
         bool, typer.Option("--to-baseline", help="Skip the previous release.")
     ] = False,
+    model: Model = None,
     reason: Reason = "",
     json: Json = False,
 ) -> None:
     """Go back one release, and end any test or pin."""
     from gateway.operations import control
 
-    _act(control.rollback, config, route, reason, to_baseline=to_baseline, json=json)
+    _act(control.rollback, config, route, _order(reason, model), to_baseline=to_baseline, json=json)
 
 
 @command
@@ -86,7 +111,7 @@ def pause(config: Config, route: Route, reason: Reason = "", json: Json = False)
     """Send the baseline to everyone until `causeway resume`."""
     from gateway.operations import control
 
-    _act(control.pause, config, route, reason, json=json)
+    _act(control.pause, config, route, _order(reason), json=json)
 
 
 @command
@@ -95,7 +120,7 @@ def resume(config: Config, route: Route, reason: Reason = "", json: Json = False
     """Go on from where `causeway pause` stopped."""
     from gateway.operations import control
 
-    _act(control.resume, config, route, reason, json=json)
+    _act(control.resume, config, route, _order(reason), json=json)
 
 
 @command
@@ -113,7 +138,14 @@ def mode(
     """Log only, ask for each variant's approval, or run by itself."""
     from gateway.operations import control
 
-    _act(control.set_mode, config, route, None if mode == "configured" else mode, reason, json=json)
+    _act(
+        control.set_mode,
+        config,
+        route,
+        None if mode == "configured" else mode,
+        _order(reason),
+        json=json,
+    )
 
 
 @command
@@ -123,6 +155,7 @@ def add_variant(
     route: Route,
     text: Annotated[str | None, typer.Argument(help="Text to append, or the new template.")] = None,
     file: Annotated[Path | None, typer.Option(help="A UTF-8 file that holds the text.")] = None,
+    model: Annotated[str | None, typer.Option(help="Default: the most requested.")] = None,
     reason: Reason = "",
     json: Json = False,
 ) -> None:
@@ -134,7 +167,7 @@ def add_variant(
         raise CausewayError("give the variant as TEXT or with --file, and not both")
     text = _read(file) if file else text or ""
     with open_store(config) as store:
-        variant = control.add_variant(store, config, route, text, reason)
+        variant = control.add_variant(store, config, route, text, _order(reason, model))
     if json:
         emit_json(variant)
     else:
@@ -150,6 +183,12 @@ def _read(file: Path) -> str:
     if len(text) > LARGEST_FILE:
         raise CausewayError(f"{file} has more than {LARGEST_FILE:,} characters")
     return text
+
+
+def _order(reason: str, model: str | None = None) -> "Order":
+    from gateway.operations.control import Order
+
+    return Order(reason, "command", os.environ.get("USER", ""), model)
 
 
 def _act(

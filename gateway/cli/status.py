@@ -90,13 +90,14 @@ def upgrades(
     """BudgetAPO's latest runs, or one run's report."""
     from gateway.cli.reports import upgrades as reports
     from gateway.store.connect import open_store
-    from gateway.views.upgrades import recent_upgrades, upgrade_view
+    from gateway.views.upgrades import changes_without_a_run, recent_upgrades, upgrade_view
 
     with open_store(config) as store:
         views = [upgrade_view(store, run)] if run else recent_upgrades(store, route)
+        changes = changes_without_a_run(store, views, route)
     if json:
         emit_json(views[0] if run else views)
     elif run:
         show(*reports.upgrade(views[0]))
     else:
-        show(reports.upgrades(views) if views else "BudgetAPO has not run yet.")
+        show(*reports.upgrades(views, changes))

@@ -1,1 +1,1 @@
-"""The operator's pages: drawn on the server, with no script and nothing fetched from elsewhere."""
+"""The operator's pages: drawn on the server, with nothing fetched from elsewhere."""

@@ -1,4 +1,4 @@
-"""What the console's forms do. Each answers with a redirect, so that a reload repeats nothing."""
+"""What a route's buttons do. Each answers with a redirect, so that a reload repeats nothing."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -6,25 +6,26 @@ from typing import Literal
 from msgspec import Struct
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import Response
 
 from gateway.config import Config
-from gateway.console.rendering import Renderer, form, link, read
-from gateway.errors import NotFound
-from gateway.operations import control, ratings
-from gateway.store.learning import experiments
+from gateway.console.guard import user_name
+from gateway.console.rendering import Renderer, announce, form, link, read
+from gateway.errors import CausewayError, NotFound, StoreError
+from gateway.operations import control
+from gateway.operations.control import Order, Stale
+from gateway.store.learning import events, experiments
 from gateway.store.protocol import Store
-
-Action = Literal[
-    "approve", "reject", "pin", "unpin", "rollback", "pause", "resume", "mode", "add_variant"
-]
+from gateway.views.premises import Action, premises
+from gateway.views.serving import serving
 
 
-class _Order(Struct):
+class _Press(Struct):
     action: Action
     name: str
+    seen: str = ""
     variant: str = ""
-    reason: str = "from the console"
+    reason: str = ""
     mode: str | None = None
     text: str = ""
     to_baseline: bool = False
@@ -34,13 +35,7 @@ class _Question(Struct):
     action: Literal["reject", "pin", "rollback"]
     name: str
     variant: str = ""
-
-
-class _Rating(Struct):
-    id: str
-    score: float | None = None
-    reference: str = ""
-    comment: str = ""
+    to_baseline: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,52 +45,80 @@ class Actions:
     render: Renderer
 
     def confirm(self, request: Request) -> Response:
-        """Say what a weighty action will do, and ask for its reason."""
+        """Show what a weighty action will do by doing it, in a transaction that is undone."""
+        store, config = self.store, self.config
         question = read(request.query_params, _Question)
-        if question.action == "rollback":
-            experiment = experiments.current(self.store, question.name)
-            return self.render("confirm.html", question=question, experiment=experiment)
-        for experiment in experiments.find(self.store, question.name):
-            if question.variant in experiment.tree.variants:
-                return self.render("confirm.html", question=question, experiment=experiment)
-        raise NotFound(f"route {question.name!r} has no variant {question.variant!r}")
+        route, model = question.name, request.query_params.get("model")
+        if model is None:
+            model = experiments.current(store, route).model
+        with control.rehearsal(store, route):
+            seen = premises(store, config, route, model).stamp(question.action, question.variant)
+            experiment = experiments.load(store, route, model)
+            before = serving(store, config, experiment)
+            self._carry_out(read(request.query_params, _Press), Order(model=model))
+            result = experiments.load(store, route, model)
+            after = serving(store, config, result)
+        return self.render(
+            "confirm.html",
+            question=question,
+            experiment=experiment,
+            result=result,
+            before=before,
+            after=after,
+            seen=seen,
+            several_models=len(experiments.find(store, route)) > 1,
+        )
 
     async def control(self, request: Request) -> Response:
-        order = read({**await form(request), **request.query_params}, _Order)
-        await run_in_threadpool(self._carry_out, order)
-        return RedirectResponse(link("/route", name=order.name, done=order.action), 303)
+        press = read({**await form(request), **request.query_params}, _Press)
+        model = request.query_params.get("model")  # blank is the model of an import
+        order = Order(press.reason, "console", user_name(request), model, press.seen)
+        return await run_in_threadpool(self._answer, press, order)
 
-    async def rate(self, request: Request) -> Response:
-        rating = read({**await form(request), **request.query_params}, _Rating)
-        await run_in_threadpool(
-            ratings.rate,
-            self.store,
-            self.config,
-            rating.id,
-            score=rating.score,
-            reference=rating.reference,
-            comment=rating.comment,
+    def _answer(self, press: _Press, order: Order) -> Response:
+        try:
+            message = self._carry_out(press, order)
+        except (NotFound, StoreError):
+            raise
+        except CausewayError as error:
+            return self._refusal(press, order, error)
+        return announce(link("/route", name=press.name, model=order.model), message)
+
+    def _refusal(self, press: _Press, order: Order, error: CausewayError) -> Response:
+        """Say why nothing was done, and keep what was typed."""
+        stale = isinstance(error, Stale)
+        return self.render(
+            "refused.html",
+            409 if stale else 400,
+            press=press,
+            model=order.model,
+            stale=stale,
+            message=str(error),
+            latest=events.recent(self.store, press.name, 3),
+            premises=premises(self.store, self.config, press.name, order.model),
+            rewrite=self.config.route(press.name).rewrite,
         )
-        return RedirectResponse(link("/request", id=rating.id, done=1), 303)
 
-    def _carry_out(self, order: _Order) -> None:
-        route = (self.store, self.config, order.name)
-        match order.action:
+    def _carry_out(self, press: _Press, order: Order) -> str:
+        route = (self.store, self.config, press.name)
+        match press.action:
             case "approve":
-                control.approve(*route, order.variant, order.reason)
+                return control.approve(*route, press.variant, order)
             case "reject":
-                control.reject(*route, order.variant, order.reason)
+                return control.reject(*route, press.variant, order)
             case "pin":
-                control.pin(*route, order.variant, order.reason)
+                return control.pin(*route, press.variant, order)
             case "unpin":
-                control.unpin(*route, order.reason)
+                return control.unpin(*route, order)
             case "rollback":
-                control.rollback(*route, order.reason, to_baseline=order.to_baseline)
+                return control.rollback(*route, order, to_baseline=press.to_baseline)
             case "pause":
-                control.pause(*route, order.reason)
+                return control.pause(*route, order)
             case "resume":
-                control.resume(*route, order.reason)
+                return control.resume(*route, order)
             case "mode":
-                control.set_mode(*route, order.mode, order.reason)
+                return control.set_mode(*route, press.mode, order)
+            case "learn":
+                return control.learn(*route, order)
             case "add_variant":
-                control.add_variant(*route, order.text, order.reason)
+                return f"Added variant {control.add_variant(*route, press.text, order).id}."

@@ -14,6 +14,7 @@ from gateway.config import Config
 from gateway.console.actions import Actions
 from gateway.console.guard import BrowserGuard
 from gateway.console.pages import Pages
+from gateway.console.rating import Rating
 from gateway.console.rendering import Renderer
 from gateway.errors import CausewayError, NotFound, StoreError
 from gateway.store.journal.appending import Journal
@@ -24,6 +25,7 @@ def create_console(store: Store, config: Config, journal: Journal) -> ASGIApp:
     """Whoever mounts this checks the admin token and the `Host` header first."""
     render = Renderer()
     pages, actions = Pages(store, config, journal, render), Actions(store, config, render)
+    rating = Rating(store, config, render)
 
     def explain(request: Request, error: Exception) -> Response:
         status = _status(error)
@@ -33,13 +35,14 @@ def create_console(store: Store, config: Config, journal: Journal) -> ASGIApp:
     routes = [
         Route("/", pages.overview),
         Route("/route", pages.route),
+        Route("/history", pages.history),
         Route("/requests", pages.requests),
         Route("/request", pages.request),
         Route("/upgrades", pages.upgrades),
         Route("/upgrade", pages.upgrade),
         Route("/confirm", actions.confirm),
         Route("/control", actions.control, methods=["POST"]),
-        Route("/rate", actions.rate, methods=["POST"]),
+        Route("/rate", rating.rate, methods=["POST"]),
         Mount("/static", StaticFiles(packages=[("gateway.console", "static")])),
     ]
     handlers = {CausewayError: explain, HTTPException: explain}

@@ -1,11 +1,15 @@
 """What keeps other sites from acting through, or inside, the operator's browser."""
 
+import base64
+from contextlib import suppress
+
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 _POLICY = (
-    "default-src 'none'; style-src 'self'; img-src 'self'; "
+    "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
     "form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
 )
 _HEADERS = (
@@ -29,8 +33,17 @@ def is_same_origin(headers: Headers) -> bool:
     return host is not None and headers.get("origin") in (f"http://{host}", f"https://{host}")
 
 
+def user_name(request: Request) -> str:
+    """The name that was given beside the admin token. Any name is let in."""
+    scheme, _, credentials = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "basic":
+        with suppress(ValueError):
+            return base64.b64decode(credentials).partition(b":")[0].decode(errors="replace")
+    return ""
+
+
 class BrowserGuard:
-    """Refuses cross-site posts, and forbids scripts and framing in every response."""
+    """Refuses cross-site posts, and forbids framing and any script but our own file."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app

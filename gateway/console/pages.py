@@ -12,35 +12,43 @@ from gateway.config import Config
 from gateway.console import plots
 from gateway.console.rendering import Renderer, link, read
 from gateway.store.journal.appending import Journal
+from gateway.store.learning import experiments
 from gateway.store.log import pages, requests, traffic
 from gateway.store.log.pages import Filter
 from gateway.store.protocol import Store
 from gateway.views.overview import overview
+from gateway.views.premises import premises
 from gateway.views.request import request_view
-from gateway.views.route import SPANS, Span, route_view
-from gateway.views.upgrades import recent_upgrades, upgrade_view
+from gateway.views.route import SPANS, Span, history, route_view
+from gateway.views.upgrades import changes_without_a_run, recent_upgrades, upgrade_view
 
 REQUESTS_A_PAGE = 50
+HISTORY_A_PAGE = 100
 SEARCH_SECONDS = 0.5
 ROUTES_OFFERED = 200
 
 
+Page = Annotated[int, Meta(ge=1, le=1_000_000)]
+
+
 class _OverviewQuery(Struct):
-    page: Annotated[int, Meta(ge=1, le=1_000_000)] = 1
+    page: Page = 1
+    text: Annotated[str, Meta(max_length=200)] = ""
 
 
 class _RouteQuery(Struct):
     name: str
-    model: str | None = None
     span: Span = "7d"
     scorer: str | None = None
-    done: str = ""
-    """The kind of event that the operator just caused. The page shows that event's own words."""
+
+
+class _HistoryQuery(Struct):
+    name: str
+    page: Page = 1
 
 
 class _ById(Struct):
     id: str
-    done: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,28 +59,38 @@ class Pages:
     render: Renderer
 
     def overview(self, request: Request) -> Response:
-        page = read(request.query_params, _OverviewQuery).page
-        view = overview(self.store, self.config, page)
+        query = read(request.query_params, _OverviewQuery)
+        view = overview(self.store, self.config, query.page, query.text)
         if not view.route_count:
             return self.render("welcome.html", url=f"{request.base_url}v1", config=self.config)
-        return self.render("overview.html", view=view, page=page, dropped=self.journal.dropped)
+        return self.render("overview.html", view=view, query=query, dropped=self.journal.dropped)
 
     def route(self, request: Request) -> Response:
         query = read(request.query_params, _RouteQuery)
         model = request.query_params.get("model")  # blank is the model of an import
+        if model is None and experiments.find(self.store, query.name):
+            model = experiments.current(self.store, query.name).model
+        # Read first: if the route changes while the page is drawn, its buttons are refused.
+        seen = premises(self.store, self.config, query.name, model)
         view = route_view(
             self.store, self.config, query.name, model=model, span=query.span, scorer=query.scorer
         )
-        return self.render(
+        return self.render.with_notice(
+            request,
             "route.html",
             view=view,
             name=query.name,
+            premises=seen,
             here={"name": query.name, "model": model, "span": query.span, "scorer": query.scorer},
             spans=SPANS,
             chart=plots.outcomes(view.timeline),
             rewrite=self.config.route(query.name).rewrite,
-            done=next((event for event in view.events if event.kind == query.done), None),
         )
+
+    def history(self, request: Request) -> Response:
+        query = read(request.query_params, _HistoryQuery)
+        view = history(self.store, query.name, query.page, HISTORY_A_PAGE)
+        return self.render("history.html", view=view, name=query.name, page=query.page)
 
     def requests(self, request: Request) -> Response:
         search = read(request.query_params, Filter)
@@ -91,10 +109,15 @@ class Pages:
 
     def request(self, request: Request) -> Response:
         query = read(request.query_params, _ById)
-        return self.render("request.html", view=request_view(self.store, query.id), done=query.done)
+        view = request_view(self.store, query.id)
+        return self.render.with_notice(request, "request.html", view=view)
 
     def upgrades(self, request: Request) -> Response:
-        return self.render("upgrades.html", upgrades=recent_upgrades(self.store))
+        upgrades = recent_upgrades(self.store)
+        entries = [(each.run.created_at, each, None) for each in upgrades]
+        changes = [(c.created_at, None, c) for c in changes_without_a_run(self.store, upgrades)]
+        newest_first = sorted([*entries, *changes], key=lambda entry: -entry[0])
+        return self.render("upgrades.html", entries=newest_first)
 
     def upgrade(self, request: Request) -> Response:
         view = upgrade_view(self.store, read(request.query_params, _ById).id)

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from typing import Any, TypeVar
-from urllib.parse import parse_qsl, quote, urlencode
+from urllib.parse import parse_qsl, quote, unquote, urlencode
 
 import jinja2
 import msgspec
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import HTMLResponse
+from starlette.responses import HTMLResponse, RedirectResponse
 
 from gateway.errors import CausewayError
 from gateway.views import diffs, figures
@@ -19,6 +19,9 @@ T = TypeVar("T")
 LARGEST_FORM = 512 * 1024
 MOST_FIELDS = 20
 LONGEST_SHOWN = 50_000
+NOTICE = "causeway_notice"
+LONGEST_NOTICE = 200
+"""Characters. Quoted, any of them still fit the 4 KiB that a cookie and nginx allow."""
 
 
 class Renderer:
@@ -38,6 +41,22 @@ class Renderer:
     def __call__(self, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
         page = self._templates.get_template(template).render(values)
         return HTMLResponse(page.encode(errors="replace"), status)
+
+    def with_notice(self, request: Request, template: str, /, **values: Any) -> HTMLResponse:
+        """A page that shows, once, what `announce` left for it."""
+        notice = unquote(request.cookies.get(NOTICE, ""))
+        response = self(template, notice=notice, **values)
+        if notice:
+            response.delete_cookie(NOTICE, request.url.path)
+        return response
+
+
+def announce(url: str, notice: str) -> RedirectResponse:
+    """Go to a page and say what was done. In the address, the notice would return on reload."""
+    response = RedirectResponse(url, 303)
+    value, path = quote(figures.excerpt(notice, LONGEST_NOTICE), safe=""), url.partition("?")[0]
+    response.set_cookie(NOTICE, value, max_age=60, path=path, httponly=True, samesite="strict")
+    return response
 
 
 def link(path: str, **params: object) -> str:

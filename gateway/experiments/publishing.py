@@ -45,7 +45,7 @@ def publish(store: Store, config: Config, experiment: Experiment) -> None:
     """Bring the split in line with an experiment, and record its rollout's events."""
     route, rollout = experiment.route, experiment.rollout
     _apply_mode(experiment.tree, mode(store, config, route))
-    barred = frozenset(variant.id for variant in experiment.tree.having("pending", "rejected"))
+    barred = frozenset(each.id for each in experiment.tree.having("pending", "rejected", "adopted"))
     _forget_unservable(rollout, experiment.tree)
     split = Split(template=experiment.template, epoch=rollout.epoch)
     if suspended(store, config, route):

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 
 from gateway.config import Config
 from gateway.experiments.editing import change
+from gateway.learner import edits
 from gateway.learner.upgrade import detection
-from gateway.store.learning import events, experiments
+from gateway.store.learning import experiments
 from gateway.store.learning.experiments import Experiment
 from gateway.store.log import texts, traffic
 from gateway.store.log.traffic import RouteTraffic, Sent
@@ -63,11 +64,7 @@ class Survey:
         experiment = experiments.load(store, route, model)
         with change(store, self._config, experiment):
             if experiment.template != template:
-                reason = "the application's system prompt changed"
-                experiment.template = template
-                experiment.tree.rebase()
-                experiment.start_over(reason)
-                events.record(store, route, model, "baseline_changed", f"{reason.capitalize()}.")
+                edits.follow(store, self._config, experiment, template)
 
 
 def current(store: Store, config: Config, route: str) -> Experiment:

@@ -1,10 +1,13 @@
 """The learner's look at live results: count, decide, and publish."""
 
 import time
+from dataclasses import replace
 
 from gateway.config import Config
 from gateway.experiments.editing import change
 from gateway.experiments.publishing import limits, suspended
+from gateway.learner.steps.forecasting import with_forecast
+from gateway.llm import prices
 from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import experiments, tallies
 from gateway.store.learning.experiments import Experiment
@@ -29,11 +32,16 @@ def watch(store: Store, config: Config, route: str, model: str) -> None:
         return
     scorer = RouteScorer(config, route)
     source = tallies.Source(route, model, scorer.version, people_decide=scorer.needs_reference)
+    if price := prices.of_subject(config, model, experiment.model_version):
+        source = source._replace(worth=price.worth)
     tallies.refresh(store, source, range(max(0, rollout.oldest_epoch), rollout.epoch + 1), changed)
     with change(store, config, experiment):
         if not suspended(store, config, route):
-            experiment.rollout.review(tallies.load(store, route, model), limits(config), now)
-            _offer_nominee(store, experiment)
+            counted = tallies.load(store, route, model)
+            if not source.people_decide:
+                counted = replace(counted, raters=tallies.raters(store, route))
+            experiment.rollout.review(counted, limits(config), now)
+            _offer_nominee(store, config, experiment)
 
 
 def _pressing(rollout: Rollout, config: Config, now: float) -> bool:
@@ -41,12 +49,13 @@ def _pressing(rollout: Rollout, config: Config, now: float) -> bool:
     return expired or bool(rollout.events)
 
 
-def _offer_nominee(store: Store, experiment: Experiment) -> None:
+def _offer_nominee(store: Store, config: Config, experiment: Experiment) -> None:
     """Make a release of the variant that leads live exploration, so that it faces the test."""
     rollout = experiment.rollout
     variant = experiment.tree.variants.get(rollout.nominee() or "")
     if variant and variant.status == "active":
         fixed = Release.fixed(experiment.route, experiment.model, variant)
+        fixed = with_forecast(store, config, experiment, fixed)
         rollout.offer_explored(
             variant.id, experiments.save_release(store, experiment, fixed).number
         )

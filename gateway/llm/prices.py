@@ -44,6 +44,19 @@ class Price:
             + output_tokens * rate(OUTPUT, 0)
         )
 
+    @property
+    def unit(self) -> float:
+        """Dollars for a token of input."""
+        return self.cost(1, 0)
+
+    @property
+    def worth(self) -> tuple[float, float, float]:
+        """A token read from the cache, one written to it and one of output, each in `unit`s."""
+        if not self.unit:
+            return 1, 1, 1
+        read, written, output = self.cost(1, 0, 1), self.cost(1, 0, 0, 1), self.cost(0, 1)
+        return read / self.unit, written / self.unit, output / self.unit
+
     def of_reply(self, reply: Reply, input_guess: float, output_guess: float) -> float:
         """The guesses stand in for counts that the upstream didn't give."""
         return self.cost(

@@ -1,116 +1,158 @@
-"""What an operator can do to a route. Each action is published at once, with its reason."""
+"""What an operator can do to a route. Each action is one transaction, published at once."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import get_args
 
 import msgspec
 
 from gateway.config import Config, Mode
 from gateway.errors import CausewayError, NotFound
+from gateway.experiments import releases
 from gateway.experiments.editing import change
 from gateway.experiments.publishing import mode
-from gateway.learner import survey
+from gateway.learner import schedule, survey
 from gateway.store.learning import events, experiments, runs, splits
 from gateway.store.learning.experiments import Experiment
 from gateway.store.protocol import Store
+from gateway.views.premises import Action, premises
 from policies import checks
 from policies.tree import Variant
 
 LONGEST_REASON = 500
+LONGEST_NAME = 100
 
 
-def approve(store: Store, config: Config, route: str, variant_id: str, reason: str = "") -> str:
+class Stale(CausewayError):
+    """The route is no longer as the operator saw it."""
+
+
+@dataclass(frozen=True)
+class Order:
+    """Who asks for an action, why, and on what."""
+
+    reason: str = ""
+    source: events.Source = "command"
+    user_name: str = ""
+    model: str | None = None
+    """The one requested model to act on. Without it, each that the action applies to."""
+    seen: str | None = None
+    """The stamp of the premises that were shown."""
+
+
+PLAIN = Order()
+
+
+def approve(store: Store, config: Config, route: str, variant_id: str, order: Order = PLAIN) -> str:
     """Let a variant be tried. It must still win a live test to be served."""
-    for experiment in _holding(store, route, variant_id):
-        with change(store, config, experiment):
-            _activate(experiment, variant_id)
-        _learn_soon(store, config, experiment)
-    return _record(
-        store, experiment, "approve", f"Approved variant {variant_id}", reason, variant_id
-    )
+    with _Act(store, config, route, order, "approve", variant_id).checked() as act:
+        for experiment in act.holding():
+            with change(store, config, experiment):
+                _activate(experiment, variant_id)
+            _learn_soon(store, config, experiment)
+            act.record(f"Approved variant {variant_id}", experiment)
+    return act.message
 
 
-def reject(store: Store, config: Config, route: str, variant_id: str, reason: str = "") -> str:
+def reject(store: Store, config: Config, route: str, variant_id: str, order: Order = PLAIN) -> str:
     """Never send a variant again, even to a running conversation."""
-    for experiment in _holding(store, route, variant_id):
-        with change(store, config, experiment):
-            experiment.tree.mark(variant_id, "rejected")
-            if experiment.rollout.pinned == variant_id:
-                experiment.rollout.pinned = None
-            _discard_emptied_releases(store, experiment)
-    return _record(
-        store, experiment, "reject", f"Rejected variant {variant_id}", reason, variant_id
-    )
+    with _Act(store, config, route, order, "reject", variant_id).checked() as act:
+        for experiment in act.holding():
+            with change(store, config, experiment):
+                experiment.tree.mark(variant_id, "rejected")
+                if experiment.rollout.pinned == variant_id:
+                    experiment.rollout.pinned = None
+                for number in releases.emptied(store, experiment):
+                    experiment.rollout.discard(number, "its last variant was rejected")
+            act.record(f"Rejected variant {variant_id}", experiment)
+    return act.message
 
 
-def pin(store: Store, config: Config, route: str, variant_id: str, reason: str = "") -> str:
+def pin(store: Store, config: Config, route: str, variant_id: str, order: Order = PLAIN) -> str:
     """Send one variant to all but the holdout, without a test, until `unpin`."""
-    for experiment in _holding(store, route, variant_id):
-        with change(store, config, experiment):
-            experiment.tree.mark(variant_id, "active", approved=True)
-            experiment.rollout.pinned = variant_id
-    return _record(store, experiment, "pin", f"Pinned variant {variant_id}", reason, variant_id)
+    with _Act(store, config, route, order, "pin", variant_id).checked() as act:
+        done = f"Pinned variant {variant_id}"
+        if splits.switches(store, route).paused:
+            done += ", which nobody gets while the route is paused"
+        elif mode(store, config, route) == "observe":
+            done += ", which nobody gets while the route only observes"
+        for experiment in act.holding():
+            with change(store, config, experiment):
+                _refuse_rejected(experiment.tree.variants[variant_id])
+                experiment.tree.mark(variant_id, "active", approved=True)
+                experiment.rollout.pinned = variant_id
+            act.record(done, experiment)
+    return act.message
 
 
-def unpin(store: Store, config: Config, route: str, reason: str = "") -> str:
-    pinned = [each for each in _experiments(store, route) if each.rollout.pinned]
-    if not pinned:
-        raise CausewayError(f"route {route!r} has no pinned variant")
-    for experiment in pinned:
-        with change(store, config, experiment):
-            variant_id, experiment.rollout.pinned = experiment.rollout.pinned, None
-    return _record(store, experiment, "unpin", f"Unpinned variant {variant_id}", reason, variant_id)
+def unpin(store: Store, config: Config, route: str, order: Order = PLAIN) -> str:
+    with _Act(store, config, route, order, "unpin").checked() as act:
+        if not (pinned := [each for each in act.experiments() if each.rollout.pinned]):
+            raise CausewayError(f"route {route!r} has no pinned variant")
+        for experiment in pinned:
+            with change(store, config, experiment):
+                act.variant_id, experiment.rollout.pinned = experiment.rollout.pinned, None
+            act.record(f"Unpinned variant {act.variant_id}", experiment)
+    return act.message
 
 
 def rollback(
-    store: Store, config: Config, route: str, reason: str = "", *, to_baseline: bool = False
+    store: Store, config: Config, route: str, order: Order = PLAIN, *, to_baseline: bool = False
 ) -> str:
     """End any pin and any test, and go back one served release, or to the baseline."""
-    messages = []
-    for experiment in _experiments(store, route):
-        before = experiment.rollout
-        if before.served or before.tested or before.pinned:
-            with change(store, config, experiment):
-                experiment.rollout.roll_back(to_baseline=to_baseline)
-            serving = experiment.rollout.serving
-            done = f"Rolled back to {f'release {serving}' if serving else 'the baseline'}"
-            undone = before.serving or before.challenger
-            messages.append(_record(store, experiment, "rollback", done, reason, release=undone))
-    if not messages:
-        raise CausewayError(f"route {route!r} has nothing served, tested or pinned to roll back")
-    return messages[0]
+    with _Act(store, config, route, order, "rollback").checked() as act:
+        for experiment in act.experiments():
+            before = experiment.rollout
+            if before.served or before.tested or before.pinned:
+                with change(store, config, experiment):
+                    experiment.rollout.roll_back(to_baseline=to_baseline)
+                serving = experiment.rollout.serving
+                done = f"Rolled back to {f'release {serving}' if serving else 'the baseline'}"
+                act.record(done, experiment, release=before.serving or before.challenger)
+        if not act.message:
+            raise CausewayError(
+                f"route {route!r} has nothing served, tested or pinned to roll back"
+            )
+    return act.message
 
 
-def pause(store: Store, config: Config, route: str, reason: str = "") -> str:
+def pause(store: Store, config: Config, route: str, order: Order = PLAIN) -> str:
     """Send the baseline to everyone, and keep all state for `resume`."""
-    with _switching(store, config, route) as before:
-        splits.set_switches(store, route, before.mode, paused=True)
-    return _record_for_route(store, route, "pause", "Paused", reason)
+    with _Act(store, config, route, order, "pause").checked() as act:
+        _switch(store, config, route, splits.switches(store, route).mode, paused=True)
+        act.record("Paused")
+    return act.message
 
 
-def resume(store: Store, config: Config, route: str, reason: str = "") -> str:
-    with _switching(store, config, route) as before:
-        splits.set_switches(store, route, before.mode, paused=False)
-    return _record_for_route(store, route, "resume", "Resumed", reason)
+def resume(store: Store, config: Config, route: str, order: Order = PLAIN) -> str:
+    with _Act(store, config, route, order, "resume").checked() as act:
+        _switch(store, config, route, splits.switches(store, route).mode, paused=False)
+        act.record("Resumed")
+    return act.message
 
 
-def set_mode(store: Store, config: Config, route: str, mode: str | None, reason: str = "") -> str:
+def set_mode(
+    store: Store, config: Config, route: str, mode: str | None, order: Order = PLAIN
+) -> str:
     """Override the configured mode; `None` goes back to it."""
     if mode is not None and mode not in get_args(Mode):
         raise CausewayError(f"{mode!r} is not a mode: use observe, review or auto")
-    waiting = [each for each in experiments.find(store, route) if each.tree.having("pending")]
-    with _switching(store, config, route) as before:
-        splits.set_switches(store, route, msgspec.convert(mode, Mode | None), paused=before.paused)
-    for experiment in waiting:
-        _learn_soon(store, config, experiment)
-    done = f"Set the mode to {mode or 'the configured one'}"
-    return _record_for_route(store, route, "mode", done, reason)
+    with _Act(store, config, route, order, "mode").checked() as act:
+        waiting = [each for each in experiments.find(store, route) if each.tree.having("pending")]
+        paused = splits.switches(store, route).paused
+        _switch(store, config, route, msgspec.convert(mode, Mode | None), paused=paused)
+        for experiment in waiting:
+            _learn_soon(store, config, experiment)
+        act.record(f"Set the mode to {mode or 'the configured one'}")
+    return act.message
 
 
-def add_variant(store: Store, config: Config, route: str, text: str, reason: str = "") -> Variant:
+def add_variant(
+    store: Store, config: Config, route: str, text: str, order: Order = PLAIN
+) -> Variant:
     """Add the operator's own variant. It counts as approved, and is tested like any other."""
-    experiment, settings = survey.current(store, config, route), config.route(route)
+    experiment, settings = _chosen(store, config, route, order), config.route(route)
     problems = checks.problems(
         text,
         kind=settings.rewrite,
@@ -120,17 +162,100 @@ def add_variant(store: Store, config: Config, route: str, text: str, reason: str
     )
     if problems:
         raise CausewayError(f"the variant can't be added: {'; '.join(problems)}")
-    with change(store, config, experiment):
-        variant = experiment.tree.add(Variant.of(text.strip(), settings.rewrite))
-        _activate(experiment, variant.id)
-    _learn_soon(store, config, experiment)
-    _record(store, experiment, "add_variant", f"Added variant {variant.id}", reason, variant.id)
-    return experiment.tree.variants[variant.id]
+    new = Variant.of(text.strip(), settings.rewrite)
+    with _Act(store, config, route, order, "add_variant").checked() as act:
+        with change(store, config, experiment):
+            known = experiment.tree.add(new)
+            _refuse_rejected(known)
+            _activate(experiment, new.id)
+        if known != experiment.tree.variants[new.id]:
+            _learn_soon(store, config, experiment)
+            act.variant_id = new.id
+            act.record(f"Added variant {new.id}", experiment)
+    return experiment.tree.variants[new.id]
+
+
+def learn(store: Store, config: Config, route: str, order: Order = PLAIN) -> str:
+    """Queue a learning cycle, without waiting for it."""
+    experiment = _chosen(store, config, route, order)
+    params = schedule.marks(store, config, experiment) | {"asked": True, "search": True}
+    with _Act(store, config, route, order, "learn").checked():
+        version = experiment.model_version
+        runs.enqueue(store, route, experiment.model, "fit", model_version=version, params=params)
+    return "A learning cycle is queued."
+
+
+class _Rehearsed(Exception):
+    """Rolls a rehearsal's transaction back."""
+
+
+@contextmanager
+def rehearsal(store: Store, route: str) -> Iterator[None]:
+    """Actions in the block take effect for this thread alone, and are undone at its end."""
+    with suppress(_Rehearsed), store.transaction(f"route:{route}"):
+        yield
+        raise _Rehearsed
+
+
+@dataclass
+class _Act:
+    """One action under way: what it applies to, and what has been recorded of it."""
+
+    store: Store
+    config: Config
+    route: str
+    order: Order
+    action: Action
+    variant_id: str | None = None
+    message: str = ""
+
+    @contextmanager
+    def checked(self) -> Iterator["_Act"]:
+        """Hold the route's lock, and refuse if what the operator saw no longer holds."""
+        with self.store.transaction(f"route:{self.route}"):
+            if self.order.seen is not None:
+                now = premises(self.store, self.config, self.route, self.order.model)
+                if now.stamp(self.action, self.variant_id) != self.order.seen:
+                    raise Stale("this route has changed since that page was drawn")
+            yield self
+
+    def experiments(self) -> list[Experiment]:
+        if self.order.model is not None:
+            return [experiments.load(self.store, self.route, self.order.model)]
+        return _experiments(self.store, self.route)
+
+    def holding(self) -> list[Experiment]:
+        found = [each for each in self.experiments() if self.variant_id in each.tree.variants]
+        if not found:
+            raise NotFound(f"route {self.route!r} has no variant {self.variant_id!r}")
+        return found
+
+    def record(
+        self, done: str, experiment: Experiment | None = None, release: int | None = None
+    ) -> None:
+        """Without an experiment, the action is on the whole route."""
+        reason = _line(self.order.reason, LONGEST_REASON)
+        message = f"{done}: {reason}" if reason else f"{done}."
+        self.message = self.message or message
+        events.record(
+            *(self.store, self.route, experiment.model if experiment else "", self.action, message),
+            release=release,
+            variant=self.variant_id,
+            source=self.order.source,
+            user_name=_line(self.order.user_name, LONGEST_NAME),
+        )
 
 
 def _activate(experiment: Experiment, variant_id: str) -> None:
     experiment.tree.mark(variant_id, "active", approved=True)
     experiment.rollout.exploration.favour(variant_id)
+
+
+def _refuse_rejected(variant: Variant) -> None:
+    if variant.status == "rejected":
+        raise CausewayError(
+            f"this text was rejected, as variant {variant.id}: approve it first, to bring it back"
+        )
 
 
 def _learn_soon(store: Store, config: Config, experiment: Experiment) -> None:
@@ -140,15 +265,10 @@ def _learn_soon(store: Store, config: Config, experiment: Experiment) -> None:
         runs.enqueue(store, *where, "fit", model_version=version, params=params)
 
 
-def _discard_emptied_releases(store: Store, experiment: Experiment) -> None:
-    """A release with nothing left to choose is the baseline under another name."""
-    rollout = experiment.rollout
-    rejected = {variant.id for variant in experiment.tree.having("rejected")}
-    previous = rollout.previous.release if rollout.previous else None
-    for number in filter(None, (previous, rollout.queued, rollout.challenger, rollout.serving)):
-        variants = experiments.load_release(store, experiment.route, number).variants
-        if all(variant.id in rejected or variant.status != "active" for variant in variants):
-            rollout.discard(number, "its last variant was rejected")
+def _chosen(store: Store, config: Config, route: str, order: Order) -> Experiment:
+    if order.model is None:
+        return survey.current(store, config, route)
+    return experiments.load(store, route, order.model)
 
 
 def _experiments(store: Store, route: str) -> list[Experiment]:
@@ -156,45 +276,15 @@ def _experiments(store: Store, route: str) -> list[Experiment]:
     return experiments.find(store, route) or [experiments.current(store, route)]
 
 
-def _holding(store: Store, route: str, variant_id: str) -> list[Experiment]:
-    found = [each for each in _experiments(store, route) if variant_id in each.tree.variants]
-    if not found:
-        raise NotFound(f"route {route!r} has no variant {variant_id!r}")
-    return found
-
-
-@contextmanager
-def _switching(store: Store, config: Config, route: str) -> Iterator[splits.Switches]:
-    """Change a route's switches, which may be set before it has anything to learn from."""
+def _switch(store: Store, config: Config, route: str, mode: Mode | None, *, paused: bool) -> None:
+    """Set a route's switches, which may be done before it has anything to learn from."""
     if route not in config.routes and not splits.seen(store, route):
         _experiments(store, route)
-    with store.transaction(f"route:{route}"):
-        yield splits.switches(store, route)
-        for experiment in experiments.find(store, route):
-            with change(store, config, experiment):
-                pass  # Publishing applies the switches.
+    splits.set_switches(store, route, mode, paused=paused)
+    for experiment in experiments.find(store, route):
+        with change(store, config, experiment):
+            pass  # Publishing applies the switches.
 
 
-def _record(
-    store: Store,
-    experiment: Experiment,
-    kind: str,
-    done: str,
-    reason: str,
-    variant: str | None = None,
-    release: int | None = None,
-) -> str:
-    message, where = _sentence(done, reason), (experiment.route, experiment.model)
-    events.record(store, *where, kind, message, release=release, variant=variant)
-    return message
-
-
-def _record_for_route(store: Store, route: str, kind: str, done: str, reason: str) -> str:
-    message = _sentence(done, reason)
-    events.record(store, route, "", kind, message)
-    return message
-
-
-def _sentence(done: str, reason: str) -> str:
-    reason = " ".join(reason.split())[:LONGEST_REASON].encode(errors="replace").decode()
-    return f"{done}: {reason}" if reason else f"{done}."
+def _line(text: str, length: int) -> str:
+    return " ".join(text.replace("\0", " ").split())[:length].encode(errors="replace").decode()

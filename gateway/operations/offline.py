@@ -104,7 +104,7 @@ def best_prompt(store: Store, route: str, model: str | None = None) -> str:
     if experiment.latest_fit is None:
         for view in recent_upgrades(store, route):
             found, run = view.report, view.run
-            current = run.model == experiment.model and run.created_at >= experiment.since
+            current = run.model == experiment.model and run.created_at >= experiment.known_since
             if current and found and found.prompt is not None:
                 lost = found.after is not None and found.after <= (found.before or 0)
                 return found.baseline if lost else found.prompt

@@ -194,6 +194,7 @@ class Chooser:
         if drawn.arm:
             choice.arm, choice.release, choice.epoch = drawn.arm, drawn.release, drawn.epoch
             choice.propensity, choice.chances = drawn.propensity, drawn.chances
+            choice.forecast = plan.split.forecast(*arguments[:2])
         return drawn.variant
 
     def _read(self) -> Snapshot:

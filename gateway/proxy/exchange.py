@@ -82,6 +82,7 @@ class Exchange:
             key_hash=key_hash if self.status < 400 else None,  # an error vouches for no key
             client_id=client_id and printable(client_id),
             signature=parsed.signature,
+            size=len(self.rewritten or request.body),
             baseline_version=choice.baseline_version,
             arm=choice.arm,
             release=choice.release,

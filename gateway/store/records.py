@@ -38,6 +38,8 @@ class Request(Struct, tag="request", gc=False, omit_defaults=True):
     """The `x-client-request-id` that the client sent."""
     signature: str | None = None
     """The names of its tools and of its schema's fields, one a line."""
+    size: int | None = None
+    """The bytes that were sent upstream, by which input is estimated where no usage came."""
 
     # The assignment. `arm` is `None` for a request that stays out of every test.
     baseline_version: str | None = None

@@ -18,10 +18,12 @@ from gateway.store.log.traffic import unknown_route
 from gateway.store.protocol import Store
 from gateway.views import status
 from gateway.views.figures import percent, points, score
-from gateway.views.standing import Standing, standing
+from gateway.views.serving import Serving, baseline_only, segment_picks, serving
+from gateway.views.standing import Standing
 from gateway.views.status import RouteStatus
 from gateway.views.timeline import Timeline, timeline
 from gateway.views.variants import Node, nodes
+from policies.tree import Variant
 from reward.report import Report
 
 Span = Literal["1h", "24h", "7d", "30d"]
@@ -32,6 +34,14 @@ RECENT = 15
 class Fitted(Struct, frozen=True):
     release: int
     report: Report
+    picks: list[Variant | None]
+    """The variant of each of the report's segments, with its status of today."""
+
+
+class History(Struct, frozen=True):
+    events: list[Event]
+    runs: list[Run]
+    more: bool
 
 
 class RouteView(Struct, kw_only=True):
@@ -42,6 +52,7 @@ class RouteView(Struct, kw_only=True):
     models: list[str]
     baseline: str = ""
     rollout: Standing | None = None
+    serving: Serving
     variants: list[Node] = []
     latest_fit: Fitted | None = None
     choosing: Fitted | None = None
@@ -51,6 +62,7 @@ class RouteView(Struct, kw_only=True):
     """How well the judge agrees with people, where both have scored replies."""
     events: list[Event]
     runs: list[Run]
+    more_history: bool
 
     def variant_ids(self) -> dict[str, str]:
         """Reports name prompts by their whole text."""
@@ -69,12 +81,13 @@ def route_view(
     scorer: str | None = None,
 ) -> RouteView:
     """Without `model`, the one that the route asks for most."""
-    found = status.routes(store, config, name)
+    found = status.routes(store, config, name, model)
     if not found:
         raise unknown_route(store, name)
     model = found[0].model if model is None else model
     first_seen = next(route.created_at for route in traffic.routes(store) if route.name == name)
     start = max(time.time() - SPANS[span], first_seen)
+    latest = history(store, name, 1, RECENT)
     view = RouteView(
         status=found[0],
         mode=publishing.mode(store, config, name),
@@ -82,20 +95,32 @@ def route_view(
         models=sorted(experiment.model for experiment in experiments.find(store, name)),
         timeline=timeline(store, name, model, start, scorer),
         agreement=_agreement(store, config, name),
-        events=events.recent(store, name, RECENT),
-        runs=runs.recent(store, name, limit=RECENT),
+        events=latest.events,
+        runs=latest.runs,
+        more_history=latest.more,
+        serving=baseline_only(""),
     )
     if model is None:
         view.baseline = pages.latest_baseline(store, name)
+        view.serving = baseline_only(view.baseline)
     else:
         _add_experiment(view, store, config, experiments.load(store, name, model))
     return view
 
 
+def history(store: Store, route: str, page: int, size: int) -> History:
+    """A page of a route's decisions and of its runs, newest first."""
+    skip = (page - 1) * size
+    decided = events.recent(store, route, size + 1, skip)
+    ran = runs.recent(store, route, limit=size + 1, skip=skip)
+    return History(decided[:size], ran[:size], max(len(decided), len(ran)) > size)
+
+
 def _add_experiment(view: RouteView, store: Store, config: Config, experiment: Experiment) -> None:
     rollout = experiment.rollout
     view.model, view.baseline = experiment.model, experiment.template.text
-    view.rollout = standing(store, config, experiment)
+    view.rollout = view.status.rollout
+    view.serving = serving(store, config, experiment)
     view.latest_fit = latest = _fitted(store, experiment, experiment.latest_fit)
     live = rollout.serving or rollout.challenger
     view.choosing = _fitted(store, experiment, live) if live else latest
@@ -116,6 +141,8 @@ def _agreement(store: Store, config: Config, route: str) -> str:
 
 
 def _fitted(store: Store, experiment: Experiment, release: int | None) -> Fitted | None:
-    if release and (report := experiments.load_report(store, experiment.route, release)):
-        return Fitted(release, report)
-    return None
+    if not (release and (report := experiments.load_report(store, experiment.route, release))):
+        return None
+    picks = segment_picks(experiments.load_release(store, experiment.route, release), report)
+    today = experiment.tree.variants
+    return Fitted(release, report, [pick and today.get(pick.id, pick) for pick in picks])

@@ -6,6 +6,8 @@ from msgspec import Struct
 
 from gateway.config import Config, Mode
 from gateway.experiments.publishing import limits, mode
+from gateway.llm import prices
+from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import splits, tallies
 from gateway.store.learning.experiments import Experiment
 from gateway.store.protocol import Store
@@ -13,6 +15,15 @@ from policies import outlook
 from policies.outlook import Lift
 from policies.rollout import Rollout
 from policies.split import Share
+from policies.tallies import Tallies
+
+
+class Costs(Struct, frozen=True):
+    """Dollars for 1,000 requests. None where the model has no price, or the arm no traffic."""
+
+    baseline: float | None = None
+    serving: float | None = None
+    challenger: float | None = None
 
 
 class Standing(Struct, frozen=True, kw_only=True):
@@ -30,6 +41,11 @@ class Standing(Struct, frozen=True, kw_only=True):
     """Of the served release, over the holdout."""
     test: Lift | None
     """Of the challenger, over whatever is served."""
+    rated: Lift | None
+    """Where a judge decides: `lift`, or else `test`, in people's terms."""
+    judge_alone: bool
+    """That release rests on the judge: people's ratings have not ruled out a loss."""
+    usd_per_1000: Costs
     scored_per_day: float
     days_to_decision: float | None
     warnings: list[str]
@@ -44,6 +60,9 @@ def standing(store: Store, config: Config, experiment: Experiment) -> Standing:
     lapsed = bool(split and split.expires_at and split.expires_at < time.time())
     paused = splits.switches(store, route).paused
     days = outlook.days_to_decision(rollout, counted, limits(config)) if rollout.shares else None
+    watched = counted.since(rollout.window_start)
+    shown = rollout.served or rollout.tested
+    judged = not RouteScorer(config, route).needs_reference
     return Standing(
         mode=mode(store, config, route),
         paused=paused,
@@ -54,13 +73,27 @@ def standing(store: Store, config: Config, experiment: Experiment) -> Standing:
         pinned=rollout.pinned,
         exploring=list(rollout.exploration.live),
         shares=rollout.shares,
-        lift=outlook.lift(rollout.served, None, counted.since(rollout.window_start)),
+        lift=outlook.lift(rollout.served, None, watched),
         test=outlook.lift(rollout.tested, rollout.serving, counted),
+        rated=outlook.rated_lift(shown, None, watched if rollout.served else counted),
+        judge_alone=bool(judged and shown and not shown.cleared),
+        usd_per_1000=_costs(config, experiment, counted),
         scored_per_day=rollout.scored_per_day,
         days_to_decision=days,
         warnings=_warnings(rollout),
         waiting_for=_waiting_for(rollout, days, paused=paused, lapsed=lapsed),
     )
+
+
+def _costs(config: Config, experiment: Experiment, counted: Tallies) -> Costs:
+    price = prices.of_subject(config, experiment.model, experiment.model_version)
+
+    def usd(group: int | None) -> float | None:
+        tokens = outlook.cost_per_request(group, counted)
+        return 1000 * tokens * price.unit if price and tokens else None
+
+    serving, challenger = experiment.rollout.serving, experiment.rollout.challenger
+    return Costs(usd(None), serving and usd(serving), challenger and usd(challenger))
 
 
 def _warnings(rollout: Rollout) -> list[str]:
@@ -69,12 +102,16 @@ def _warnings(rollout: Rollout) -> list[str]:
         warnings.append(f"Release {rollout.challenger} is not promoted: {rollout.warning}.")
     if rollout.served and rollout.served.suspect:
         warnings.append(f"Release {rollout.serving} looks worse of late, so the holdout is wider.")
+    elif rollout.served and rollout.served.edited is not None:
+        warnings.append(f"The prompt was edited, so release {rollout.serving} has a wider holdout.")
     return warnings
 
 
 def _waiting_for(rollout: Rollout, days: float | None, *, paused: bool, lapsed: bool) -> str:
     if paused:
         return "an operator to resume it: the route is paused"
+    if rollout.held:
+        return "the judge to check the variants against the edited prompt"
     if rollout.pinned:
         return f"an operator to unpin variant {rollout.pinned}: nothing is tested meanwhile"
     if rollout.starved:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from gateway.store.learning import events
 from gateway.store.learning.events import Event
 from gateway.store.log import pages
 from gateway.store.log.pages import Bucket
@@ -74,7 +75,7 @@ def timeline(
     scorers = [name for name, _ in sizes.most_common()]
     if scorer not in scorers:
         scorer = next(iter(scorers), None)
-    milestones = pages.milestones(store, route, MILESTONES, start)
+    milestones = events.of_kinds(store, route, MILESTONES, start)
     groups = {
         name: list(_averages(own, [e.created_at for e in milestones if e.kind in group.broken_by]))
         for name, group in GROUPS.items()

@@ -1,17 +1,32 @@
-"""BudgetAPO's runs, each with its report."""
+"""Changes of model, and BudgetAPO's runs, each with its report."""
+
+from operator import attrgetter
 
 import msgspec
 from msgspec import Struct
 
 from gateway.errors import NotFound
 from gateway.learner.upgrade.report import UpgradeReport
-from gateway.store.learning import replays, runs
+from gateway.store.learning import events, experiments, replays, runs
+from gateway.store.learning.events import Event
 from gateway.store.learning.runs import Run
 from gateway.store.log import pages
 from gateway.store.protocol import Store
 from gateway.views.cases import Changed, changed
 
 LISTED = 50
+QUEUED_WITHIN = 60.0
+"""Seconds after a change in which a run counts as its own. They share a transaction."""
+
+ENDINGS = ("withdrawn", "ended", "expired", "rollback", "reset", "promoted")
+
+
+class Fate(Struct, frozen=True):
+    """Where an admitted winner stands today. Its report says only where it stood then."""
+
+    state: str
+    """`serving`, `testing`, `queued` or `ended`."""
+    text: str
 
 
 class UpgradeView(Struct, frozen=True):
@@ -20,6 +35,7 @@ class UpgradeView(Struct, frozen=True):
     """None until the search ends, and if its learner crashed."""
     test: Run | None = None
     """The run that tried the winner on fresh queries."""
+    fate: Fate | None = None
     fixed: list[Changed] = []
     broken: list[Changed] = []
 
@@ -46,8 +62,45 @@ def _outline(store: Store, run_id: str) -> UpgradeView:
         raise NotFound(f"run {run_id!r} is a {run.kind} run, and not an upgrade")
     report = msgspec.convert(run.result, UpgradeReport | None)
     test = runs.load(store, report.test_run) if report and report.test_run else None
-    return UpgradeView(msgspec.structs.replace(run, result=None, checkpoint=None), report, test)
+    winner = report.release if report and report.verdict == "admitted" else None
+    fate = _fate(store, run, winner) if winner else None
+    run = msgspec.structs.replace(run, result=None, checkpoint=None)
+    return UpgradeView(run, report, test, fate)
 
 
 def recent_upgrades(store: Store, route: str | None = None) -> list[UpgradeView]:
     return [_outline(store, run_id) for run_id in pages.upgrade_runs(store, route, LISTED)]
+
+
+def changes_without_a_run(
+    store: Store, upgrades: list[UpgradeView], route: str | None = None
+) -> list[Event]:
+    """Changes of model, as far back as `upgrades` go, that no run followed. Newest first."""
+    since = upgrades[-1].run.created_at if len(upgrades) == LISTED else 0.0
+    changes = events.of_kinds(store, route, ["upgrade"], since, LISTED)
+    answered = set()
+    for run in (view.run for view in upgrades):
+        causes = [
+            change
+            for change in changes
+            if (change.route, change.model) == (run.route, run.model)
+            and 0 <= run.created_at - change.created_at < QUEUED_WITHIN
+        ]
+        answered.add(max(causes, key=attrgetter("created_at"), default=None))
+    return [change for change in changes if change not in answered]
+
+
+def _fate(store: Store, run: Run, release: int) -> Fate:
+    rollout = experiments.load(store, run.route, run.model).rollout
+    if release == rollout.serving:
+        return Fate("serving", f"It won its live test, and is served as release {release}.")
+    if release == rollout.challenger:
+        return Fate("testing", f"It is in its live test, as release {release}.")
+    if release == rollout.queued:
+        return Fate("queued", f"It waits for its live test, as release {release}.")
+    later = events.of_kinds(store, run.route, ENDINGS, run.created_at)[::-1]
+    ours = [event for event in later if event.model == run.model]
+    own = [event for event in ours if event.release == release and event.kind != "promoted"]
+    general = [event for event in ours if event.kind in ("reset", "rollback")]
+    why = next((event.reason for event in (*own[-1:], *general)), "A later release took its place.")
+    return Fate("ended", f"Release {release} is no longer tested or served. {why}")

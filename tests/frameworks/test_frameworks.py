@@ -48,7 +48,9 @@ SHAPES = {
     "pydantic ai": Shape(apps.pydantic_agent, calls=2),
     "pydantic ai on chat": Shape(partial(apps.pydantic_agent, chat=True), calls=2),
     "instructor": Shape(apps.instructor_extraction),
-    "instructor json": Shape(partial(apps.instructor_extraction, mode=instructor.Mode.JSON), kept=apps.EXTRACT),
+    "instructor json": Shape(
+        partial(apps.instructor_extraction, mode=instructor.Mode.JSON), kept=apps.EXTRACT
+    ),
     "anthropic": Shape(apps.anthropic_tools, calls=2),
     "anthropic streamed": Shape(partial(apps.anthropic_tools, stream=True), calls=2),
     "vercel tools": Shape(partial(apps.vercel, shape="tools"), calls=2),

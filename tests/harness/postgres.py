@@ -62,12 +62,13 @@ class Cluster:
     def url(self, database):
         return f"postgresql://causeway@127.0.0.1:{self.port}/{database}"
 
-    def create_database(self):
+    def create_database(self, template="template1"):
+        """A copy of the database with this name or URL."""
         import psycopg
 
         name = f"test_{secrets.token_hex(4)}"
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template.rpartition('/')[2]}")
         return self.url(name)
 
     def _run(self, program, *arguments):

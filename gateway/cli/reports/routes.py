@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from msgspec import structs
 from rich.padding import Padding
 from rich.text import Text
 
@@ -58,6 +59,8 @@ def status(
     yield ""
     for each in routes:
         yield from (f"{one_line(each.name)}: {note}" for note in _notes(each))
+        if each.state in ("serving", "testing") and (costs := _costs(each.rollout)):
+            yield f"{one_line(each.name)}: 1,000 requests cost {costs}"
     for gap in gaps:
         lost = counted(gap.records, "record")
         yield plain(f"The log lacks {lost} from {moment(gap.started_at)}: {gap.cause}", "yellow")
@@ -78,9 +81,21 @@ def _state(route: RouteStatus) -> Text:
 
 
 def _lift(rollout: Standing | None) -> str:
-    if rollout and rollout.lift:
-        return _estimate(rollout.lift)
-    return f"{_estimate(rollout.test)} so far" if rollout and rollout.test else UNKNOWN
+    if not (rollout and (rollout.lift or rollout.test)):
+        return UNKNOWN
+    lift = _estimate(rollout.lift) if rollout.lift else f"{_estimate(rollout.test)} so far"
+    return f"{lift}, by the judge alone" if rollout.judge_alone else lift
+
+
+def _test(rollout: Standing | None) -> str | None:
+    if not (rollout and rollout.test):
+        return None
+    return _estimate(rollout.test) if rollout.lift else _lift(rollout)
+
+
+def _costs(rollout: Standing | None) -> str | None:
+    costs = structs.asdict(rollout.usd_per_1000) if rollout else {}
+    return ", ".join(f"{dollars(usd)} {arm}" for arm, usd in costs.items() if usd) or None
 
 
 def _estimate(value: Lift | Interval | None) -> str:
@@ -109,8 +124,10 @@ def route(view: RouteView) -> Lines:
             ("Mode", view.mode),
             ("Model", status.model_version or view.model if busiest else view.model),
             ("Other models", ", ".join(model for model in view.models if model != view.model)),
-            ("Lift", _estimate(rollout.lift) if rollout and rollout.lift else None),
-            ("Test so far", _estimate(rollout.test) if rollout and rollout.test else None),
+            ("Lift", _lift(rollout) if rollout and rollout.lift else None),
+            ("Test so far", _test(rollout)),
+            ("By people", _estimate(rollout.rated) if rollout and rollout.rated else None),
+            ("1,000 requests", _costs(rollout)),
             (
                 "Traffic",
                 (rollout and not rollout.expired and ", ".join(map(_share, rollout.shares)))

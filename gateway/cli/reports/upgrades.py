@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from rich.console import RenderableType
-
 from gateway.cli.reports.changes import marked
 from gateway.cli.terminal import Lines, facts, heading, table
+from gateway.store.learning.events import Event
 from gateway.views.cases import Changed
 from gateway.views.figures import ago, dollars, excerpt, gist, points, score
 from gateway.views.upgrades import UpgradeView
@@ -13,7 +12,7 @@ from gateway.views.upgrades import UpgradeView
 SHOWN = 5
 
 
-def upgrades(views: Sequence[UpgradeView]) -> RenderableType:
+def upgrades(views: Sequence[UpgradeView], changes: Sequence[Event]) -> Lines:
     rows = [
         (
             v.run.id,
@@ -24,10 +23,18 @@ def upgrades(views: Sequence[UpgradeView]) -> RenderableType:
         )
         for v in views
     ]
-    return table(("Run", "When", "Route", "Model", "Result"), rows, whole=("Run",))
+    if rows:
+        yield table(("Run", "When", "Route", "Model", "Result"), rows, whole=("Run",))
+    else:
+        yield "BudgetAPO has not run yet."
+    if changes:
+        yield heading("Changes that started no run")
+        yield facts((ago(each.created_at), f"{each.route}: {each.reason}") for each in changes)
 
 
 def _verdict(view: UpgradeView) -> str:
+    if view.fate:
+        return view.fate.text
     return view.report.conclusion if view.report else gist(view.run) or view.run.status
 
 

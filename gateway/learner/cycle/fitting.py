@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gateway.learner.steps.forecasting import with_forecast
 from gateway.learner.steps.job import Job
 from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import experiments, triplets
@@ -31,7 +32,7 @@ def gather(job: Job, experiment: Experiment, *, hold_out: bool) -> list[Triplet]
 
 
 def fit(job: Job, experiment: Experiment, rows: list[Triplet]) -> "Fit":
-    """Raises `CannotLearn`. Replays of an earlier model version count only as a prior."""
+    """Raises `CannotLearn`. Triplets of an earlier model or baseline count only as a prior."""
     from reward import model
 
     job.progress(f"fitting the reward model on {len(rows):,} triplets")
@@ -42,13 +43,14 @@ def fit(job: Job, experiment: Experiment, rows: list[Triplet]) -> "Fit":
         embedder=job.embedder,
         estimator=job.config.route(experiment.route).estimator,
         features=job.config.learning.features,
-        prior=triplets.replayed(job.store, experiment, scorer, earlier=True),
+        prior=triplets.prior(job.store, experiment, scorer),
     )
 
 
 def save(job: Job, experiment: Experiment, fitted: "Fit") -> Release:
     """Store the fit as the experiment's latest release, in place of the one before."""
     superseded, frozen, report = experiment.latest_fit, freeze(experiment, fitted), fitted.report
+    frozen = with_forecast(job.store, job.config, experiment, frozen)
     with job.change(experiment):
         release = experiments.save_release(job.store, experiment, frozen, report)
         experiment.latest_fit = release.number

@@ -85,7 +85,8 @@ def _incumbent(job: Job, experiment: Experiment) -> Variant | None:
     number = experiment.rollout.challenger or experiment.rollout.serving
     if number is None:
         return None
+    release = experiments.load_release(job.store, experiment.route, number)
     if report := experiments.load_report(job.store, experiment.route, number):
-        ids = {prompt: node for node, prompt in experiment.prompts().items()}
-        return experiment.tree.variants.get(ids.get(report.best_prompt, BASELINE))
-    return experiments.load_release(job.store, experiment.route, number).variants[0]
+        best = release.by_prompt().get(report.best_prompt)
+        return best and experiment.tree.variants.get(best.id)
+    return release.variants[0]

@@ -21,11 +21,25 @@ def admit(
 ) -> Admission:
     """Replay test queries under a stored release, and offer it to live traffic if it wins.
 
-    The rival is the release being served, else the baseline. A query for which both pick the
-    same prompt can't tell them apart, and isn't replayed. A rehearsal brings its own `replayer`.
+    The rival is the release being served, else the baseline. A rehearsal brings its `replayer`.
     """
     serving = job.experiment(since=experiment.since).rollout.serving
     rival = experiments.load_release(job.store, release.route, serving) if serving else None
+    admission = duel(job, experiment, release, rival, replayer)
+    if admission.admitted:
+        with job.change(experiment):
+            experiment.rollout.offer(release.number, f"it scored {admission}")
+    return admission
+
+
+def duel(
+    job: Job,
+    experiment: Experiment,
+    release: Release,
+    rival: Release | None,
+    replayer: Replayer | None = None,
+) -> Admission:
+    """A query for which both pick the same prompt can't tell them apart, and isn't replayed."""
     replayer = replayer or Replayer(job, experiment)
     cases = [case for case in replayer.cases(CASES) if is_test_query(case.query)]
     random.Random(job.run.id).shuffle(cases)
@@ -34,14 +48,10 @@ def admit(
         for case in cases
     ]
     duels = [(case, theirs, ours) for case, theirs, ours in duels if _id(theirs) != _id(ours)]
-    admission = _duel(job, replayer, duels[:MAX_PAIRS])
-    if admission.admitted:
-        with job.change(experiment):
-            experiment.rollout.offer(release.number, f"it scored {admission}")
-    return admission
+    return _play(job, replayer, duels[:MAX_PAIRS])
 
 
-def _duel(
+def _play(
     job: Job, replayer: Replayer, duels: list[tuple[Case, Variant | None, Variant | None]]
 ) -> Admission:
     pairs: list[tuple[float, float]] = []

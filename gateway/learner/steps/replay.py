@@ -8,6 +8,7 @@ import uuid
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from msgspec import structs
 
@@ -121,12 +122,12 @@ class Replayer:
                     self.skipped[str(reason)] += 1
 
     def _case(self, request: Request, reference: str | None) -> Case:
-        if self._experiment.template.match(request.baseline) is None:
+        if (baseline := self._experiment.as_of_today(request.baseline)) is None:
             raise NotReplayable("have another system prompt than its current one")
         earlier = functools.partial(
             replays.earlier_turn, self._job.store, key_hash=request.key_hash
         )
-        return Case.logged(request, reference, earlier)
+        return replace(Case.logged(request, reference, earlier), baseline=baseline)
 
     def _imported(self, found: Sequence[Replayable]) -> list[Case]:
         template = self._experiment.template

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from gateway.errors import CausewayError, StoreUnavailable
 from gateway.learner.steps import grow
+from gateway.learner.steps.forecasting import with_forecast
 from gateway.learner.steps.job import Job
 from gateway.learner.steps.replay import Replayer
 from gateway.learner.upgrade import preparation
@@ -113,8 +114,8 @@ def _put_forward(
     if saved.borrowed:
         return "not_confirmed", f"{joined}, but too few queries are left to test it.", None
     if saved.release is None:
-        release = experiments.save_release(job.store, experiment, Release.fixed(*where, winner))
-        saved.release = release.number
+        release = with_forecast(job.store, job.config, experiment, Release.fixed(*where, winner))
+        saved.release = experiments.save_release(job.store, experiment, release).number
         job.checkpoint(saved)
     params = {"search": job.run.id, "release": saved.release, "since": experiment.since}
     params |= {key: job.run.params[key] for key in ("settings", "whole") if key in job.run.params}

@@ -2,11 +2,16 @@
 
 import time
 import uuid
+from collections.abc import Sequence
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
 from gateway.store.protocol import Store
+
+Source = Literal["learner", "console", "command", "operator"]
+"""`operator` is for events from before the console and the commands were told apart."""
 
 
 class Event(Struct, frozen=True):
@@ -20,6 +25,9 @@ class Event(Struct, frozen=True):
     reason: str
     release: int | None = None
     variant: str | None = None
+    source: Source = "learner"
+    user_name: str = ""
+    """As the operator gave it. Nothing checks it."""
 
 
 def record(
@@ -31,12 +39,35 @@ def record(
     *,
     release: int | None = None,
     variant: str | None = None,
+    source: Source = "learner",
+    user_name: str = "",
 ) -> None:
-    event = Event(uuid.uuid4().hex, time.time(), route, model, kind, reason, release, variant)
+    what = route, model, kind, reason, release, variant
+    event = Event(uuid.uuid4().hex, time.time(), *what, source, user_name)
     store.insert("events", [msgspec.structs.asdict(event)])
 
 
-def recent(store: Store, route: str, limit: int = 100) -> list[Event]:
+def recent(store: Store, route: str, limit: int = 100, skip: int = 0) -> list[Event]:
     """A route's events, newest first."""
-    sql = "SELECT * FROM events WHERE route = ? ORDER BY created_at DESC LIMIT ?"
-    return msgspec.convert(store.query(sql, [route, limit]), list[Event])
+    sql = "SELECT * FROM events WHERE route = ? ORDER BY created_at DESC, id LIMIT ? OFFSET ?"
+    return msgspec.convert(store.query(sql, [route, limit, skip]), list[Event])
+
+
+def of_kinds(
+    store: Store, route: str | None, kinds: Sequence[str], since: float = 0.0, limit: int = 100
+) -> list[Event]:
+    """The latest events of some kinds, however many of other kinds came after them."""
+    sql = """
+        SELECT * FROM events WHERE route = coalesce(?, route) AND kind = ANY(?) AND created_at >= ?
+        ORDER BY created_at DESC LIMIT ?"""
+    return msgspec.convert(store.query(sql, [route, list(kinds), since, limit]), list[Event])
+
+
+def latest_by_route(store: Store, kinds: Sequence[str], since: float) -> list[Event]:
+    """Each route's last event of these kinds, newest first."""
+    sql = """
+        SELECT * FROM (
+            SELECT DISTINCT ON (route) * FROM events WHERE kind = ANY(?) AND created_at >= ?
+            ORDER BY route, created_at DESC
+        ) AS latest ORDER BY created_at DESC"""
+    return msgspec.convert(store.query(sql, [list(kinds), since]), list[Event])

@@ -25,7 +25,9 @@ def replayed(store: Store, experiment: Experiment, scorer: str, variant: str) ->
         WHERE route = ? AND model = ? AND created_at >= ? AND variant = ? AND scorer = ?
           AND outcome IS NOT NULL
         ORDER BY created_at DESC LIMIT {LATEST}"""
-    rows = store.query(sql, [experiment.route, experiment.model, experiment.since, variant, scorer])
+    rows = store.query(
+        sql, [experiment.route, experiment.model, experiment.known_since, variant, scorer]
+    )
     said = words(store, [row["id"] for row in rows])
     return [_trial(row, msgspec.json.decode(row["criteria"] or "[]"), said) for row in rows]
 
@@ -40,7 +42,7 @@ def live(store: Store, experiment: Experiment, variant: str) -> list[Trial]:
         WHERE route = ? AND model = ? AND created_at >= ? AND variant = ? AND ended = 'completed'
         ORDER BY created_at DESC LIMIT {LATEST}"""
     route = experiment.route
-    rows = store.query(sql, [route, route, experiment.model, experiment.since, variant])
+    rows = store.query(sql, [route, route, experiment.model, experiment.known_since, variant])
     reasons: dict[str, list[str]] = {row["id"]: [] for row in rows}
     sql = "SELECT request_id, reason FROM outcomes WHERE request_id = ANY(?) AND reason <> ''"
     for row in store.query(sql, [list(reasons)]):

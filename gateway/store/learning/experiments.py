@@ -13,13 +13,21 @@ from gateway.store.log.traffic import unknown_route
 from gateway.store.protocol import Store
 from policies.release import Release
 from policies.rollout import Rollout
-from policies.templates import Template
+from policies.templates import Template, fill
 from policies.tree import BASELINE, Tree
 from policies.upgrades import Detector
 from reward.report import Report
 
 MAX_MODELS = 16
 """Experiments of one route."""
+MAX_FOREBEARS = 12
+
+
+class Forebear(Struct, frozen=True):
+    """A baseline from before a small edit, and when it came."""
+
+    template: Template
+    since: float
 
 
 class Experiment(Struct):
@@ -48,16 +56,40 @@ class Experiment(Struct):
     """What was wrong with its reply then, if anything was."""
     searched_at: float = 0.0
     """When CPO last refined a node."""
+    forebears: list[Forebear] = []
+    """Oldest first. What was learned under them still counts."""
+
+    @property
+    def known_since(self) -> float:
+        """When it last started over."""
+        return self.forebears[0].since if self.forebears else self.since
+
+    def as_of_today(self, baseline: str) -> str | None:
+        """A logged baseline with the small edits made since. None if it has another form."""
+        if self.template.match(baseline) is not None:
+            return baseline
+        for forebear in reversed(self.forebears):
+            values = forebear.template.match(baseline)
+            if values is not None and values.keys() >= set(self.template.placeholders):
+                return fill(self.template.text, values)
+        return None
 
     def prompts(self) -> dict[str, str]:
         """The whole prompt, placeholders unfilled, of the baseline and each variant, by id."""
         baseline = self.template.text
         return {BASELINE: baseline} | {v.id: v.render(baseline) for v in self.tree}
 
+    def carry_over(self, template: Template) -> None:
+        """Take a slightly edited baseline, and keep what has been proved."""
+        self.forebears = [*self.forebears, Forebear(self.template, self.since)][-MAX_FOREBEARS:]
+        self.template, self.since = template, time.time()
+        self.detector.forget_behaviour()
+
     def start_over(self, reason: str) -> None:
         """Return to the baseline. Every variant is untried again, and must earn its place."""
         self.rollout.reset(reason)
         self.tree.revive()
+        self.forebears = []
         self.detector.forget_behaviour()
         self.since, self.latest_fit, self.waiting_for = time.time(), None, ""
         self.admission, self.writer_dry_at, self.awaits_budget = (0.0, 0), 0.0, False

@@ -126,11 +126,13 @@ def load(store: Store, run_id: str) -> Run:
     return _run(rows[0])
 
 
-def recent(store: Store, route: str, kind: str | None = None, limit: int = 50) -> list[Run]:
+def recent(
+    store: Store, route: str, kind: str | None = None, limit: int = 50, skip: int = 0
+) -> list[Run]:
     """A route's jobs, newest first, the queued ones included."""
     where, params = ("", [route]) if kind is None else ("AND kind = ?", [route, kind])
-    sql = f"SELECT * FROM jobs WHERE route = ? {where} ORDER BY created_at DESC LIMIT ?"
-    return [_run(row) for row in store.query(sql, [*params, limit])]
+    sql = f"SELECT * FROM jobs WHERE route = ? {where} ORDER BY created_at DESC LIMIT ? OFFSET ?"
+    return [_run(row) for row in store.query(sql, [*params, limit, skip])]
 
 
 def announce(store: Store, learner: str, lacks: Sequence[str] = ()) -> None:

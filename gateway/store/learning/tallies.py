@@ -13,15 +13,19 @@ import msgspec
 
 from gateway.store.log.counting import BY_PEOPLE, IS_CHECK, PEOPLE
 from gateway.store.protocol import Row, Store
-from policies.sequential import Moments
-from policies.tallies import ERRORS, FEEDBACK, OUTCOME, TOKENS, Group, Tallies
+from policies.rollout import DAY
+from policies.sequential import Moments, Pairs
+from policies.tallies import COST, ERRORS, FEEDBACK, OUTCOME, REQUESTS, Group, Raters, Tallies
 
 # How long a row may take from its timestamp to the store. A slower one, such as a dead replica's,
 # is still counted in the end: each refresh also recounts the epoch that has waited longest.
 SLACK = 15.0
+BYTES_PER_TOKEN = 4  # where the upstream gave no usage
+RATERS_DAYS = 28
 
 # `words` is people's word on each reply, `named` puts each outcome under its metric, and `rated`
 # gives a conversation one amount for each. A caller whom the upstream turned away is left out.
+# An outcome's `x` is its forecast, and that of people's feedback is the judge's score.
 _SUMS = f"""
     WITH turns AS (
         SELECT id, conversation, epoch, arm, coalesce(release, 0) AS release,
@@ -29,13 +33,21 @@ _SUMS = f"""
                     THEN variant END AS variant,
                CASE WHEN refused OR ended IN ('upstream_error', 'upstream_cut')
                     THEN 1 ELSE 0 END AS failed,
-               input_tokens + output_tokens AS tokens
+               forecast,
+               CASE WHEN status < 400 THEN
+                   coalesce(input_tokens, coalesce(size, length(query)) / {BYTES_PER_TOKEN}.0)
+                   + coalesce(cached_tokens, 0) * (CAST(? AS DOUBLE PRECISION) - 1)
+                   + coalesce(cache_write_tokens, 0) * (CAST(? AS DOUBLE PRECISION) - 1)
+                   + CAST(? AS DOUBLE PRECISION) * coalesce(output_tokens,
+                       length(reply || coalesce(tool_calls, '')) / {BYTES_PER_TOKEN}.0)
+               END AS cost
         FROM request_log
         WHERE route = ? AND model = ? AND arm IS NOT NULL AND epoch >= ? AND epoch = ANY(?)
           AND status NOT IN (401, 403)
     ), conversations AS (
         SELECT conversation, epoch, arm, release, max(variant) AS variant,
-               max(failed) AS failed, sum(tokens) AS tokens
+               max(failed) AS failed, sum(cost) AS cost, count(cost) AS requests,
+               max(forecast) AS forecast
         FROM turns GROUP BY conversation, epoch, arm, release
     ), scores AS (
         SELECT conversation, epoch, arm, release, id, scorer, whole, outcome, created_at
@@ -58,16 +70,25 @@ _SUMS = f"""
                coalesce(avg(CASE WHEN whole THEN outcome END), avg(outcome)) AS amount
         FROM named GROUP BY conversation, epoch, arm, release, metric
     ), amounts AS (
-        SELECT epoch, arm, release, variant, metric, amount, heard_at
+        SELECT epoch, arm, release, variant, metric, amount, heard_at,
+               CASE metric WHEN '{OUTCOME}' THEN forecast WHEN '{FEEDBACK}' THEN
+                   max(CASE WHEN metric = '{OUTCOME}' THEN amount END)
+                   OVER (PARTITION BY conversation, epoch, arm, release)
+               END AS x
         FROM rated JOIN conversations USING (conversation, epoch, arm, release)
         UNION ALL
-        SELECT epoch, arm, release, variant, '{ERRORS}', failed, 0 FROM conversations
+        SELECT epoch, arm, release, variant, '{ERRORS}', failed, 0, NULL FROM conversations
         UNION ALL
-        SELECT epoch, arm, release, variant, '{TOKENS}', CAST(tokens AS DOUBLE PRECISION), 0
-        FROM conversations WHERE tokens IS NOT NULL
+        SELECT epoch, arm, release, variant, '{COST}', cost, 0, NULL
+        FROM conversations WHERE requests > 0
+        UNION ALL
+        SELECT epoch, arm, release, variant, '{REQUESTS}', requests, 0, NULL
+        FROM conversations WHERE requests > 0
     )
     SELECT epoch, arm, release, variant, metric, count(*) AS size, sum(amount) AS total,
-           sum(amount * amount) AS squares, max(heard_at) AS heard_at
+           sum(amount * amount) AS squares, max(heard_at) AS heard_at,
+           count(x) AS paired, sum(x) AS x, sum(amount + 0 * x) AS y, sum(x * x) AS xx,
+           sum(x * amount) AS xy, sum(amount * amount + 0 * x) AS yy
     FROM amounts WHERE variant IS NOT NULL OR arm NOT IN ('explore', 'pinned')
     GROUP BY epoch, arm, release, variant, metric"""
 
@@ -79,6 +100,8 @@ class Source(NamedTuple):
     model: str
     scorer: str
     people_decide: bool
+    worth: tuple[float, float, float] = (1, 1, 1)
+    """Of a token read from the cache, one written to it and one of output, in input tokens."""
 
 
 class _Sum(msgspec.Struct, array_like=True):
@@ -88,6 +111,7 @@ class _Sum(msgspec.Struct, array_like=True):
     total: float
     squares: float
     heard_at: float
+    pairs: Pairs = Pairs()
 
 
 def counted_at(store: Store, route: str, model: str) -> float:
@@ -144,10 +168,22 @@ def load(store: Store, route: str, model: str) -> Tallies:
         groups = epochs[row["epoch"]] = {}
         for each in msgspec.json.decode(row["document"], type=list[_Sum]):
             tally = groups.setdefault(each.group, {})
-            tally[each.metric] = Moments(each.count, each.total, each.squares)
+            tally[each.metric] = Moments(each.count, each.total, each.squares, each.pairs)
             if each.metric == OUTCOME:
                 heard_at = max(heard_at, each.heard_at)
     return Tallies(epochs, heard_at)
+
+
+def raters(store: Store, route: str) -> Raters:
+    """How much people have rated on a route of late."""
+    now = time.time()
+    sql = f"""
+        SELECT (SELECT count(*) FROM outcomes WHERE route = ? AND {BY_PEOPLE} AND created_at > ?)
+               AS ratings, requests, created_at FROM routes WHERE name = ?"""
+    rows = store.query(sql, [route, now - RATERS_DAYS * DAY, route])
+    known = (Raters(r["ratings"], r["requests"], (now - r["created_at"]) / DAY) for r in rows)
+    found = next(known, Raters(0, 0, 0.0))
+    return found._replace(days=min(found.days, RATERS_DAYS))
 
 
 def _count(store: Store, source: Source, epochs: Sequence[int]) -> dict[int, list[_Sum]]:
@@ -155,7 +191,7 @@ def _count(store: Store, source: Source, epochs: Sequence[int]) -> dict[int, lis
         people, their_metric, machine = [PEOPLE, source.scorer], OUTCOME, ""
     else:
         people, their_metric, machine = [PEOPLE], FEEDBACK, source.scorer
-    whose = [source.route, source.model, epochs[0], list(epochs), source.route]
+    whose = [*source.worth, source.route, source.model, epochs[0], list(epochs), source.route]
     sums: dict[int, list[_Sum]] = {epoch: [] for epoch in epochs}
     for row in store.query(_SUMS, [*whose, people, their_metric, machine, machine]):
         sums[row["epoch"]].append(_sum(row))
@@ -163,5 +199,7 @@ def _count(store: Store, source: Source, epochs: Sequence[int]) -> dict[int, lis
 
 
 def _sum(row: Row) -> _Sum:
-    figures = (float(row[name]) for name in ("total", "squares", "heard_at"))
-    return _Sum(row["release"] or row["variant"], row["metric"], row["size"], *figures)
+    total, squares, heard_at = (float(row[name]) for name in ("total", "squares", "heard_at"))
+    pairs = Pairs(row["paired"], *(float(row[name] or 0) for name in Pairs._fields[1:]))
+    group = row["release"] or row["variant"]
+    return _Sum(group, row["metric"], row["size"], total, squares, heard_at, pairs)

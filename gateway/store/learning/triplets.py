@@ -6,7 +6,7 @@ import msgspec
 
 from gateway.store.learning.experiments import Experiment
 from gateway.store.log import texts
-from gateway.store.log.counting import COUNTS
+from gateway.store.log.counting import COUNTS, PEOPLE
 from gateway.store.protocol import Row, Store
 from policies.tree import BASELINE
 from reward.triplets import MAX_QUERY_CHARS, Triplet
@@ -45,7 +45,7 @@ def rated_without_replay(store: Store, route: str) -> int:
 def replayed(
     store: Store, experiment: Experiment, scorer: str, *, earlier: bool = False
 ) -> list[Triplet]:
-    """Replays under the current model version or, with `earlier`, from before it."""
+    """Replays under the current model version or, with `earlier`, from before it or an edit."""
     era, params = _era(experiment, earlier)
     sql = f"""
         SELECT left(query, {MAX_QUERY_CHARS}) AS query, variant, outcome FROM replays AS r
@@ -71,9 +71,11 @@ def unscored(
     return {(row["query"], prompts[row["variant"]]) for row in rows if row["variant"] in prompts}
 
 
-def live(store: Store, experiment: Experiment, scorer: str) -> list[Triplet]:
+def live(
+    store: Store, experiment: Experiment, scorer: str, *, earlier: bool = False
+) -> list[Triplet]:
     """Scored replies whose prompt was drawn at random. The rest say nothing about prompts."""
-    era, params = _era(experiment, earlier=False)
+    era, params = _era(experiment, earlier)
     sql = f"""
         SELECT left(r.query, {MAX_QUERY_CHARS}) AS query, r.variant, r.chances, r.conversation,
                o.outcome
@@ -84,6 +86,12 @@ def live(store: Store, experiment: Experiment, scorer: str) -> list[Triplet]:
     prompts = experiment.prompts()
     rows = store.query(sql, [*params, experiment.route, scorer])
     return [_drawn(row, prompts) for row in rows if row["variant"] in prompts]
+
+
+def prior(store: Store, experiment: Experiment, scorer: str) -> list[Triplet]:
+    """What was seen before the last change of the model, or small edit of the baseline."""
+    rated = (live(store, experiment, each, earlier=True) for each in (scorer, PEOPLE))
+    return replayed(store, experiment, scorer, earlier=True) + max(rated, key=len)
 
 
 def imported(store: Store, experiment: Experiment) -> list[Triplet]:
@@ -99,8 +107,10 @@ def imported(store: Store, experiment: Experiment) -> list[Triplet]:
 
 
 def _era(experiment: Experiment, earlier: bool) -> tuple[str, list[object]]:
-    same = "r.route = ? AND r.model = ? AND r.baseline_version = ?"
-    params = [experiment.route, experiment.model, experiment.template.version, experiment.since]
+    same = "r.route = ? AND r.model = ? AND r.baseline_version = ANY(?)"
+    forebears = (each.template for each in experiment.forebears if earlier)
+    versions = [template.version for template in (experiment.template, *forebears)]
+    params = [experiment.route, experiment.model, versions, experiment.since]
     if earlier:
         return f"{same} AND r.created_at < ?", params
     if experiment.model_version is None:

@@ -1,13 +1,11 @@
 """The log as people browse it: sums over a span of time, and pages of requests."""
 
 import time
-from collections.abc import Sequence
 from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 from msgspec import Meta, Struct
 
-from gateway.store.learning.events import Event
 from gateway.store.log.counting import COUNTS, LEADER_FIRST
 from gateway.store.log.outcomes import leading
 from gateway.store.protocol import Store
@@ -109,12 +107,14 @@ def buckets(store: Store, route: str, model: str | None, since: float, step: flo
     return [Bucket(**row) for row in store.query(sql, [step, route, model, since, route])]
 
 
-def milestones(store: Store, route: str, kinds: Sequence[str], since: float) -> list[Event]:
-    """A route's latest events of some kinds, however many of other kinds came after them."""
+def picks(store: Store, route: str, release: int) -> dict[str, int]:
+    """How often a release picked each variant, among the route's latest requests."""
     sql = """
-        SELECT * FROM events WHERE route = ? AND kind = ANY(?) AND created_at >= ?
-        ORDER BY created_at DESC LIMIT 100"""
-    return msgspec.convert(store.query(sql, [route, list(kinds), since]), list[Event])
+        SELECT variant, count(*) AS picks FROM (
+            SELECT variant, release, first_turn FROM request_log WHERE route = ?
+            ORDER BY created_at DESC LIMIT 2000
+        ) AS latest WHERE release = ? AND first_turn GROUP BY variant"""
+    return {row["variant"]: row["picks"] for row in store.query(sql, [route, release])}
 
 
 def upgrade_runs(store: Store, route: str | None, limit: int) -> list[str]:

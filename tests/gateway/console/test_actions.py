@@ -5,10 +5,13 @@ from benchmarks.console.scene import MODEL
 from gateway.console.rendering import LARGEST_FORM, link
 from gateway.store.learning import events, experiments, splits
 from gateway.store.log import pages
+from gateway.views.premises import premises
 
 
-def act(console, action, name, variant=None, **fields):
-    return console.post(link("/control", action=action, name=name, variant=variant), data=fields)
+def act(console, action, scene, variant=None, **fields):
+    seen = premises(scene.store, scene.config, scene.support, MODEL).stamp(action, variant)
+    where = {"name": scene.support, "model": MODEL, "variant": variant, "seen": seen}
+    return console.post(link("/control", action=action, **where), data=fields)
 
 
 def arms(scene):
@@ -27,20 +30,25 @@ def test_each_button_changes_what_the_proxy_is_told(console, scene):
         ("unpin", {}, {"holdout", "serving"}),
         ("rollback", {"to_baseline": "true"}, {"holdout"}),
     ]:
-        response = act(console, action, scene.support, variant, **fields)
+        response = act(console, action, scene, variant if action == "pin" else None, **fields)
         assert 'role="status"' in response.text
         assert arms(scene) == expected, action
 
 
+def test_a_post_that_names_no_state_is_refused(console, scene):
+    response = console.post(link("/control", action="rollback", name=scene.support, model=MODEL))
+    assert (response.status_code, arms(scene)) == (409, {"holdout", "serving"})
+
+
 def test_a_rejection_bars_the_variant_and_keeps_its_reason(console, scene):
     variant = scene.variants[1].id
-    act(console, "reject", scene.support, variant, reason="too curt")
+    act(console, "reject", scene, variant, reason="too curt")
     assert variant in splits.load(scene.store, scene.support, MODEL).barred
     assert events.recent(scene.store, scene.support)[0].reason.endswith("too curt")
 
 
 def test_an_added_variant_has_the_line_breaks_that_were_typed(console, scene):
-    act(console, "add_variant", scene.support, text="Be brief.\r\nBe kind.")
+    act(console, "add_variant", scene, text="Be brief.\r\nBe kind.")
     tree = experiments.load(scene.store, scene.support, MODEL).tree
     assert "Be brief.\nBe kind." in [variant.text for variant in tree]
 
@@ -89,7 +97,7 @@ def test_a_bad_rating_is_refused(console, scene, body, code):
     ],
 )
 def test_only_the_consoles_own_pages_may_post(app, scene, headers, allowed):
-    response = act(TestClient(app, headers=headers), "pause", scene.support)
+    response = act(TestClient(app, headers=headers), "pause", scene)
     assert response.status_code == (200 if allowed else 403)
     assert splits.switches(scene.store, scene.support).paused == allowed
     assert "default-src 'none'" in response.headers["content-security-policy"]

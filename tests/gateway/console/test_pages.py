@@ -30,8 +30,8 @@ def logged(id, route="shop", **fields):
     return Request(id, 1e9, route, "chat", "m", "query", "Be brief.", b"", id, **fields)
 
 
-def test_an_empty_gateway_shows_the_lines_that_connect_an_application(store, config):
-    console = client(store, config)
+def test_an_empty_gateway_shows_the_lines_that_connect_an_application(any_store, config):
+    console = client(any_store, config)
     assert 'OpenAI(base_url="http://testserver/v1")' in words(console.get("/"))
     assert "No request has been logged" in words(console.get("/requests"))
     assert "No model has changed" in words(console.get("/upgrades"))
@@ -41,14 +41,14 @@ def test_the_overview_shows_the_interval_that_decides_and_the_next_step(console,
     [support] = status.routes(scene.store, config, scene.support)
     lift, page = support.rollout.lift, words(console.get("/"))
     assert f"{points(lift.estimate)} points {points(lift.low)} to {points(lift.high)}" in page
-    assert "Review 1 variant" in page
+    assert "Needs you pending billing-agent" in page
     assert "Waiting for outcomes" in page
     assert "640 of 2,000" in page
 
 
-def test_the_overview_pages_through_many_routes(store, config):
-    requests.add(store, [logged(f"r{i}", route=f"route-{i:02}") for i in range(12)])
-    console = client(store, config)
+def test_the_overview_pages_through_many_routes(any_store, config):
+    requests.add(any_store, [logged(f"r{i}", route=f"route-{i:02}") for i in range(12)])
+    console = client(any_store, config)
     first, second = (re.findall(r">(route-\d+)<", console.get(f"/?page={n}").text) for n in (1, 2))
     assert (len(first), second) == (10, ["route-10", "route-11"])
 
@@ -77,9 +77,9 @@ def test_a_request_shows_what_was_changed_and_why(console, scene):
     assert f"picked variant {scene.variants[1].id} for this query. It expects +" in words(response)
 
 
-def test_a_huge_request_makes_a_bounded_page(store, config):
-    requests.add(store, [logged("big", reply="word " * 10**6, prompt="other " * 10**6)])
-    response = client(store, config).get("/request?id=big")
+def test_a_huge_request_makes_a_bounded_page(any_store, config):
+    requests.add(any_store, [logged("big", reply="word " * 10**6, prompt="other " * 10**6)])
+    response = client(any_store, config).get("/request?id=big")
     assert "more characters" in response.text
     assert len(response.content) < 200_000
 
@@ -104,10 +104,10 @@ def test_an_upgrade_shows_before_after_and_every_candidate(console, scene):
     assert all(variant.id in response.text for variant in scene.variants)
 
 
-def test_an_upgrade_without_a_report_says_where_it_stands(store, config):
-    console, run = client(store, config), runs.enqueue(store, "shop", "m", "budgetapo")
+def test_an_upgrade_without_a_report_says_where_it_stands(any_store, config):
+    console, run = client(any_store, config), runs.enqueue(any_store, "shop", "m", "budgetapo")
     assert "waiting for a learner" in words(console.get(f"/upgrade?id={run.id}"))
-    runs.finish(store, run.id, error="its learner died")
+    runs.finish(any_store, run.id, error="its learner died")
     for path in ("/upgrades", f"/upgrade?id={run.id}"):
         assert "its learner died" in words(console.get(path))
 

@@ -7,6 +7,7 @@ from gateway.config import Config
 from gateway.errors import CausewayError
 from gateway.experiments import publishing
 from gateway.operations import control
+from gateway.operations.control import Order
 from gateway.store.connect import open_store
 from gateway.store.log import requests
 from policies.tree import BASELINE
@@ -31,7 +32,7 @@ def promote(live, text="Be good."):
 def test_pause_overrides_running_conversations_and_resume_goes_on(any_store):
     live = Live(any_store)
     variant = live.offer("Be good.")
-    act(live, control.pause, "an\nincident")
+    act(live, control.pause, Order("an\nincident"))
     assert (live.events[0].kind, live.events[0].reason) == ("pause", "Paused: an incident")
     live.round(count=5)
     assert live.sent() == {BASELINE}
@@ -44,7 +45,9 @@ def test_pause_overrides_running_conversations_and_resume_goes_on(any_store):
 def test_rollback_goes_back_one_release_and_then_to_the_baseline(live):
     first, second = promote(live), promote(live, "Be good, so good.")
     assert live.split.stands("serving", 1, first.id)
-    assert act(live, control.rollback, "complaints") == "Rolled back to release 1: complaints"
+    assert (
+        act(live, control.rollback, Order("complaints")) == "Rolled back to release 1: complaints"
+    )
     assert live.sent() == {BASELINE, first.id}
     assert not live.split.stands("serving", 2, second.id)
     act(live, control.rollback)
@@ -55,7 +58,7 @@ def test_rollback_goes_back_one_release_and_then_to_the_baseline(live):
 
 def test_rejecting_a_served_variant_takes_it_from_everyone(live):
     variant = promote(live)
-    act(live, control.reject, variant.id, "off brand")
+    act(live, control.reject, variant.id, Order("off brand"))
     assert (live.sent(), live.standing.serving) == ({BASELINE}, None)
     assert not live.split.stands("serving", 1, variant.id)
     live.offer(variant.text)

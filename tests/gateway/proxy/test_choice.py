@@ -100,7 +100,9 @@ def test_a_conversation_keeps_its_prompt_over_a_restart(any_store, tmp_path, lin
     opened = replica.ask(first(), reply_id="r-1", log=True, **label)
     replica.explore(WARM, variants={BRIEF.id: BRIEF, WARM.id: WARM}, epoch=1)
     for _ in range(2):
-        assert replica.ask(following, **label) == replace(opened, first_turn=False, query=following.query)
+        assert replica.ask(following, **label) == replace(
+            opened, first_turn=False, query=following.query
+        )
         replica.restart()
     assert replica.ask(first()).variant == WARM.id
 

@@ -1,0 +1,35 @@
+"""The releases that an experiment has in play, and what they could still send."""
+
+from gateway.store.learning import experiments
+from gateway.store.learning.experiments import Experiment
+from gateway.store.protocol import Store
+from policies.tree import Variant
+
+
+def in_play(store: Store, experiment: Experiment) -> dict[int, list[Variant]]:
+    """For each release that is served, tested, queued or next in a rollback, what it may pick."""
+    rollout = experiment.rollout
+    gone = {variant.id for variant in experiment.tree.having("rejected", "adopted")}
+    previous = rollout.previous.release if rollout.previous else None
+    return {
+        number: [
+            variant
+            for variant in experiments.load_release(store, experiment.route, number).variants
+            if variant.status == "active" and variant.id not in gone
+        ]
+        for number in filter(None, (previous, rollout.queued, rollout.challenger, rollout.serving))
+    }
+
+
+def emptied(store: Store, experiment: Experiment) -> list[int]:
+    """A release with nothing left to pick is the baseline under another name."""
+    return [number for number, variants in in_play(store, experiment).items() if not variants]
+
+
+def at_stake(store: Store, experiment: Experiment) -> list[Variant]:
+    """Every variant that users get, or could get with no new release."""
+    rollout = experiment.rollout
+    named = (*rollout.exploration.live, *rollout.exploration.waiting, rollout.pinned)
+    found = [each for variants in in_play(store, experiment).values() for each in variants]
+    found += (each for each in experiment.tree.having("active") if each.id in named)
+    return list({variant.id: variant for variant in found}.values())

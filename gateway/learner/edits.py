@@ -1,0 +1,145 @@
+"""The team has edited the baseline. Proof outlives a small edit, and anything else starts over."""
+
+from gateway.config import Config
+from gateway.errors import CausewayError, StoreUnavailable
+from gateway.experiments import lacks, releases
+from gateway.experiments.editing import Superseded
+from gateway.learner.steps import admission
+from gateway.learner.steps.job import Job, Summary
+from gateway.llm.client import Calls
+from gateway.scoring import judge
+from gateway.scoring.scorers import RouteScorer
+from gateway.store.learning import events, experiments, runs, triplets
+from gateway.store.learning.experiments import Experiment
+from gateway.store.protocol import Store
+from policies import allocation, checks, edits, rules
+from policies.nearest import SLOT
+from policies.templates import Template
+from policies.tree import Variant
+
+
+def follow(store: Store, config: Config, experiment: Experiment, template: Template) -> None:
+    """Inside a `change`, move an experiment to its edited baseline."""
+    reworded = edits.rewords(experiment.template.text, template.text)
+    pasted = _adopt(store, experiment, template)
+    at_stake = releases.at_stake(store, experiment)
+    if why := _reason_to_restart(config, experiment, template, at_stake, pasted):
+        experiment.template = template
+        _restart(store, experiment, why)
+        return
+    _retire_losers(store, config, experiment)
+    experiment.carry_over(template)
+    experiment.tree.rebase()
+    if reworded:
+        experiment.rollout.carry_over()
+    if reworded and at_stake and lacks.may_spend(store, config, experiment):
+        experiment.rollout.held = bool(config.judge.model)
+        params = {"since": experiment.since}
+        runs.enqueue(store, experiment.route, experiment.model, "recheck", params=params)
+    kept = "The edit is small, so what was proved is kept, under a closer watch for a while."
+    _record(store, experiment, kept)
+
+
+def recheck(job: Job) -> Summary:
+    """The `recheck` job: the judge looks for a conflict, and replays try the served release."""
+    experiment = job.experiment(since=job.run.params["since"])
+    if experiment.rollout.held:
+        why = _conflict(job, experiment)
+        with job.change(experiment):
+            experiment.rollout.held = False
+            if why:
+                _restart(job.store, experiment, why)
+        if why:
+            return Summary(f"The route started over: {why}.")
+    if (number := experiment.rollout.serving) is None:
+        return Summary("No release is served, so there was none to replay.")
+    release = experiments.load_release(job.store, experiment.route, number)
+    result = admission.duel(job, experiment, release, rival=None)
+    if result.refuted:
+        with job.change(experiment):
+            experiment.rollout.discard(number, f"with the edited baseline it scored {result}")
+    did = f"scored {result}" if result.pairs else "has no replays that can be scored"
+    return Summary(f"With the edited baseline, release {number} {did}.")
+
+
+def _reason_to_restart(
+    config: Config, experiment: Experiment, new: Template, at_stake: list[Variant], pasted: str
+) -> str | None:
+    route, old = config.route(experiment.route), experiment.template.text
+    if route.on_edit == "restart" and edits.rewords(old, new.text):
+        return "this route is set to restart on every edit"
+    if not edits.is_small(old, new.text, pasted):
+        return "the edit is a large one"
+    for variant in at_stake:
+        if variant.kind != "append":
+            return f"variant {variant.id} replaces the old text"
+        # The operator's examples were never subject to the checks.
+        if variant.origin != "examples" and (text := SLOT.sub("", variant.text).strip()):
+            limit = route.max_variant_chars
+            for problem in checks.problems(text, kind="append", template=new, max_chars=limit):
+                return f"variant {variant.id} no longer passes the checks, as {problem}"
+    return None
+
+
+def _conflict(job: Job, experiment: Experiment) -> str | None:
+    """One call covers every rule at stake. What the judge couldn't check isn't trusted."""
+    variants = releases.at_stake(job.store, experiment)
+    text = "\n".join(dict.fromkeys(rule for each in variants for rule in rules.of(each.text)))
+    try:
+        found = judge.conflict(
+            Calls(job.store, job.config, job.run), experiment.template.text, text
+        )
+    except (StoreUnavailable, Superseded):
+        raise
+    except CausewayError as error:
+        return f"the judge couldn't look for a conflict, as {error}"
+    return found and f"a variant conflicts with the new text ({found.rstrip('.')})"
+
+
+def _adopt(store: Store, experiment: Experiment, template: Template) -> str:
+    """Stop appending what the edit has pasted in, and return that. The rest is a new variant."""
+    tree, rollout = experiment.tree, experiment.rollout
+    for variant in tree.having("adopted"):
+        if not edits.pasted(variant, template.text):
+            tree.mark(variant.id, "active")
+    at_stake, pasted = {each.id for each in releases.at_stake(store, experiment)}, list[str]()
+    for variant in tree.having("active", "pending", "retired"):
+        before = edits.pasted(variant, experiment.template.text)
+        if not (taken := [r for r in edits.pasted(variant, template.text) if r not in before]):
+            continue
+        pasted += taken
+        tree.mark(variant.id, "adopted")
+        rollout.pinned = None if rollout.pinned == variant.id else rollout.pinned
+        if variant.id not in at_stake:
+            continue
+        if rest := rules.without(variant.text, taken):
+            tree.add(Variant.of(rest, origin=variant.origin))
+        what = "Part of variant" if rest else "Variant"
+        said = f"{what} {variant.id} is now in the application's own prompt, and so is its gain."
+        events.record(
+            store, experiment.route, experiment.model, "adopted", said, variant=variant.id
+        )
+    for number in releases.emptied(store, experiment):
+        rollout.retire(number)
+    return "\n".join(dict.fromkeys(pasted))
+
+
+def _retire_losers(store: Store, config: Config, experiment: Experiment) -> None:
+    """Replays start afresh under the new text, and would otherwise give each another look."""
+    played = triplets.replayed(store, experiment, RouteScorer(config, experiment.route).version)
+    losers = allocation.losers(played, baseline=experiment.template.text) if played else ()
+    for variant in experiment.tree.having("active"):
+        lost = variant.render(experiment.template.text) in losers
+        if lost and variant.id != experiment.rollout.pinned:
+            experiment.tree.mark(variant.id, "retired")
+
+
+def _restart(store: Store, experiment: Experiment, why: str) -> None:
+    experiment.tree.rebase()
+    experiment.start_over("the application's system prompt changed")
+    _record(store, experiment, f"The route starts over: {why}.")
+
+
+def _record(store: Store, experiment: Experiment, outcome: str) -> None:
+    message = f"The application's system prompt changed. {outcome}"
+    events.record(store, experiment.route, experiment.model, "baseline_changed", message)

@@ -1,0 +1,24 @@
+"""A release goes to its test with a forecast of each query's outcome, which saves ratings."""
+
+from dataclasses import replace
+
+from gateway.config import Config
+from gateway.scoring.scorers import RouteScorer
+from gateway.store.learning import triplets
+from gateway.store.learning.experiments import Experiment
+from gateway.store.log.counting import PEOPLE
+from gateway.store.protocol import Store
+from policies.release import Release
+from reward import forecast
+
+ROWS = 20_000
+
+
+def with_forecast(
+    store: Store, config: Config, experiment: Experiment, release: Release
+) -> Release:
+    """A hard query stays hard across edits and models, so every scored reply counts."""
+    scorer = RouteScorer(config, experiment.route).version
+    rows = max((triplets.live(store, experiment, each) for each in (scorer, PEOPLE)), key=len)
+    rows += triplets.replayed(store, experiment, scorer) + triplets.prior(store, experiment, scorer)
+    return replace(release, forecast=forecast.fit(rows[:ROWS]))
