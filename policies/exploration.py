@@ -1,7 +1,9 @@
 """Trying variants on a small share of live traffic, for routes that can't be replayed.
 
-This is successive elimination against whatever is being served. It only has to find
-something worth a test, so its thresholds are loose and it promotes nothing itself.
+Each variant is compared with whatever is being served. Exploration only has to find something
+worth a test, so its thresholds are loose and it promotes nothing itself. Ratings go to the
+variants that could still win: while others wait, one keeps its place only if a large gain is
+still plausible.
 """
 
 from collections.abc import Iterable
@@ -16,11 +18,12 @@ from policies.tallies import OUTCOME, Group, Tallies
 MOST_LIVE = 8
 DAYS_TO_RESOLVE = 7
 SCORES_TO_RESOLVE = 100  # a standard error of 5 points
-FEWEST_TO_DROP = 5
-FEWEST_TO_LEAD = 12
-WORTHWHILE = 0.02
-LEAD = 2.0  # standard errors ahead of the incumbent
-PATIENT, HURRIED = 2.0, 1.3  # standard errors behind the bar, without and with others waiting
+FEWEST_TO_DROP = 4
+FEWEST_TO_LEAD = 8
+SPREAD = 0.25  # of variants' true lifts, toward whose mean of zero a few scores are shrunk
+LEAD = 1.3  # standard deviations ahead of the incumbent
+PATIENT = (2.0, 0.02)  # a variant stays while its lift plus so many deviations reaches this
+HURRIED = (1.0, 0.15)  # the same while others wait for its place
 MOST_HALVINGS = 3
 
 
@@ -28,6 +31,12 @@ def capacity(scored_per_day: float, share: float) -> int:
     """How many variants this much feedback can tell from the incumbent within a week."""
     resolved = scored_per_day * share * DAYS_TO_RESOLVE / SCORES_TO_RESOLVE
     return max(1, min(MOST_LIVE, int(resolved)))
+
+
+def _believed(result: Contrast) -> NormalDist:
+    """The posterior of a variant's lift."""
+    precision = SPREAD**-2 + result.error**-2
+    return NormalDist(result.lift * result.error**-2 / precision, precision**-0.5)
 
 
 class Exploration(msgspec.Struct):
@@ -77,7 +86,7 @@ class Exploration(msgspec.Struct):
         dropped = {}
         for each, result in results.items():
             found = vetoes.vetoes(tallies, each, incumbent, max_cost_increase)
-            if why := vetoes.alarm(found) or self._beaten(result, results.values()):
+            if why := vetoes.alarm(found) or self._beaten(result):
                 dropped[each] = why
                 self.losses += tallies.contrast(OUTCOME, each, None).z() < -1
                 self.finish(each, why)
@@ -98,11 +107,9 @@ class Exploration(msgspec.Struct):
         weights = max(sum(self.live.values()), 2 * len(self.live))
         return {each: total * weight / weights for each, weight in self.live.items()}
 
-    def _beaten(self, result: Contrast, rivals: Iterable[Contrast]) -> str | None:
-        if result.smaller_arm < FEWEST_TO_DROP:
-            return None
-        bar = max(WORTHWHILE, *(rival.lift - rival.error for rival in rivals))
-        if result.z(against=bar) > -(HURRIED if self.waiting else PATIENT):
+    def _beaten(self, result: Contrast) -> str | None:
+        (deviations, bar), lift = HURRIED if self.waiting else PATIENT, _believed(result)
+        if result.smaller_arm < FEWEST_TO_DROP or lift.mean + deviations * lift.stdev >= bar:
             return None
         return (
             f"its lift was {vetoes.points(result.lift)} after {result.treated.count} "
@@ -111,16 +118,15 @@ class Exploration(msgspec.Struct):
 
     def _reweigh(self, results: dict[str, Contrast]) -> None:
         known = {e: each for e, each in results.items() if each.smaller_arm >= FEWEST_TO_DROP}
+        ahead = {}
         for each, result in known.items():
-            # From 1 to 4 with the chance of being better; it moves only when well off.
-            target = 2 * NormalDist().cdf(result.z())
+            lift = _believed(result)
+            # From 1 to 8 with the chance of being better; it moves only when well off.
+            target = 3 * (1 - lift.cdf(0))
             if abs(target - (self.live[each].bit_length() - 1)) > 0.7:
                 self.live[each] = 2 ** round(target)
-        ahead = {
-            each: result.lift - result.error
-            for each, result in known.items()
-            if result.smaller_arm >= FEWEST_TO_LEAD and result.z() > LEAD
-        }
+            if result.smaller_arm >= FEWEST_TO_LEAD and lift.mean > LEAD * lift.stdev:
+                ahead[each] = lift.mean - lift.stdev
         self.leader = max(ahead, key=ahead.__getitem__, default=None)
         if any(each.smaller_arm >= FEWEST_TO_LEAD and each.z() > 1 for each in known.values()):
             self.losses = 0

@@ -20,7 +20,7 @@ NEGLIGIBLE = 0.01
 HOPED_FOR = 0.04
 SUSPECT, CLEARED = 2.5, 1.5  # standard errors that widen the holdout, and narrow it again
 UNEQUAL_RATES = 1.0  # standard errors between the arms' feedback rates before they matter
-SILENCED = 0.5  # the same where the challenger's is lower, as when its failures go unreported
+SILENCED = 0.25  # the same where the challenger's is lower, as when its failures go unreported
 PROBATION = 1000  # scored conversations after an edit, unless a loss is ruled out sooner
 PATIENCE = 500  # scored in each arm, after which an objection is not expected to pass
 

@@ -8,6 +8,8 @@ pytest_plugins = ["tests.stores"]
 
 # Workers and gateways inherit this. Their numeric threads would spin against each other's.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Without cached bytecode, each of them spends half a minute compiling torch.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @pytest.fixture

@@ -134,6 +134,15 @@ def thumbs(data: Path | None) -> Iterator[Row]:
         yield f"{name} score over the best single prompt", len(results), summary
 
 
+def climbing(data: Path) -> Iterator[Row]:
+    from benchmarks.rollout.thumbs import points_lost, ratings_to_climb
+
+    climb = partial(ratings_to_climb, matrix=matrices.load(data, "shopdesk"))
+    yield measure("ratings to 85% of the best single prompt", 500, climb, wait)
+    lost = partial(points_lost, matrix=matrices.load(data, "oirl-arith"))
+    yield measure("the baseline is best: points lost", 100, lost, loss)
+
+
 def watching(_: Path | None) -> Iterator[Row]:
     from benchmarks.rollout.watching import milliseconds
 
@@ -161,6 +170,7 @@ def main() -> None:
             forecasts,
             judge,
             thumbs,
+            climbing,
             watching,
             reaction,
         )

@@ -91,10 +91,15 @@ class Recorded(Simulation):
         """Of all traffic at the present shares, holdout and tests included."""
         return sum(share.fraction * self._mean(share) for share in self.rollout.shares)
 
+    def serves(self, score: float) -> bool:
+        return self._mean(Share("serving", 1.0, self.rollout.serving)) >= score
+
     def _mean(self, share: Share) -> float:
         if (key := share.release or share.variant) not in self._means:
             release, variant = self.releases.get(key), self.variants.get(key)
-            picks = (release.choose(self.matrix.queries[q]) if release else variant for q in self.asked)
+            picks = (
+                release.choose(self.matrix.queries[q]) if release else variant for q in self.asked
+            )
             self._means[key] = self.matrix.scores[self.asked, list(map(self._column, picks))].mean()
         return self._means[key]
 
@@ -126,10 +131,10 @@ def run(seed: int, matrix: Matrix, embedder: Embedder) -> Result:
 
 
 def ratings_to_climb(seed: int, matrix: Matrix, embedder: Embedder | None = None) -> float:
-    """Until the route as a whole scores 85% of the best single prompt."""
+    """Until what the route serves scores 85% of the best single prompt."""
     world = Recorded(seed, matrix, embedder)
     goal = 0.85 * matrix.scores[world.asked].mean(axis=0).max()
-    reached = (world.scored for _ in world.live(REQUESTS) if world.expected_score() >= goal)
+    reached = (world.scored for _ in world.live(REQUESTS) if world.serves(goal))
     return next(reached, math.inf)
 
 

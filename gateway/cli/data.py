@@ -114,18 +114,23 @@ def forget(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Erase requests, with their feedback, outcomes and replays. Both options can be repeated."""
-    from gateway.store import retention
+    """Erase requests, and every copy that was made of them. Both options can be repeated."""
+    from gateway.operations import forgetting
     from gateway.store.connect import open_store
-    from gateway.store.folder import Folder
+    from gateway.views.figures import excerpt
 
     if not user and not request:
         raise CausewayError("say what to forget, with --user ID or --request ID")
     with open_store(config) as store:
-        count = retention.forget(
-            store, Folder(config.data), users=user or [], requests=request or []
-        )
-    _report(as_json, f"Requests erased: {count:,}.", requests=count)
+        done = forgetting.forget(store, config, users=user or [], requests=request or [])
+    if as_json:
+        emit_json(done)
+        return
+    show(f"Requests erased: {done.requests:,}.", *done.routes)
+    if done.variants:
+        rows = [(each.route, each.variant, excerpt(each.text, 200)) for each in done.variants]
+        show("These variants were written from them, and stay unless you reject them:")
+        show(table(("Route", "Variant", "Text"), rows, whole=("Variant",)))
 
 
 @contextmanager

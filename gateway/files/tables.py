@@ -129,7 +129,11 @@ def _json(lines: Iterator[str], is_header: IsHeader) -> Iterator[Row]:
 def _documents(text: str) -> Iterator[object]:
     decoder, at = json.JSONDecoder(), 0
     while start := _NOT_SPACE.search(text, at):
-        document, at = decoder.raw_decode(text, start.start())
+        try:
+            document, at = decoder.raw_decode(text, start.start())
+        except RecursionError:
+            line = text.count("\n", 0, start.start()) + 1
+            raise ValueError(f"the JSON from line {line} on nests too deeply") from None
         yield document
 
 

@@ -1,15 +1,19 @@
-"""The learner: quick looks at every route once a second, and long jobs on other threads."""
+"""The learner: quick looks at the routes that have changed, and long jobs on other threads."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from typing import ParamSpec
 
 from gateway.config import Config
 from gateway.errors import CausewayError
 from gateway.experiments import lacks
 from gateway.learner import notify, schedule, watch
+from gateway.learner.agenda import Agenda
 from gateway.learner.jobs import Worker
 from gateway.learner.survey import Survey
 from gateway.learner.upgrade import detection
@@ -23,13 +27,15 @@ from policies.upgrades import WINDOW
 
 log = logging.getLogger(__name__)
 
+P = ParamSpec("P")
+
 JOB_THREADS = 2
 TICK_SECONDS = 0.5
 ROUND_SECONDS = 1.0
 REST = 8
 """On a busy machine a round is slow, and the learner rests this many times as long."""
-BUSY_FOR_SECONDS = 600.0
-QUIET_TICK_SECONDS = 10.0
+RETRY_SECONDS = 5.0
+ANNOUNCE_SECONDS = runs.LEASE_SECONDS / 3
 IDLE_SECONDS = 2 * 86_400
 """With no request for this long, a route is no longer probed."""
 
@@ -37,9 +43,17 @@ IDLE_SECONDS = 2 * 86_400
 def main(config: Config, beat: Callable[[], None] = lambda: None) -> None:
     """Learn until told to stop. `beat` tells a supervisor that the main loop is turning."""
     with open_store(config) as store:
-        worker, patrol, setup = Worker(store, config), Patrol(store, config), lacks.of_setup(config)
+        worker, patrol, setup = (
+            Worker(store, config),
+            Patrol(store, config, beat),
+            lacks.of_setup(config),
+        )
         stopping = threading.Event()
-        _repeat("scoring", lambda: live.score_live(store, config), stopping)
+        announce = partial(runs.announce, store, worker.id, setup)
+        with _surviving("announcing"):
+            announce()
+        _repeat("announcing", announce, stopping, ANNOUNCE_SECONDS)
+        _repeat("scoring", partial(_score, store, config, Agenda(store)), stopping, ROUND_SECONDS)
         _repeat("notifying", lambda: notify.deliver(store, config), stopping)
         for _ in range(JOB_THREADS):
             _repeat("running jobs", worker.work, stopping)
@@ -48,7 +62,6 @@ def main(config: Config, beat: Callable[[], None] = lambda: None) -> None:
                 beat()
                 started = time.monotonic()
                 with _surviving("patrolling"):
-                    runs.announce(store, worker.id, setup)
                     patrol.go_round()
                 time.sleep(max(ROUND_SECONDS, min(REST * (time.monotonic() - started), 5)))
         finally:
@@ -58,42 +71,61 @@ def main(config: Config, beat: Callable[[], None] = lambda: None) -> None:
 
 
 class Patrol:
-    """The quick work for each route. One that has been quiet is visited less often."""
+    """The quick work, for the routes that need it. Each step says when it next would."""
 
-    def __init__(self, store: Store, config: Config) -> None:
-        self._store, self._config = store, config
-        self._survey = Survey(store, config)
-        self._visited: dict[str, float] = {}
+    def __init__(
+        self, store: Store, config: Config, beat: Callable[[], None] = lambda: None
+    ) -> None:
+        self._store, self._config, self._beat = store, config, beat
+        self._survey, self._agenda = Survey(store, config), Agenda(store)
 
     def go_round(self) -> None:
-        now = time.time()
-        for route in traffic.routes(self._store):
-            busy = now - route.last_seen < BUSY_FOR_SECONDS
-            if busy or now - self._visited.get(route.name, 0) > QUIET_TICK_SECONDS:
-                self._visited[route.name] = now
-                self._visit(route)
+        due = self._agenda.due()
+        known = {route.name: route for route in traffic.routes(self._store)} if due else {}
+        for name in due - known.keys():
+            self._agenda.reschedule(name, math.inf)
+        for route in known.values():
+            if route.name in due:
+                self._beat()
+                self._agenda.reschedule(route.name, min(self._visit(route), default=math.inf))
 
-    def _visit(self, route: RouteTraffic) -> None:
+    def _visit(self, route: RouteTraffic) -> Iterator[float]:
         store, config = self._store, self._config
-        with _surviving(f"surveying {route.name}"):
-            self._survey.look(route)
+        yield _attempt(f"surveying {route.name}", self._survey.look, route)
         known = experiments.find(store, route.name)
         in_use = set(versions.requested(store, route.name, WINDOW)) if len(known) > 1 else set()
         for experiment in known:
-            with _surviving(f"watching {route.name}"):
-                watch.watch(store, config, route.name, experiment.model)
+            where = store, config, route.name, experiment.model
+            yield _attempt(f"watching {route.name}", watch.watch, *where)
             if in_use and experiment.model not in in_use:
                 continue  # Nothing is spent on a model that the client has left.
-            with _surviving(f"looking for a model change on {route.name}"):
-                if time.time() - route.last_seen < IDLE_SECONDS:
-                    detection.detect(store, config, route.name, experiment.model)
-            with _surviving(f"scheduling {route.name}"):
-                schedule.queue_if_due(store, config, route, experiment)
+            if time.time() - route.last_seen < IDLE_SECONDS:
+                yield _attempt(
+                    f"looking for a model change on {route.name}", detection.detect, *where
+                )
+            plan = store, config, route, experiment
+            yield _attempt(f"scheduling {route.name}", schedule.queue_if_due, *plan)
 
 
-def _repeat(doing: str, step: Callable[[], object], stopping: threading.Event) -> None:
+def _score(store: Store, config: Config, agenda: Agenda) -> None:
+    for route in agenda.due():
+        agenda.reschedule(
+            route, _attempt(f"scoring {route}", live.score_live, store, config, route)
+        )
+
+
+def _attempt(doing: str, step: Callable[P, float], *args: P.args, **kwargs: P.kwargs) -> float:
+    """When the step is next due: soon, if it failed."""
+    with _surviving(doing):
+        return step(*args, **kwargs)
+    return time.time() + RETRY_SECONDS
+
+
+def _repeat(
+    doing: str, step: Callable[[], object], stopping: threading.Event, pause: float = TICK_SECONDS
+) -> None:
     def loop() -> None:
-        while not stopping.wait(TICK_SECONDS):
+        while not stopping.wait(pause):
             with _surviving(doing, stopping):
                 step()
 

@@ -1,5 +1,6 @@
 """When a learning cycle is due: every `refit_every`, unless nothing is new."""
 
+import math
 import time
 from itertools import takewhile
 
@@ -7,26 +8,31 @@ from gateway.config import Config
 from gateway.experiments import publishing
 from gateway.store.learning import runs, triplets
 from gateway.store.learning.experiments import Experiment
-from gateway.store.learning.ledger import day_of
+from gateway.store.learning.ledger import DAY, day_of
 from gateway.store.log.traffic import RouteTraffic
 from gateway.store.protocol import Store
 
 MAX_BACKOFF = 3600.0
 
 
-def queue_if_due(store: Store, config: Config, route: RouteTraffic, experiment: Experiment) -> None:
-    """Queue a `fit` job, unless the `marks` that the last one was queued with still hold."""
+def queue_if_due(
+    store: Store, config: Config, route: RouteTraffic, experiment: Experiment
+) -> float:
+    """Queue a `fit` job, unless the `marks` that the last one was queued with still hold.
+
+    Returns when one could next be due with no more rows.
+    """
     recent = [run for run in runs.recent(store, route.name) if run.model == experiment.model]
     if any(run.finished_at is None for run in recent):
-        return
+        return math.inf
     fits = [run for run in recent if run.kind == "fit"]
     failures = sum(1 for _ in takewhile(lambda run: run.status == "failed", fits))
     every = config.learning.refit_every
     pause = max(every, min(every * 2**failures, MAX_BACKOFF))
-    if time.time() < pause + ((fits[0].finished_at or 0) if fits else route.created_at):
-        return
+    if time.time() < (due := pause + ((fits[0].finished_at or 0) if fits else route.created_at)):
+        return due
     if publishing.suspended(store, config, route.name):
-        return
+        return math.inf
     last = fits[0].params if fits and not failures else {}
     now = marks(store, config, experiment)
     if now["data"] and now != {key: last.get(key) for key in now}:
@@ -39,6 +45,7 @@ def queue_if_due(store: Store, config: Config, route: RouteTraffic, experiment: 
             model_version=experiment.model_version,
             params=params,
         )
+    return (day_of(time.time()) + 1) * DAY if experiment.awaits_budget else math.inf
 
 
 def marks(store: Store, config: Config, experiment: Experiment) -> dict[str, object]:

@@ -1,5 +1,6 @@
 """An experiment for each route and requested model, with a template that fits its prompts."""
 
+import math
 import time
 from collections import deque
 from dataclasses import dataclass, field
@@ -33,16 +34,14 @@ class Survey:
         self._store, self._config = store, config
         self._routes: dict[str, _Recent] = {}
 
-    def look(self, route: RouteTraffic) -> None:
-        """Take in whatever a route has logged since the last look."""
+    def look(self, route: RouteTraffic) -> float:
+        """Take in whatever a route has logged since the last look. Returns when one is next due."""
         recent = self._routes.setdefault(route.name, _Recent())
-        started = time.monotonic()
-        if (
-            route.name == UNSORTED
-            or route.requests == recent.requests
-            or started < recent.rested_at
-        ):
-            return
+        started = time.time()
+        if route.name == UNSORTED or route.requests == recent.requests:
+            return math.inf
+        if started < recent.rested_at:
+            return recent.rested_at
         after = recent.sent[-1].created_at if recent.sent else 0.0
         new = traffic.latest(self._store, route.name, after, WINDOW)
         recent.sent += new
@@ -51,7 +50,8 @@ class Survey:
             found = texts.load(self._store, set(hashes))
             self._revise(route.name, model, [found[key] for key in hashes if key in found])
         recent.requests = route.requests
-        recent.rested_at = started + REST * (time.monotonic() - started)
+        recent.rested_at = started + REST * (time.time() - started)
+        return math.inf
 
     def _revise(self, route: str, model: str, prompts: list[str]) -> None:
         store, known = self._store, {e.model: e for e in experiments.find(self._store, route)}

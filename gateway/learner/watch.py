@@ -1,11 +1,12 @@
 """The learner's look at live results: count, decide, and publish."""
 
+import math
 import time
 from dataclasses import replace
 
 from gateway.config import Config
 from gateway.experiments.editing import change
-from gateway.experiments.publishing import limits, suspended
+from gateway.experiments.publishing import HEARTBEAT, limits, suspended
 from gateway.learner.steps.forecasting import with_forecast
 from gateway.llm import prices
 from gateway.scoring.scorers import RouteScorer
@@ -16,15 +17,26 @@ from policies.release import Release
 from policies.rollout import Rollout
 
 QUIET_LOOK = 30.0  # seconds between looks when nothing is new, or nothing is at stake
+STARTED = time.time()  # A look from before then went by other settings.
 
 
-def watch(store: Store, config: Config, route: str, model: str) -> None:
-    """Act on whatever is new. Calling it at any rate leaves the error rates as they are."""
+def watch(store: Store, config: Config, route: str, model: str) -> float:
+    """Act on whatever is new, and return when to look again if nothing else happens.
+
+    Calling it at any rate leaves the error rates as they are.
+    """
     now = time.time()
     experiment = experiments.load(store, route, model)
-    rollout = experiment.rollout
+    _look(store, config, experiment, now)
+    if not (rollout := experiment.rollout).at_risk:
+        return math.inf
+    return min(now + HEARTBEAT / 2, rollout.heard_at + config.learning.expire_after)
+
+
+def _look(store: Store, config: Config, experiment: Experiment, now: float) -> None:
+    route, model, rollout = experiment.route, experiment.model, experiment.rollout
     last_look = tallies.counted_at(store, route, model)
-    overdue = now - last_look > QUIET_LOOK or _pressing(rollout, config, now)
+    overdue = last_look < max(now - QUIET_LOOK, STARTED) or _pressing(rollout, config, now)
     if not (overdue or rollout.at_risk or rollout.starved):
         return
     changed = tallies.touched(store, route, model, rollout.oldest_epoch, last_look)

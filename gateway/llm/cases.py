@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from gateway.store.records import Request
 from gateway.wire.document import Json
 from gateway.wire.formats import FORMATS, with_prompt
+from gateway.wire.pieces import LARGEST_ATTACHMENT, LEFT_OUT
 from gateway.wire.reply import Reply, logged_calls
 from gateway.wire.request import Wire
 
@@ -82,6 +83,8 @@ def _with_prompt(wire: Wire, body: bytes, prompt: str) -> Json:
 def _checked(request: Request) -> Json:
     if not (body := client_request(request)):
         raise NotReplayable("have no body in the log")
+    if f'{LEFT_OUT}"'.encode() in request.body:
+        raise NotReplayable(f"had an attachment of over {LARGEST_ATTACHMENT >> 20} MiB, not kept")
     if reason := next(FORMATS[request.wire].obstacles(body), None):
         raise NotReplayable(reason)
     return body

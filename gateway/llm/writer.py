@@ -31,6 +31,8 @@ class Writer:
         """Unless replies are `referenced`, what the scorer asks of a reference isn't mentioned."""
         self._calls, self._route, self._template = calls, route, template
         self._referenced = referenced
+        self.read: list[str] = []
+        """The queries that it was last shown, apart from evidence."""
         self.flaw: Flaw | None = None
         """What was wrong with the writer's last reply, if nothing in it could be used."""
 
@@ -154,7 +156,8 @@ class Writer:
     def _fit_to_show(self, queries: Sequence[str]) -> list[str]:
         """Not those that speak to the prompt's author: no check could catch a paraphrase of one."""
         harmless = itertools.filterfalse(addresses_prompt, queries if self._route.evidence else ())
-        return list(itertools.islice(harmless, QUERIES_SHOWN))
+        self.read = list(itertools.islice(harmless, QUERIES_SHOWN))
+        return self.read
 
 
 def _example(operator: str) -> tuple[str, str]:

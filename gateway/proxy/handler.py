@@ -74,20 +74,20 @@ class Handler:
                     last = await self._relay(exchange, reply, presence)
                 finally:
                     await reply.close()
-            self._record(exchange, "completed")
+            await self._record(exchange, "completed")
             await client.write(last, last=True)
         except Refusal as refusal:
             exchange.status, exchange.error = refusal.status, str(refusal)
-            self._record(exchange, "upstream_error")
+            await self._record(exchange, "upstream_error")
             await client.answer(
                 refusal.status, refusal.body(client.scope["path"]), exchange.headers()
             )
         except Cut as cut:
             exchange.error = f"the upstream's reply stopped short: {cut}"
-            self._record(exchange, "upstream_cut")
+            await self._record(exchange, "upstream_cut")
         finally:
-            self._record(exchange, "client_left")
             self._metrics.in_flight -= 1
+            await self._record(exchange, "client_left")
 
     async def _read(self, client: Client, wire: Wire, original: bytes, deployment: str) -> Exchange:
         now = time.time()
@@ -154,7 +154,7 @@ class Handler:
             if not streamed:
                 chunk, held = held, chunk
             elif transcript.closed:
-                self._record(exchange, "completed")
+                await self._record(exchange, "completed")
             if chunk:
                 await client.write(chunk)
         cut = False
@@ -164,7 +164,7 @@ class Handler:
             raise Cut("the stream ended before its last event")
         return held
 
-    def _record(self, exchange: Exchange, ended: Ended) -> None:
+    async def _record(self, exchange: Exchange, ended: Ended) -> None:
         """Only the first call counts: what happens after a reply was whole doesn't change it."""
         if exchange.recorded:
             return
@@ -176,10 +176,11 @@ class Handler:
             body = exchange.request.for_log()
         with self._recording:
             row = exchange.row(ended, body, reply, self._access.hash(exchange.client.key))
-            self._recorder.record(row, exchange.client, exchange.provider)
-            if row.refused:
-                self._chooser.withdraw(exchange.choice)
-            self._chooser.remember(exchange.choice, row.exchange, row.reply_id)
+            with self._choosing:
+                if row.refused:
+                    self._chooser.withdraw(exchange.choice)
+                self._chooser.remember(exchange.choice, row.exchange, row.reply_id)
+            await self._recorder.record(row, exchange.client, exchange.provider)
 
 
 def _bypassed(client: Client) -> bool:

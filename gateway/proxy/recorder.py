@@ -1,5 +1,6 @@
-"""Everything that is done with a finished request, beginning with the journal."""
+"""Everything that is done with a finished request: its metrics, and its row in the journal."""
 
+import asyncio
 import logging
 from typing import TYPE_CHECKING
 
@@ -30,9 +31,19 @@ class Recorder:
         self._log_requests = config.telemetry.log_requests
         self._spans = _spans(config.telemetry.otlp_url) if config.telemetry.otlp_url else None
 
-    def record(self, row: Request, client: Client, provider: str) -> None:
-        if self._journal.append(row):
-            self._feedback.expect(row)
+    async def record(self, row: Request, client: Client, provider: str) -> None:
+        """A large row is journaled on a thread, which goes on even if the client leaves."""
+        try:
+            if self._journal.is_slow(row):
+                kept = await asyncio.shield(asyncio.to_thread(self._journal.append, row))
+            else:
+                kept = self._journal.append(row)
+            if kept:
+                self._feedback.expect(row)
+        finally:
+            self._observe(row, client, provider)
+
+    def _observe(self, row: Request, client: Client, provider: str) -> None:
         self._metrics.observe(row)
         if self._log_requests:
             fields = {name: getattr(row, name) for name in LOGGED}

@@ -3,9 +3,11 @@
 import contextlib
 import functools
 import logging
+import math
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 
 from msgspec import Struct
 
@@ -46,14 +48,19 @@ class Agreement(Struct, frozen=True):
     """The scorer's mean outcome minus people's."""
 
 
-def score_live(store: Store, config: Config) -> None:
-    """Score one batch of each experiment's newest replies."""
-    for experiment in experiments.find(store):
+def score_live(store: Store, config: Config, only: str | None = None) -> float:
+    """Score one batch of each experiment's newest replies, or of one route's.
+
+    Returns when to try again for replies that had to wait. Other work follows new rows.
+    """
+    waiting = False
+    for experiment in experiments.find(store, only):
         route = experiment.route
         wanted = experiment.rollout.at_risk or not RouteScorer(config, route).follows_feedback
         if wanted and config.route(route).store_text and mode(store, config, route) != "observe":
             _run_checks(store, config, experiment)
-            _run_scorer(store, config, experiment)
+            waiting |= _run_scorer(store, config, experiment)
+    return time.time() + REST_AFTER_FAILURES if waiting else math.inf
 
 
 def agreement(store: Store, config: Config, route: str) -> Agreement | None:
@@ -76,7 +83,7 @@ def _run_checks(store: Store, config: Config, experiment: Experiment) -> None:
     marker = CHECK + route.checks[0]  # always stored, to show that a reply has been checked
     pending = Pending(experiment.route, experiment.model, marker, time.time() - LOOK_BACK)
     found = []
-    for request in requests.load(store, outcomes.unscored(store, pending, SCORED_AT_ONCE)):
+    for request in requests.each(store, outcomes.unscored(store, pending, SCORED_AT_ONCE)):
         answer = _answer(request, client_request(request))
         for name in dict.fromkeys(route.checks):
             if (fault := check(name, answer, route)) is not None:
@@ -86,12 +93,13 @@ def _run_checks(store: Store, config: Config, experiment: Experiment) -> None:
     outcomes.save(store, experiment.route, found)
 
 
-def _run_scorer(store: Store, config: Config, experiment: Experiment) -> None:
+def _run_scorer(store: Store, config: Config, experiment: Experiment) -> bool:
+    """Says whether any reply was due a score."""
     route, own = experiment.route, RouteScorer(config, experiment.route)
-    if own.follows_feedback or own.problem():
-        return
-    if not (ids := _due(store, own, experiment)):
-        return
+    if own.follows_feedback or own.problem() or not (due_ids := _due(store, own, experiment)):
+        return False
+    if not (ids := due_ids[: _affordable(store, own, experiment)]):
+        return True
     calls = Calls(store, config, standing_run(store, route, WATCH))
     references = outcomes.references(store, ids)
 
@@ -107,21 +115,28 @@ def _run_scorer(store: Store, config: Config, experiment: Experiment) -> None:
 
     try:
         with ThreadPoolExecutor(config.learning.concurrency) as pool:
-            list(pool.map(score, requests.load(store, ids)))
+            due = requests.each(store, ids)
+            while batch := list(islice(due, 4 * config.learning.concurrency)):
+                list(pool.map(score, batch))
     except (BudgetSpent, Unreachable) as error:
         log.warning("live replies of route %r go unscored: %s", route, error)
+    return True
 
 
 def _due(store: Store, own: RouteScorer, experiment: Experiment) -> list[str]:
-    now, route = time.time(), experiment.route
-    share, limit = 1.0, SCORED_AT_ONCE
-    if own.calls_per_score:
-        if outcomes.only_failures(store, route, own.version, now - REST_AFTER_FAILURES):
-            return []
-        share, limit = _judge_share(own.config, experiment), _judge_calls(store, own, experiment)
-    pending = Pending(route, experiment.model, own.version, now - LOOK_BACK, share)
+    share = _judge_share(own.config, experiment) if own.calls_per_score else 1.0
+    since = time.time() - LOOK_BACK
+    pending = Pending(experiment.route, experiment.model, own.version, since, share)
     find = outcomes.newly_referenced if own.needs_reference else outcomes.unscored
-    return find(store, pending, limit) if limit > 0 else []
+    return find(store, pending, SCORED_AT_ONCE)
+
+
+def _affordable(store: Store, own: RouteScorer, experiment: Experiment) -> int:
+    if not own.calls_per_score:
+        return SCORED_AT_ONCE
+    if outcomes.only_failures(store, own.route, own.version, time.time() - REST_AFTER_FAILURES):
+        return 0
+    return max(0, _judge_calls(store, own, experiment))
 
 
 def _judge_share(config: Config, experiment: Experiment) -> float:

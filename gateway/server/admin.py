@@ -1,12 +1,14 @@
 """What only an operator may see: metrics, the OpenAPI document and the console."""
 
 import asyncio
+from importlib.resources import files
 
 import msgspec
 from starlette.types import ASGIApp
 
 from gateway.config import Config
-from gateway.proxy.client import Client
+from gateway.proxy.access import Access
+from gateway.proxy.client import Client, Refusal
 from gateway.server import openapi
 from gateway.server.scrape import CONTENT_TYPE, Scrape
 from gateway.store.journal.appending import Journal
@@ -20,7 +22,15 @@ class Admin:
         self._scrape = Scrape(config, store, metrics.registry)
         self._console: ASGIApp | None = None
 
-    async def __call__(self, client: Client) -> None:
+    async def __call__(self, client: Client, access: Access) -> None:
+        try:
+            access.require_admin(client)
+        except Refusal as refusal:
+            if b"text/html" not in client.headers.get(b"accept", b""):
+                raise
+            page = (files("gateway.console") / "static/locked.html").read_bytes()
+            await client.answer(refusal.status, page, refusal.headers, b"text/html; charset=utf-8")
+            return
         match client.scope["path"]:
             case "/metrics":
                 await client.answer(200, await self._scrape.text(), content_type=CONTENT_TYPE)

@@ -90,8 +90,7 @@ class Gateway:
         elif path[1:] in (*BY_PATH, "models", "embeddings", "feedback"):
             raise Refusal(404, "not_found", f"try /v1{path}: the client's base_url must end in /v1")
         else:
-            self._access.require_admin(client)
-            await self._admin(client)
+            await self._admin(client, self._access)
 
     async def _serve_api(
         self, client: Client, method: str | None, endpoint: str, deployment: str

@@ -63,7 +63,7 @@ def _keep(
     config: Config, folder: Folder, beat: Callable[[], None], ready: Callable[[], None]
 ) -> None:
     """Open the store and repeat each chore in its own thread, so that none delays another."""
-    with connect.own(config, folder) as (store, ingest), ThreadPoolExecutor() as threads:
+    with connect.own(config, folder, ready) as (store, ingest), ThreadPoolExecutor() as threads:
         mirror = Mirror(store, folder.releases)
         chores: list[tuple[Callable[[], object], float]] = [
             (ingest.catch_up, INGEST_SECONDS),

@@ -7,16 +7,21 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from gateway.errors import CausewayError, NotFound
+from gateway.store.conversion import open_duckdb
 from gateway.store.engines import migrations
-from gateway.store.engines.duckdb import DuckStore, is_store
+from gateway.store.engines.duckdb import is_store
 from gateway.store.engines.engine import Engine
 from gateway.store.folder import flush
+from gateway.store.log import bodies
 
 Progress = Callable[[str, int], None]
 """Told the table being copied, and the rows of all tables copied so far."""
 
+MEMORY_MB = 256
+"""For a backup's own database. A command may have the store open beside it."""
+
 # These describe the store itself or its running processes, and aren't part of its contents.
-_OWN = ("schema_version", "learners")
+_OWN = ("schema_version", "learners", "unconverted")
 
 
 def copy(source: Engine, target: Engine, progress: Progress, *, replace: bool = False) -> int:
@@ -25,6 +30,8 @@ def copy(source: Engine, target: Engine, progress: Progress, *, replace: bool = 
     with target.transaction("log"):
         _make_room(target, replace)
         for table, rows in source.dump():
+            if table == "request_log":  # PostgreSQL keeps the bodies of format 1 whole.
+                bodies.split(target, rows)
             if table not in _OWN:
                 target.insert(table, rows)
                 copied += len(rows)
@@ -37,7 +44,7 @@ def save(store: Engine, file: Path, progress: Progress) -> int:
     if file.exists():
         raise CausewayError(f"{file} exists already: name a new file for the backup")
     with _scratch(file.parent) as draft:
-        with DuckStore(draft) as backup:
+        with open_duckdb(draft, MEMORY_MB) as backup:
             copied = copy(store, backup, progress)
         draft.chmod(0o600)
         flush(draft)
@@ -54,7 +61,7 @@ def opened(file: Path, scratch: Path) -> Iterator[Engine]:
         shutil.copyfile(file, draft)
         if not is_store(draft):
             raise CausewayError(f"{file} isn't a Causeway backup, or is damaged")
-        with DuckStore(draft) as store:
+        with open_duckdb(draft, MEMORY_MB) as store:
             yield store
 
 

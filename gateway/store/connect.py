@@ -1,7 +1,7 @@
 """The ways to reach the configured store, none of which can meet DuckDB's lock error."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 
 from pydantic import SecretStr
@@ -61,15 +61,17 @@ def lazy_store(config: Config) -> Engine:
 
 
 @contextmanager
-def own(config: Config, folder: Folder) -> Iterator[tuple[Engine, Ingest]]:
+def own(
+    config: Config, folder: Folder, working: Callable[[], None] = lambda: None
+) -> Iterator[tuple[Engine, Ingest]]:
     """Open the store as the holder of the folder's `store` lock, and share it if it is DuckDB."""
     if config.store is not None:
         with closing(open_postgres(config.store)) as store:
             yield store, Ingest(store, config, folder)
         return
-    from gateway.store.engines.duckdb import DuckStore
+    from gateway.store.conversion import open_duckdb
 
-    with DuckStore(folder.database, config.storage.memory_mb) as store:
+    with open_duckdb(folder.database, config.storage.memory_mb, working) as store:
         ingest = Ingest(store, config, folder)
         with closing(StoreServer(store, folder.socket, ingest.catch_up)):
             yield store, ingest

@@ -50,10 +50,16 @@ class Mirror:
         self._sketch = Sketcher()
         self._catalog: str | None = None
         self._catalog_of: object = None
+        self._mark: object = None
         self._published: Index | None = None
 
     def sync(self) -> None:
-        """Publish whatever changed. When nothing did, this is two small queries."""
+        """Publish whatever changed. When nothing did, this is one small query."""
+        if (mark := routes.mark(self._store)) != self._mark:
+            self._publish()
+            self._mark = mark
+
+    def _publish(self) -> None:
         changed, cursor = splits.changed_since(self._store, self._cursor)
         for key, split in changed.items():
             self._entries[key] = self._write_split(*key, split)
@@ -61,6 +67,7 @@ class Mirror:
                 self._templates[key] = split.template
         self._cursor = cursor
         self._entries = {key: entry for key, entry in self._entries.items() if key in cursor}
+        self._templates = {key: each for key, each in self._templates.items() if key in cursor}
         self._write_catalog()
         index = Index(self._catalog, tuple(self._entries.values()))
         if index != self._published:

@@ -1,10 +1,12 @@
 """The one interface to the store, whichever engine is behind it and whichever process owns it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 Row = dict[str, Any]
+
+BATCH_BYTES = 8 << 20
 
 
 class Store(Protocol):
@@ -28,3 +30,16 @@ class Store(Protocol):
 
         A transaction opened inside another joins it.
         """
+
+
+def by_bytes(rows: Iterable[Row], extra: str = "") -> Iterator[list[Row]]:
+    """Batches of about `BATCH_BYTES`. `extra` is a column that counts bytes yet to be loaded."""
+    batch, size = [], 0
+    for row in rows:
+        batch.append(row)
+        size += sum(len(v) if isinstance(v, str | bytes) else 64 for v in row.values())
+        if (size := size + (row.get(extra) or 0)) >= BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

@@ -1,17 +1,33 @@
 """Deleting what people said: by age, by end user, or by request."""
 
 import time
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
-from gateway.store.engines.engine import Engine
 from gateway.store.folder import Folder
+from gateway.store.learning import traces
+from gateway.store.log import bodies
 from gateway.store.protocol import Store
 
 BATCH = 20_000
 """Requests deleted in one transaction, between which new rows can be logged."""
+
+NAMED = "(end_user = ANY(?) OR id = ANY(?) OR reply_id = ANY(?))"
+
+
+@dataclass
+class Erased:
+    """What the erased requests had, by route, for finding whatever was made from them."""
+
+    requests: int = 0
+    baselines: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """As hashes of `texts`."""
+    variants: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """Those whose writer had read one of them."""
 
 
 def expire(store: Store, folder: Folder, age: float) -> int:
@@ -21,37 +37,69 @@ def expire(store: Store, folder: Folder, age: float) -> int:
     with store.transaction("log"):
         for table in ("feedback", "replays", "imports", "labelled"):
             store.execute(f"DELETE FROM {table} WHERE created_at < ?", [cutoff])
-        _delete_unused_texts(store)
-        _delete_quotations(store)
+    sweep(store)
     for path in folder.set_aside.glob("*"):
         if path.stat().st_mtime < cutoff:
             path.unlink()
     return deleted
 
 
-def forget(
-    store: Engine, folder: Folder, *, users: Sequence[str] = (), requests: Sequence[str] = ()
-) -> int:
-    """Erase these end users' requests and these requests, and return how many there were.
+def survey(store: Store, users: Sequence[str], requests: Sequence[str]) -> Erased:
+    """What `erase` would take. A request is named by Causeway's id or by its reply's."""
+    erased, params = Erased(), [list(users), list(requests), list(requests)]
+    sql = f"SELECT route, baseline_hash, count(*) AS n FROM request_log WHERE {NAMED} GROUP BY 1, 2"
+    for row in store.query(sql, params):
+        erased.requests += row["n"]
+        erased.baselines[row["route"]].add(row["baseline_hash"])
+    sql = f"""
+        SELECT DISTINCT route, variant FROM sources
+        JOIN (SELECT route, md5(query) AS query_hash FROM request_log WHERE {NAMED}) AS erased
+        USING (route, query_hash)"""
+    for row in store.query(sql, params):
+        erased.variants[row["route"]].add(row["variant"])
+    return erased
 
-    A request is named by Causeway's id or by its reply's.
-    """
-    named = "end_user = ANY(?) OR id = ANY(?) OR reply_id = ANY(?)"
-    deleted = _delete_requests(store, named, [list(users), list(requests), list(requests)])
+
+def erase(store: Store, folder: Folder, users: Sequence[str], requests: Sequence[str]) -> None:
+    """Delete those requests with their feedback, outcomes and replays. `sweep` frees their text."""
+    params = [list(users), list(requests), list(requests)]
+    theirs = f"FROM request_log WHERE {NAMED}"
     with store.transaction("log"):
         store.execute("DELETE FROM feedback WHERE request_id = ANY(?)", [list(requests)])
-        _delete_unused_texts(store)
-        _delete_quotations(store)
+        store.execute(
+            f"DELETE FROM sources WHERE query_hash IN (SELECT md5(query) {theirs})", params
+        )
+        sql = f"DELETE FROM announced_turns WHERE conversation IN (SELECT conversation {theirs})"
+        store.execute(sql, params)
+        sql = f"""
+            SELECT error FROM replays WHERE case_id IN (SELECT id {theirs})
+            EXCEPT SELECT error FROM replays WHERE case_id NOT IN (SELECT id {theirs})"""
+        for row in store.query(sql, params * 2):
+            if row["error"]:  # A provider's complaint may quote the request.
+                traces.unquote(store, row["error"])
+    _delete_requests(store, NAMED, params)
     names = [msgspec.msgpack.encode(name) for name in (*users, *requests)]
     for path in folder.set_aside.glob("*"):
         if any(name in path.read_bytes() for name in names):
             path.unlink()
-    store.purge()
-    return deleted
+
+
+def sweep(store: Store) -> None:
+    """Delete the texts, parts and quotations that no row accounts for any longer."""
+    with store.transaction("log"):
+        store.execute(
+            """DELETE FROM texts WHERE hash IN (
+                   SELECT hash FROM texts
+                   EXCEPT SELECT baseline_hash FROM request_log
+                   EXCEPT SELECT prompt_hash FROM request_log
+                   EXCEPT SELECT prompt_hash FROM replays
+                   EXCEPT SELECT prompt_hash FROM imports)"""
+        )
+        bodies.sweep(store)
+        traces.prune_examples(store)
 
 
 def _delete_requests(store: Store, condition: str, params: list[Any]) -> int:
-    """Delete the requests that meet the condition, with everything that was made from them."""
     deleted = 0
     select = f"SELECT id FROM request_log WHERE {condition} LIMIT {BATCH}"
     while ids := [row["id"] for row in store.query(select, params)]:
@@ -62,38 +110,3 @@ def _delete_requests(store: Store, condition: str, params: list[Any]) -> int:
             store.execute("DELETE FROM request_log WHERE id = ANY(?)", [ids])
         deleted += len(ids)
     return deleted
-
-
-def _delete_unused_texts(store: Store) -> None:
-    """A prompt can hold a user's details too, in its variable parts."""
-    store.execute(
-        """DELETE FROM texts WHERE hash IN (
-               SELECT hash FROM texts
-               EXCEPT SELECT baseline_hash FROM request_log
-               EXCEPT SELECT prompt_hash FROM request_log
-               EXCEPT SELECT prompt_hash FROM replays
-               EXCEPT SELECT prompt_hash FROM imports)"""
-    )
-
-
-def _delete_quotations(store: Store) -> None:
-    """A fit's report shows example queries. Keep only those that are still in the store."""
-    rows = store.query("SELECT route, number, report FROM releases WHERE report IS NOT NULL")
-    reports = [msgspec.json.decode(row["report"]) for row in rows]
-    quoted = [query for report in reports for s in report["segments"] for query in s["examples"]]
-    if not quoted:
-        return
-    stored = store.query(
-        """SELECT query FROM request_log WHERE query = ANY(?)
-           UNION SELECT query FROM imports WHERE query = ANY(?)""",
-        [quoted, quoted],
-    )
-    kept = {row["query"] for row in stored}
-    for row, report in zip(rows, reports, strict=True):
-        for segment in report["segments"]:
-            segment["examples"] = [query for query in segment["examples"] if query in kept]
-        if (document := msgspec.json.encode(report).decode()) != row["report"]:
-            store.execute(
-                "UPDATE releases SET report = ? WHERE route = ? AND number = ?",
-                [document, row["route"], row["number"]],
-            )

@@ -6,7 +6,7 @@ from itertools import takewhile
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
-from gateway.wire import content, document
+from gateway.wire import content, document, pieces
 from gateway.wire.document import Path
 from gateway.wire.reply import said
 
@@ -168,9 +168,8 @@ class ClientRequest(Struct, gc=False):
         """The body from which `with_prompt` and the baseline rebuild this one."""
         if not self.readable:
             return b""
-        if self.slot and self.parsed.baseline and not content.is_divided(self.slot.raw):
-            return self.with_prompt(ELIDED)
-        return self.body
+        elided = self.slot and self.parsed.baseline and not content.is_divided(self.slot.raw)
+        return pieces.without_huge_attachments(self.with_prompt(ELIDED) if elided else self.body)
 
 
 def model_of(body: bytes) -> str:

@@ -26,6 +26,7 @@ def tls_proxy(folder, url):
     site = re.sub(
         r"( *server gateway.*\n)+", f"server {url.partition('//')[2]};", SHIPPED.read_text()
     )
+    site = re.sub(r" *resolver .*\n", "", site)  # Docker's, and only a newer nginx takes it.
     site = site.replace("listen 4000;", f"listen 127.0.0.1:{port} ssl;")
     kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     scratch = " ".join(f"{kind}_temp_path {kind};" for kind in kinds)

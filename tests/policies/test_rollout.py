@@ -96,7 +96,7 @@ def test_a_drop_widens_the_holdout_and_then_withdraws_however_long_the_history()
 
 @pytest.mark.parametrize(
     ("behaviour", "cause"),
-    [(Behaviour(0.3, errors=0.3), "upstream errors"), (Behaviour(0.3, tokens=3000), "token cost")],
+    [(Behaviour(0.3, errors=0.3), "upstream errors"), (Behaviour(0.3, tokens=3000), "cost rose")],
 )
 def test_errors_or_cost_withdraw_a_release_whose_outcomes_are_good(behaviour, cause):
     world = serving()
@@ -168,10 +168,10 @@ def test_the_forecast_is_near_the_time_that_tests_take():
         world.offer(Behaviour(0.03))
         world.run(20_000, step=20_000)
         days = outlook.days_to_decision(world.rollout, world.tallies, world.limits)
-        done = world.run(2_000_000, step=50_000, until="promoted")
+        done = world.run(4_000_000, step=50_000, until="promoted")
         return days, world.now / DAY - 1 if done else math.inf
 
-    forecasts, truths = zip(*map(forecast_and_truth, range(9)), strict=True)
+    forecasts, truths = zip(*map(forecast_and_truth, range(25)), strict=True)
     assert 0.5 < statistics.median(forecasts) / statistics.median(truths) < 2
 
 

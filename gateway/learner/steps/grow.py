@@ -1,13 +1,13 @@
 """New variants: written by the writer, screened, and only then added to the tree."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from gateway.learner.steps.job import Job
 from gateway.learner.steps.screen import Screen
 from gateway.llm.client import Calls
 from gateway.llm.writer import Writer
 from gateway.scoring.scorers import RouteScorer
-from gateway.store.learning import evidence
+from gateway.store.learning import evidence, traces
 from gateway.store.learning.experiments import Experiment
 from policies import rules
 from policies.budgetapo import Trial
@@ -18,9 +18,15 @@ from reward.triplets import is_test_query
 ATTEMPTS = 3
 
 
-def plant(job: Job, experiment: Experiment, variant: Variant) -> Variant:
-    """Store a screened variant. In review mode it comes back pending."""
+def plant(
+    job: Job, experiment: Experiment, variant: Variant, read: Collection[str] = ()
+) -> Variant:
+    """Store a screened variant, with the queries that its writer had `read`.
+
+    In review mode it comes back pending.
+    """
     with job.change(experiment):
+        traces.note_sources(job.store, experiment.route, variant.id, read)
         experiment.tree.add(variant)
     return experiment.tree.variants[variant.id]
 
@@ -66,7 +72,7 @@ class Grower:
             child = Variant.of(
                 text, self._route.rewrite, parent.id if parent else BASELINE, "search"
             )
-            yield plant(self._job, self._experiment, child)
+            yield plant(self._job, self._experiment, child, self._shown)
 
     def evidence(self, parent: Variant | None) -> list[Trial]:
         """Cases that haven't been shown yet, and never test queries.
@@ -112,7 +118,7 @@ class Grower:
             for text in texts:
                 if self._screen.passes(text):
                     child = Variant.of(text, self._route.rewrite, parent_id, origin)
-                    yield plant(self._job, experiment, child)
+                    yield plant(self._job, experiment, child, self.writer.read)
                 else:
                     self._refused.add(text)
             if not (n := len(self._refused.intersection(texts))):

@@ -29,7 +29,7 @@ __all__ = ["Case", "Replay", "Replayer"]
 
 LOOKED_AT_PER_CASE = 3
 LOADED_AT_ONCE = 100
-MOST_BYTES = 256 * 2**20  # of request bodies held at once
+MOST_BYTES = 96 * 2**20  # of request bodies held at once
 
 
 class Replayer:
@@ -115,7 +115,7 @@ class Replayer:
     def _logged(self, found: Sequence[Replayable]) -> Iterator[Case]:
         for start in range(0, len(found), LOADED_AT_ONCE):
             references = {c.id: c.reference for c in found[start : start + LOADED_AT_ONCE]}
-            for request in requests.load(self._job.store, list(references)):
+            for request in requests.each(self._job.store, list(references)):
                 try:
                     yield self._case(request, references[request.id])
                 except NotReplayable as reason:

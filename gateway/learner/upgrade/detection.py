@@ -4,6 +4,7 @@ A change is recorded and its run queued in one transaction, so neither a restart
 learner repeats it. Fingerprints play no part: they rotate while the model stays the same.
 """
 
+import math
 import time
 from collections import Counter
 from contextlib import suppress
@@ -23,11 +24,14 @@ from policies.upgrades import DRIFT_BLOCK, WINDOW, Level, Upgrade, established, 
 CYCLES_PER_PROBE = 24
 
 
-def detect(store: Store, config: Config, route: str, model: str) -> None:
-    """Look for each sign of a change. Nothing is written unless one is found or a check is due."""
+def detect(store: Store, config: Config, route: str, model: str) -> float:
+    """Look for each sign of a change, and return when a check is next due by the clock.
+
+    Nothing is written unless a sign is found or a check is due.
+    """
     if not model:
-        return
-    experiment = experiments.load(store, route, model)
+        return math.inf
+    experiment, due = experiments.load(store, route, model), math.inf
     with suppress(Superseded):  # Another learner saw the change first.
         _follow_served_name(store, config, experiment)
         if not experiment.detector.primary:
@@ -35,7 +39,8 @@ def detect(store: Store, config: Config, route: str, model: str) -> None:
         if experiment.detector.postponed:
             _retry_postponed(store, config, experiment)
         if _echoes(model, experiment.model_version):
-            _follow_behaviour(store, config, experiment)
+            due = _follow_behaviour(store, config, experiment)
+    return min(due, postponed[0] if (postponed := experiment.detector.postponed) else math.inf)
 
 
 def declare(store: Store, config: Config, route: str, model: str, reason: str) -> Run:
@@ -110,22 +115,23 @@ def _follow_requested_name(store: Store, config: Config, new: Experiment) -> Non
             queue(store, new, msgspec.structs.replace(inherit(old, reason), source=old.model))
 
 
-def _follow_behaviour(store: Store, config: Config, experiment: Experiment) -> None:
+def _follow_behaviour(store: Store, config: Config, experiment: Experiment) -> float:
     """Once something has been learned, queue probes when they are due or the holdout drifts.
 
     A new mix of queries moves outcomes too, so drift decides only where there are no probes.
     """
     now, learning, route = time.time(), config.learning, experiment.route
-    learned = experiment.rollout.at_risk or experiment.latest_fit
-    if not learned or now < experiment.detector.drift_checked_at + learning.refit_every:
-        return
+    if not (experiment.rollout.at_risk or experiment.latest_fit):
+        return math.inf
+    every = learning.probe_every or CYCLES_PER_PROBE * learning.refit_every
+    if now < (rested_at := experiment.detector.drift_checked_at + learning.refit_every):
+        return rested_at
     with change(store, config, experiment):
         detector, drift = experiment.detector, _drift(store, experiment)
         detector.drift_checked_at = now
         if drift and not (detector.probes and learning.probes) and experiment.rollout.at_risk:
             queue(store, experiment, start_over(store, experiment, drift))
-            return
-        every = learning.probe_every or CYCLES_PER_PROBE * learning.refit_every
+            return math.inf
         due = drift or now > detector.probed_at + every
         if due and learning.probes and (config.writer.model or config.judge.model):
             detector.probed_at = now
@@ -133,6 +139,7 @@ def _follow_behaviour(store: Store, config: Config, experiment: Experiment) -> N
             runs.enqueue(
                 store, route, experiment.model, "probe", model_version=version, params=params
             )
+    return now + every
 
 
 def _drift(store: Store, experiment: Experiment) -> str | None:

@@ -107,7 +107,7 @@ def _put_forward(
     if (winner := metered.variant(found.best)) is None:
         why = _why(found, metered.flaw)
         return "nothing_better", f"Nothing better than the baseline was found: {why}.", None
-    winner = grow.plant(job, experiment, winner)
+    winner = grow.plant(job, experiment, winner, {replay.query for replay in metered.replays})
     joined = f"The winner, {winner.id}, joined the tree"
     if winner.status == "pending":
         return "not_confirmed", f"{joined}, and waits for approval.", None

@@ -81,7 +81,7 @@ def _midnight() -> float:
 
 def _cases(job: Job, ids: Sequence[str]) -> dict[str, Case]:
     found = {}
-    for request in requests.load(job.store, ids):
+    for request in requests.each(job.store, ids):
         earlier = partial(replays.earlier_turn, job.store, key_hash=request.key_hash)
         with suppress(NotReplayable):
             found[request.id] = Case.logged(request, None, earlier)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -25,7 +26,10 @@ from gateway.store.engines.engine import (
     result,
     to_builtin,
 )
-from gateway.store.protocol import Row
+from gateway.store.protocol import Row, by_bytes
+
+BLOCK = 32 << 10
+"""Bytes. With DuckDB's usual 256 KiB, a small store is mostly empty blocks."""
 
 Values = Sequence[Sequence[Any]]
 
@@ -56,7 +60,7 @@ class _Table:
 class DuckStore:
     """Readers run side by side. Writers take turns, so that no transaction meets a conflict."""
 
-    def __init__(self, path: Path | str, memory_mb: int = 1024) -> None:
+    def __init__(self, path: Path | str, memory_mb: int = 384) -> None:
         self.path = Path(path)
         self._fresh = self.path.with_suffix(".fresh")
         self._memory = f"{memory_mb}MiB"
@@ -140,8 +144,9 @@ class DuckStore:
             cursor.execute("BEGIN TRANSACTION READ ONLY")
             for table in tables:
                 cursor.execute(f"SELECT * FROM {table}")
-                while values := cursor.fetchmany(DUMP_ROWS):
-                    yield table, _rows(cursor, values)
+                pages = iter(lambda: _rows(cursor, cursor.fetchmany(DUMP_ROWS)), [])
+                for rows in by_bytes(chain.from_iterable(pages)):
+                    yield table, rows
 
     def purge(self) -> None:
         """Write the file afresh. DuckDB only marks rows deleted, and never clears a free block."""
@@ -154,7 +159,7 @@ class DuckStore:
                 with duckdb.connect(config={"memory_limit": self._memory}) as copier:
                     copier.execute(
                         f"""ATTACH {_literal(self.path)} AS old (READ_ONLY);
-                            ATTACH {_literal(fresh)} AS fresh;
+                            ATTACH {_literal(fresh)} AS fresh (BLOCK_SIZE {BLOCK});
                             COPY FROM DATABASE old TO fresh"""
                     )
                 fresh.replace(self.path)
@@ -173,7 +178,7 @@ class DuckStore:
         with _translated():
             if not self.path.exists():  # A crash while it is created mustn't leave half a file.
                 self._fresh.unlink(missing_ok=True)
-                duckdb.connect(self._fresh).close()
+                duckdb.connect(self._fresh, config={"default_block_size": BLOCK}).close()
                 self._fresh.replace(self.path)
             database = duckdb.connect(self.path, config=settings)
             database.execute("SET GLOBAL TimeZone = 'UTC'")

@@ -9,7 +9,8 @@ from gateway.store.protocol import Row, Store
 
 MAX_ROWS = 1_000_000
 MAX_SECONDS = 300
-DUMP_ROWS = 2048
+DUMP_ROWS = 32
+"""Fetched at once. Batches are made from these, by their bytes."""
 
 Batch = tuple[str, list[Row]]
 """A table's name, and some of its rows."""

@@ -19,7 +19,7 @@ from psycopg_pool import ConnectionPool, PoolTimeout
 from gateway.errors import ConfigError, StoreError, StoreUnavailable
 from gateway.store.engines import migrations, readonly
 from gateway.store.engines.engine import DUMP_ROWS, MAX_ROWS, MAX_SECONDS, Batch, result, to_builtin
-from gateway.store.protocol import Row
+from gateway.store.protocol import Row, by_bytes
 
 Connection = psycopg.Connection[Row]
 
@@ -137,8 +137,8 @@ class PostgresStore:
             connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
             for table in tables:
                 with connection.cursor("dump") as cursor:
-                    cursor.execute(f"SELECT * FROM {table}")
-                    while rows := cursor.fetchmany(DUMP_ROWS):
+                    cursor.itersize = DUMP_ROWS
+                    for rows in by_bytes(cursor.execute(f"SELECT * FROM {table}")):
                         yield table, rows
 
     def purge(self) -> None:

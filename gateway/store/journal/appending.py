@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 SUFFIX = ".segment"
 HEADER = struct.Struct("<II")
 SEGMENT_SECONDS = 5.0
+SLOW_TO_SCRUB, SLOW_TO_WRITE = 16 << 10, 1 << 20  # bytes
 
 
 class Gap(msgspec.Struct, tag="gap"):
@@ -73,6 +74,11 @@ class Journal:
             if self._gap is not None:
                 self._report_gap()
         return True
+
+    def is_slow(self, record: Request) -> bool:
+        """Whether appending it would hold up an event loop for more than a few milliseconds."""
+        size = len(record.body) + len(record.baseline) + len(record.reply)
+        return size > (SLOW_TO_SCRUB if self._scrub else SLOW_TO_WRITE)
 
     def close(self) -> None:
         """End the current segment. A later `append` starts another."""

@@ -1,17 +1,20 @@
 """Taking text out of records before they are written anywhere."""
 
-import re
 from collections.abc import Callable
 from types import MappingProxyType
 from typing import Any
 
 import msgspec
+import regex
 from msgspec.structs import replace
 
 from gateway.config import Config
 from gateway.store.records import Feedback, Request
+from gateway.wire.pieces import is_attachment
 
 MARK = "[redacted]"
+LONG_TEXT = 4000
+"""Other threads run while a longer text is searched."""
 
 # Every repeat is bounded or can't backtrack, so the time is linear in the text.
 PATTERNS = MappingProxyType(
@@ -36,7 +39,7 @@ class Redactor:
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._patterns = [re.compile(PATTERNS.get(name, name)) for name in config.storage.redact]
+        self._patterns = [regex.compile(PATTERNS.get(name, name)) for name in config.storage.redact]
 
     def __call__(self, record: Request | Feedback) -> Request | Feedback:
         if isinstance(record, Feedback):
@@ -51,7 +54,7 @@ class Redactor:
 
     def text(self, text: str) -> str:
         for pattern in self._patterns:
-            text = pattern.sub(MARK, text)
+            text = pattern.sub(MARK, text, concurrent=len(text) > LONG_TEXT)
         return text
 
     def _redacted(self, record: Request | Feedback, *fields: str) -> Request | Feedback:
@@ -64,13 +67,13 @@ class Redactor:
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             return b""
 
-    def _value(self, value: Any) -> Any:
+    def _value(self, value: Any, key: str = "") -> Any:
         if isinstance(value, str):
-            return self.text(value)
+            return value if is_attachment(key, value) else self.text(value)
         if isinstance(value, list):
             return [self._value(item) for item in value]
         if isinstance(value, dict):
-            return {key: self._value(item) for key, item in value.items()}
+            return {key: self._value(item, key) for key, item in value.items()}
         return value
 
 

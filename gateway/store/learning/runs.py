@@ -72,6 +72,8 @@ def claim(store: Store, holder: str, route: str | None = None) -> Run | None:
         WHERE status IN ('queued', 'running') {"" if route is None else "AND route = ?"}
           AND route NOT IN (SELECT route FROM jobs WHERE status = 'running' AND leased_until > ?)
         ORDER BY status DESC, created_at LIMIT 1"""
+    if not store.query("SELECT 1 FROM jobs WHERE finished_at IS NULL LIMIT 1"):
+        return None  # The usual case, which takes no lock.
     with store.transaction(LOCK):
         if not (rows := store.query(sql, [now] if route is None else [route, now])):
             return None

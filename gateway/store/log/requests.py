@@ -2,13 +2,13 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import msgspec
 from msgspec import Struct
 
-from gateway.store.log import texts
-from gateway.store.protocol import Row, Store
+from gateway.store.log import bodies, texts
+from gateway.store.protocol import Row, Store, by_bytes
 from gateway.store.records import Request
 from gateway.wire.formats import FORMATS
 
@@ -32,12 +32,18 @@ def add(store: Store, requests: Sequence[Request]) -> None:
         hashes = texts.save(store, prompts | {request.baseline for request in requests})
         rows = [_row(request, hashes) for request in requests]
         _inherit_queries(store, rows)
+        bodies.split(store, rows)
         store.insert("request_log", rows)
         _count(store, requests)
 
 
 def load(store: Store, ids: Sequence[str]) -> list[Request]:
-    """The requests that exist, in the order of `ids`."""
+    """The requests that exist, in the order of `ids`. For more than a few, use `each`."""
+    return list(each(store, ids))
+
+
+def each(store: Store, ids: Sequence[str]) -> Iterator[Request]:
+    """The same, with only a batch of their bodies in memory at a time."""
     rows = store.query(
         """SELECT r.*, baseline.text AS baseline, prompt.text AS prompt
            FROM request_log r
@@ -46,8 +52,11 @@ def load(store: Store, ids: Sequence[str]) -> list[Request]:
            WHERE r.id = ANY(?)""",
         [list(ids)],
     )
-    found = {row["id"]: _request(row) for row in rows}
-    return [found[id] for id in ids if id in found]
+    found = {row["id"]: row for row in rows}
+    for batch in by_bytes((found[id] for id in ids if id in found), extra="size"):
+        whole = bodies.joined(store, [row["body_hash"] for row in batch if row["body_hash"]])
+        for row in batch:
+            yield _request(row | {"body": whole.get(row["body_hash"], row["body"])})
 
 
 def find(store: Store, id: str) -> list[Found]:
@@ -129,13 +138,15 @@ def _count(store: Store, requests: Sequence[Request]) -> None:
     tools = {request.route for request in requests if request.tools}
     last = {request.route: request.created_at for request in requests}
     first = {request.route: request.created_at for request in reversed(requests)}
-    rows = [(name, first[name], last[name], n, name in tools) for name, n in counts.items()]
+    now = time.time()
+    rows = [(name, first[name], last[name], now, n, name in tools) for name, n in counts.items()]
     if rows:
         store.execute(
-            f"""INSERT INTO routes (name, created_at, last_seen, requests, tools)
-                VALUES {", ".join(["(?, ?, ?, ?, ?)"] * len(rows))}
+            f"""INSERT INTO routes (name, created_at, last_seen, logged_at, requests, tools)
+                VALUES {", ".join(["(?, ?, ?, ?, ?, ?)"] * len(rows))}
                 ON CONFLICT (name) DO UPDATE SET
                     last_seen = greatest(routes.last_seen, excluded.last_seen),
+                    logged_at = excluded.logged_at,
                     requests = routes.requests + excluded.requests,
                     tools = routes.tools OR excluded.tools""",
             [value for row in rows for value in row],

@@ -24,6 +24,15 @@ def discovered(store: Store) -> list[str]:
     return [row["name"] for row in store.query(sql, params)]
 
 
+def mark(store: Store) -> object:
+    """A value that changes whenever a split does or a route comes or goes, and every minute."""
+    sql = """
+        SELECT count(*) AS rows, sum(version) AS total FROM splits
+        UNION ALL SELECT count(*), sum(length(name)) FROM routes
+        UNION ALL SELECT count(*), sum(length(sketch)) FROM route_sketches"""
+    return store.query(sql), time.time() // 60
+
+
 def claim(store: Store, route: str, prompt: str) -> None:
     """Have requests with this prompt find a route that a person named, as if it were discovered."""
     sql = """

@@ -49,3 +49,21 @@ def misses(store: Store, route: str, since: float, limit: int) -> dict[Miss, flo
     rows = store.query(sql, [route, since, limit])
     total = sum(row["requests"] for row in rows)
     return {row["missed"]: row["requests"] / total for row in rows if row["missed"]}
+
+
+def changes(store: Store, since: float) -> dict[tuple[str, int], float]:
+    """When each route last gained a row of each kind that a learner acts on, if since then."""
+    places = (
+        ("routes", "name", "logged_at"),
+        ("outcomes", "route", "created_at"),
+        ("imports", "route", "created_at"),
+        ("events", "route", "created_at"),
+        ("experiments", "route", "updated_at"),
+        ("jobs", "route", "finished_at"),
+    )
+    sql = " UNION ALL ".join(
+        f"SELECT {route} AS route, {kind} AS kind, max({at}) AS latest FROM {table} "
+        f"WHERE {at} > {since:f} GROUP BY 1"
+        for kind, (table, route, at) in enumerate(places)
+    )
+    return {(row["route"], row["kind"]): row["latest"] for row in store.query(sql)}

@@ -12,3 +12,6 @@ CREATE TABLE labelled (
 
 -- The operator's examples, which a variant names by their id.
 CREATE TABLE example_sets (id TEXT PRIMARY KEY, data BYTEA NOT NULL);
+
+-- The queries that the writer had read when it wrote a variant, each as its MD5.
+CREATE TABLE sources (route TEXT NOT NULL, variant TEXT NOT NULL, query_hash TEXT NOT NULL);

@@ -3,7 +3,7 @@ import time
 from gateway.store.learning import tallies
 from gateway.store.log import outcomes, requests
 from policies.sequential import Moments
-from policies.tallies import ERRORS, FEEDBACK, OUTCOME, TOKENS
+from policies.tallies import COST, ERRORS, FEEDBACK, OUTCOME, REQUESTS
 from tests.harness.live import MODEL, ROUTE, Live, request
 
 PEOPLE = tallies.Source(ROUTE, MODEL, "exact:2", people_decide=True)
@@ -22,7 +22,8 @@ def test_a_conversation_is_one_unit_and_its_own_score_overrides_its_turns(any_st
     requests.add(any_store, turns)
     live.rate(request_id=turns[0].id, score=1.0)
     live.rate(request_id=turns[1].id, score=0.0)
-    sums = {OUTCOME: Moments.of([0.5]), ERRORS: Moments.of([1]), TOKENS: Moments.of([30])}
+    sums = {OUTCOME: Moments.of([0.5]), ERRORS: Moments.of([1]), COST: Moments.of([30])}
+    sums[REQUESTS] = Moments.of([2])
     assert count(any_store) == {1: {3: sums}}
     live.rate(conversation="c", score=0.25)
     assert count(any_store)[1][3][OUTCOME] == Moments.of([0.25])
@@ -61,9 +62,10 @@ def test_scorers_are_kept_apart_and_a_failure_is_not_a_zero(any_store):
     outcomes.save(any_store, ROUTE, [*saved, outcomes.Outcome(rows[1].id, "judge:a", None)])
     for judge in ("judge:a", "judge:b"):
         source = tallies.Source(ROUTE, MODEL, judge, people_decide=False)
-        assert count(any_store, source, changed=())[1][3] == {
+        counted = count(any_store, source, changed=())[1][3]
+        assert {name: counted[name] for name in counted.keys() - {COST, REQUESTS}} == {
             OUTCOME: Moments.of([scores[judge]]),
-            FEEDBACK: Moments.of([0]),
+            FEEDBACK: Moments.of([0], predictors=[scores[judge]]),
             "check:json": Moments.of([1]),
             ERRORS: Moments.of([0, 0]),
         }
@@ -83,3 +85,11 @@ def test_a_caller_with_a_bad_key_has_no_say(store):
     requests.add(store, [refused])
     Live(store).rate(request_id=refused.id, score=0.0)
     assert count(store) == {1: {}}
+
+
+def test_cost_weighs_each_kind_of_token_and_is_estimated_where_no_usage_came(any_store):
+    cached = request(**TESTING, input_tokens=100, cached_tokens=80, output_tokens=10)
+    streamed = request(arm="holdout", epoch=1, size=400, reply="x" * 40)
+    requests.add(any_store, [cached, streamed])
+    counted = count(any_store, PEOPLE._replace(worth=(0.25, 1, 8)))[1]
+    assert (counted[3][COST].mean, counted[None][COST].mean) == (20 + 20 + 80, 100 + 80)

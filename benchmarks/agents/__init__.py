@@ -1,0 +1,1 @@
+"""The store under agents' traffic: disk, memory, and CPU at rest."""

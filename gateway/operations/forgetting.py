@@ -1,0 +1,160 @@
+"""Erasing requests, and with them every copy of their words that learning has made."""
+
+import re
+import secrets
+import time
+from collections.abc import Collection, Sequence
+
+from msgspec import Struct
+
+from gateway.config import Config
+from gateway.experiments.editing import change
+from gateway.store import retention
+from gateway.store.engines.engine import Engine
+from gateway.store.folder import Folder
+from gateway.store.journal.appending import SEGMENT_SECONDS, SUFFIX
+from gateway.store.learning import experiments, splits, traces
+from gateway.store.learning.experiments import Experiment
+from gateway.store.log import texts
+from gateway.store.mirror import Mirror
+from gateway.store.protocol import Store
+from policies.sketches import FOUNDED_NAME, FRAMED_NAME, sketch
+from policies.templates import PLACEHOLDER, Template
+
+PROMPTS_LOOKED_AT = 200
+
+
+class Written(Struct, frozen=True):
+    route: str
+    variant: str
+    text: str
+
+
+class Forgotten(Struct):
+    requests: int
+    variants: list[Written] = []
+    """Their writer had read the erased rows. They passed the checks, and are left in place."""
+    routes: list[str] = []
+    """What became of each route that had taken its name or its template from those rows."""
+
+
+def forget(
+    store: Engine, config: Config, *, users: Sequence[str] = (), requests: Sequence[str] = ()
+) -> Forgotten:
+    folder = Folder(config.data)
+    _wait_for_the_journal(folder)
+    erased = retention.survey(store, users, requests)
+    retention.erase(store, folder, users, requests)
+    done = Forgotten(erased.requests)
+    for route, hashes in erased.baselines.items():
+        with store.transaction("log"), store.transaction(f"route:{route}"):
+            if name := _clear_route(store, config, route, hashes, done.routes):
+                done.variants += _written(store, name, erased.variants[route])
+    retention.sweep(store)
+    if folder.releases.is_dir():
+        Mirror(store, folder.releases).sync()
+    store.purge()
+    return done
+
+
+def _wait_for_the_journal(folder: Folder) -> None:
+    """A running gateway closes each segment within seconds, and its keeper then deletes it."""
+    segments, deadline = list(folder.journal.glob(f"*{SUFFIX}")), time.time() + 4 * SEGMENT_SECONDS
+    while any(path.exists() for path in segments) and time.time() < deadline:
+        time.sleep(0.1)
+
+
+def _clear_route(
+    store: Store, config: Config, route: str, erased: Collection[str], said: list[str]
+) -> str | None:
+    """Returns the route's name from now on, or None if nothing is left of it."""
+    left, filed = traces.baselines(store, route, PROMPTS_LOOKED_AT), traces.has_files(store, route)
+    discovered = bool(re.fullmatch(FOUNDED_NAME, route))
+    if not (left or filed):
+        traces.delete_route(store, route, controls=discovered or bool(FRAMED_NAME.fullmatch(route)))
+        said.append(f"{route} had no other request, and is gone.")
+        return None
+    theirs = _Private(store, route, erased)
+    for experiment in experiments.find(store, route):
+        from_a_file = filed and not experiment.known_since
+        if not from_a_file and theirs(experiment.template.text):
+            traces.delete_experiment(store, route, experiment.model)
+            said.append(f"{route} had their prompt as its baseline, and starts over.")
+        elif not from_a_file:
+            _clear_past(store, config, experiment, theirs)
+    for run, baseline in list(traces.searched_baselines(store, route)):
+        if not filed and theirs(baseline):
+            traces.delete_report(store, run)
+    traces.prune_words(store, route)
+    if discovered and left and (name := _new_name(store, route, erased, left)):
+        traces.rename_route(store, route, name)
+        said.append(f"{route} was named after their prompt, and is now {name}.")
+        return name
+    return route
+
+
+class _Private:
+    """Says whether a template has fixed text that only the erased requests had.
+
+    The replays that were made under such a template go as it is found.
+    """
+
+    def __init__(self, store: Store, route: str, erased: Collection[str]) -> None:
+        self._store, self._route, self._erased = store, route, erased
+        self._known: dict[str, bool] = {}
+
+    def __call__(self, template: str) -> bool:
+        if template not in self._known:
+            parts = filter(str.strip, PLACEHOLDER.split(template)[::2])
+            self._known[template] = any(map(self._only_theirs, parts))
+            if self._known[template]:
+                traces.delete_replays(self._store, self._route, Template.literal(template).version)
+        return self._known[template]
+
+    def _only_theirs(self, text: str) -> bool:
+        store = self._store
+        return traces.occurs(store, text, self._erased) and not traces.still_sent(store, text)
+
+
+def _clear_past(store: Store, config: Config, experiment: Experiment, theirs: _Private) -> None:
+    """Their prompt may have been the baseline for a while, and a fit of that time holds it."""
+    with change(store, config, experiment):
+        experiment.forebears = [f for f in experiment.forebears if not theirs(f.template.text)]
+        for number in traces.fitted_releases(store, experiment.route):
+            release = experiments.load_release(store, experiment.route, number)
+            ours = release.model == experiment.model
+            if ours and release.effects and theirs(release.effects.prompts[0]):
+                experiment.rollout.discard(number, "it was fitted on a prompt that was forgotten")
+                experiment.rollout.lingering = [
+                    n for n in experiment.rollout.lingering if n != number
+                ]
+                if experiment.latest_fit == number:
+                    experiment.latest_fit = None
+                traces.delete_release(store, experiment.route, number)
+
+
+def _new_name(store: Store, route: str, erased: Collection[str], left: list[str]) -> str | None:
+    """A name from the commonest prompt that is left, if only the erased ones give the old words."""
+
+    def names(hashes: Sequence[str]) -> list[str]:
+        found = texts.load(store, hashes)
+        return [sketch(found[key]).name for key in hashes if key in found]
+
+    def gives_the_words(candidates: list[str]) -> bool:
+        return any(name.rpartition("-")[0] == route.rpartition("-")[0] for name in candidates)
+
+    others = names(left)
+    if gives_the_words(others) or not gives_the_words(names(list(erased)[:PROMPTS_LOOKED_AT])):
+        return None
+    return f"route-{secrets.token_hex(3)}" if splits.seen(store, others[0]) else others[0]
+
+
+def _written(store: Store, route: str, variants: Collection[str]) -> list[Written]:
+    """Those variants and their descendants, which inherit their rules."""
+    found = {
+        variant.id: Written(route, variant.id, variant.text)
+        for experiment in experiments.find(store, route)
+        for variant in experiment.tree
+        if not set(variants).isdisjoint(experiment.tree.lineage(variant.id))
+    }
+    return list(found.values())
