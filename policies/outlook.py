@@ -1,11 +1,13 @@
 """Where a rollout stands, and how long its next decision should take."""
 
+import math
 from typing import Literal
 
 from msgspec import Struct
 
 from policies.exploration import FEWEST_TO_LEAD, LEAD
 from policies.livetest import LiveTest
+from policies.people import REAL_LOSS
 from policies.rollout import Limits, Rollout
 from policies.sequential import Contrast, compare, weight_needed
 from policies.tallies import COST, OUTCOME, REQUESTS, Group, Tallies
@@ -54,27 +56,37 @@ def _lift(test: LiveTest, control: int | None, result: Contrast) -> Lift | None:
     return Lift(test.release, control or "baseline", estimate, low, high, result.count, *means)
 
 
+def ratings_to_clear(test: LiveTest, control: int | None, tallies: Tallies, limits: Limits) -> int:
+    """On a judged route: how many more would rule out a real loss, if people find no difference."""
+    ratings = compare(tallies.since(test.since).people(test.release, control))
+    needed = weight_needed(-REAL_LOSS + max(ratings.lift, 0), _variance(ratings), test.alpha)
+    return math.ceil(_left(needed, ratings.weight) / (limits.ceiling * (1 - limits.ceiling) or 1))
+
+
 def days_to_decision(rollout: Rollout, tallies: Tallies, limits: Limits) -> float | None:
-    """At the present feedback rate, if the lift is what it looks like and at least small."""
-    if not (rollout.scored_per_day and limits.ceiling) or rollout.starved or rollout.pinned:
+    """At the present feedback rate."""
+    scores = scores_to_decision(rollout, tallies, limits)
+    return scores / rollout.scored_per_day if scores and rollout.scored_per_day else None
+
+
+def scores_to_decision(rollout: Rollout, tallies: Tallies, limits: Limits) -> float | None:
+    """Scored conversations of all arms, if the lift is what it looks like and at least small."""
+    if not limits.ceiling or rollout.starved or rollout.pinned:
         return None
     if rollout.tested:
         result = _result(rollout.tested, rollout.serving, tallies)
         needed = weight_needed(_gain(result), _variance(result), rollout.tested.alpha)
         treated = limits.ceiling
         control = 1 - treated - (limits.holdout if rollout.served else 0)
-        per_day = rollout.scored_per_day * treated * control / (treated + control)
-        return _left(needed, result.weight) / per_day
+        return _left(needed, result.weight) * (treated + control) / (treated * control)
     recent = tallies.since(rollout.exploration.since)
-    days = [
-        _left(_scores_to_lead(result), result.treated.count)
-        / rollout.scored_per_day
-        / share.fraction
+    scores = [
+        _left(_scores_to_lead(result), result.treated.count) / share.fraction
         for share in rollout.shares
         if share.arm == "explore"
         for result in [recent.contrast(OUTCOME, share.variant, rollout.serving)]
     ]
-    return min(days, default=None)
+    return min(scores, default=None)
 
 
 def _result(test: LiveTest, control: Group, tallies: Tallies) -> Contrast:

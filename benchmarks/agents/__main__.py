@@ -13,7 +13,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterable
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 import httpx
@@ -49,7 +49,9 @@ def disk(folder: Path, args: argparse.Namespace) -> None:
 
     empty = measure("empty", 0, 0)
     print(f"An empty store takes {empty / MIB:.2f} MiB.\n")
-    print("| conversations | turns | distinct text, MiB | disk, MiB | ratio | less an empty store |")
+    print(
+        "| conversations | turns | distinct text, MiB | disk, MiB | ratio | less an empty store |"
+    )
     for conversations, turns in itertools.product((1, 10), (40, 400)):
         size = measure(f"{conversations}x{turns}", conversations, turns)
         text = conversations * turns * 3500 + len(json.dumps(traffic.TOOLS))
@@ -119,7 +121,9 @@ def upgrade(folder: Path, args: argparse.Namespace) -> None:
         while batch := list(itertools.islice(expected, 100)):
             found = requests.load(store, [row.id for row in batch])
             assert [row.body for row in found] == [row.body for row in batch]
-    print(f"\nEvery body is the same, in {(data / 'causeway.duckdb').stat().st_size / MIB:,.0f} MiB.")
+    print(
+        f"\nEvery body is the same, in {(data / 'causeway.duckdb').stat().st_size / MIB:,.0f} MiB."
+    )
 
 
 def idle(folder: Path, args: argparse.Namespace) -> None:
@@ -130,7 +134,9 @@ def idle(folder: Path, args: argparse.Namespace) -> None:
         eventually(lambda: time.sleep(5) or gateway.sql(count) == [{"n": args.routes}], 900)
         time.sleep(45)
         parent = psutil.Process(gateway.process.pid)
-        family = dict(zip(("proxy", "keeper", "learner"), [parent, *parent.children()], strict=True))
+        family = dict(
+            zip(("proxy", "keeper", "learner"), [parent, *parent.children()], strict=True)
+        )
         before = {name: sum(each.cpu_times()[:2]) for name, each in family.items()}
         time.sleep(args.seconds)
         used = {name: sum(each.cpu_times()[:2]) - before[name] for name, each in family.items()}
@@ -153,7 +159,10 @@ def redaction(folder: Path, args: argparse.Namespace) -> None:
             (folder / "body").write_text(body)
             post = ["curl", "-s", "-d", "@body", *[f"{gateway.url}/v1/chat/completions"] * 5]
             waits = []
-            with subprocess.Popen(post, cwd=folder, stdout=subprocess.DEVNULL) as posting, httpx.Client() as client:
+            with (
+                subprocess.Popen(post, cwd=folder, stdout=subprocess.DEVNULL) as posting,
+                httpx.Client() as client,
+            ):
                 while posting.poll() is None or len(waits) < 100:
                     waits.append(client.get(f"{gateway.url}/healthz").elapsed.total_seconds())
             print(f"{name}: the slowest of {len(waits)} took {1000 * max(waits):.0f} ms")

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import httpx
 
+from benchmarks.agents import traffic as agents
 from benchmarks.console.scene import BASELINE, MODEL, Scene
 from benchmarks.console.screenshots import addresses
 from gateway.config import Config
@@ -33,9 +34,14 @@ def fill(store: DuckStore, size: int) -> dict[str, str]:
     found = addresses(scene)
     _multiply(store, copies)
     requests.add(store, _quiet_routes(20))
+    talk = list(agents.conversation(0, 400))
+    for start in range(0, 400, 20):
+        requests.add(store, talk[start : start + 20])
     [oldest] = pages.search(store, pages.Filter(before=time.time() - 6.8 * 86_400), 1).requests
     return found | {
         "an old request": link("/request", id=oldest.id),
+        "the last of 400 turns": link("/request", id=talk[-1].id),
+        "anything that went wrong": link("/requests", ended="wrong"),
         "search, many matches": link("/requests", text="atlas"),
         "search, no match": link("/requests", text="no such words"),
         "search by id": link("/requests", text=oldest.id),

@@ -1,10 +1,12 @@
 """A week of simulated traffic, to give every page something to show.
 
-The queries, prompts and chances of success are model-written, and the upgrade's report is made
-up. The fit, the traffic split and each decision come from the product's own code.
+The queries, prompts and chances of success are model-written, and the reports of the upgrade and
+the comparison are made up. The fit, the traffic split and each decision come from the product's
+own code.
 """
 
 import itertools
+import json
 import random
 import time
 import zlib
@@ -16,12 +18,14 @@ import numpy as np
 from gateway.config import Config
 from gateway.experiments import publishing
 from gateway.learner import watch
+from gateway.learner.comparison.report import ComparisonReport, Entry, Finding, recommend
 from gateway.learner.upgrade.report import ScoredPrompt, UpgradeReport
 from gateway.store.learning import events, experiments, ledger, runs, splits
 from gateway.store.learning.experiments import Experiment
 from gateway.store.log import outcomes, requests
 from gateway.store.protocol import Store
 from gateway.store.records import Request
+from policies.comparison import difference
 from policies.release import Release
 from policies.templates import Template
 from policies.tree import Variant
@@ -48,6 +52,7 @@ VARIANTS = (
     ("Work out any sum step by step, and end with the total.", None, (-0.04, 0.0, 0.32)),
     ("Keep a warm, chatty tone and suggest another book.", None, (-0.10, -0.12, -0.08)),
 )
+PICTURE = "R0lGODlhAQABAIAAAApwZQAAACH5BAAAAAAALAAAAAABAAEAAAICRAEAOw=="
 PENDING = "Before you call a tool, say in one line what you are about to change."
 
 
@@ -98,6 +103,7 @@ class Scene:
                 watch.watch(self.store, self.config, route, MODEL)
             self._backdate(began, start + (number + 1) * step, 0, "events")
             self._backdate(began, start + number * step, step, "request_log")
+        self._compare()
         self.store.execute("UPDATE routes SET created_at = ?", [start])
         self.store.execute(
             """INSERT INTO calls SELECT 'call' || n, ?, ?, ?, '', 'subject', ?, FALSE, 0.002
@@ -173,8 +179,52 @@ class Scene:
         )
         self._run("budgetapo", report, 240)
 
-    def _run(self, kind: str, result: object, calls: int) -> None:
-        run = runs.enqueue(self.store, self.support, MODEL, kind, model_version=self.version)
+    def _compare(self) -> None:
+        new = f"chat-next{self.suffix}"
+        entries = [Entry(model=MODEL, prompt="served", score=0.74, usd_per_1000=1.9, replies=100)]
+        for prompt, gained, usd in (("client", -12, 0.8), ("optimized", 9, 0.95)):
+            pairs = [(float(n < 74), float(n < 74 + gained)) for n in range(100)]
+            gap = difference(pairs)
+            entries.append(Entry(model=new, prompt=prompt, score=gap.candidate, difference=gap))
+            entries[-1].usd_per_1000, entries[-1].replies = usd, 100
+        said = f"'temperature' is not supported with this model.{self.suffix}"
+        entries[1].findings = [Finding("Leave `temperature` out.", said, 100, made=True)]
+        verdict = recommend("quality", entries)
+        report = ComparisonReport(
+            "quality", "scored by exact", 100, 86_000, entries, *verdict, [], 0.6
+        )
+        self._run("compare", report, 300, {"models": [new]})
+
+    def talk(self, turns: int) -> list[str]:
+        """One agent's conversation, with an image and a tool call in each turn. Returns its ids."""
+        image = {"type": "image_url", "image_url": {"url": f"data:image/gif;base64,{PICTURE}"}}
+        messages: list[dict] = [{"role": "system", "content": self.baseline}]
+        logged = []
+        for n in range(turns):
+            _, query, reply = self._ask()
+            call = {"name": "find_order", "arguments": json.dumps({"town": f"Köln{self.suffix}"})}
+            if n % 2:
+                result = json.dumps({"status": f"unterwegs über Zürich{self.suffix}"})
+                messages.append(
+                    {"role": "tool", "tool_call_id": f"call_{n - 1}", "content": result}
+                )
+            else:
+                text = {"type": "text", "text": query}
+                messages.append({"role": "user", "content": [text] if n else [text, image]})
+            request = self._request(self.billing if n > 1 else self.support, query, reply * (n % 2))
+            request.body = json.dumps({"model": MODEL, "messages": messages}).encode()
+            request.conversation, request.first_turn = f"talk{self.suffix}", not n
+            messages.append({"role": "assistant", "content": request.reply})
+            if not n % 2:
+                request.tool_calls = json.dumps([{"id": f"call_{n}"} | call])
+                messages[-1]["tool_calls"] = [{"id": f"call_{n}", "function": call}]
+            logged.append(request)
+        requests.add(self.store, logged)
+        return [request.id for request in logged]
+
+    def _run(self, kind: str, result: object, calls: int, params: dict | None = None) -> None:
+        where = self.store, self.support, MODEL, kind
+        run = runs.enqueue(*where, model_version=self.version, params=params)
         runs.finish(self.store, run.id, result=result)
         self.store.execute("UPDATE jobs SET subject_calls = ? WHERE id = ?", [calls, run.id])
 

@@ -69,6 +69,12 @@ def addresses(scene: Scene) -> dict[str, str]:
         "history": link("/history", name=scene.support),
         "requests": "/requests",
         "request": link("/request", id=request.id),
+        "conversation": link("/request", id=scene.talk(4)[-1]),
+        "queue": link("/queue", name=scene.support),
+        "compare": link("/compare", name=scene.support, models="chat-next"),
+        "comparison": link(
+            "/comparison", id=pages.upgrade_runs(scene.store, None, 1, "compare")[0]
+        ),
         "upgrades": "/upgrades",
         "upgrade": link("/upgrade", id=upgrade),
         "pin": link("/confirm", action="pin", name=scene.support, variant=variant),

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from gateway.cli import control, data, files, optimize, requests, serve, setup, status
+from gateway.cli import compare, control, data, files, optimize, requests, serve, setup, status
 from gateway.cli.demo import command as demo
 from gateway.cli.terminal import one_line
 from gateway.errors import CausewayError
@@ -22,6 +22,7 @@ app.add_typer(serve.commands)
 app.add_typer(status.commands)
 app.add_typer(requests.commands)
 app.add_typer(optimize.commands)
+app.add_typer(compare.commands)
 app.add_typer(control.commands)
 app.add_typer(files.commands)
 app.add_typer(data.commands)

@@ -7,7 +7,7 @@ import typer
 from gateway.cli.options import Json, configured, emit_json
 from gateway.cli.terminal import show
 from gateway.config import Config
-from gateway.store.records import Ended
+from gateway.store.records import Ending
 
 commands = typer.Typer()
 command = commands.command(rich_help_panel="Look")
@@ -21,7 +21,9 @@ Id = Annotated[
 @configured
 def requests(
     config: Config,
-    text: Annotated[str, typer.Argument(help="Text in the query or the reply, in any case.")] = "",
+    text: Annotated[
+        str, typer.Argument(help="Text in a query, reply, tool call, error or user id.")
+    ] = "",
     route: Annotated[str, typer.Option(metavar="NAME", help="Only this route's.")] = "",
     variant: Annotated[str, typer.Option(metavar="ID", help="Only those sent with it.")] = "",
     conversation: Annotated[str, typer.Option(metavar="ID", help="Only its turns.")] = "",
@@ -29,7 +31,10 @@ def requests(
         Literal["good", "bad", "none"] | None, typer.Option(help="Good is 0.5 or more.")
     ] = None,
     ended: Annotated[
-        Ended | None, typer.Option(metavar="HOW", help="Such as upstream_error.")
+        Ending | None,
+        typer.Option(
+            metavar="HOW", help="Such as upstream_error or cut_off. `wrong` is any fault."
+        ),
     ] = None,
     limit: Annotated[int, typer.Option(min=1, max=10_000, help="How many to list.")] = 20,
     json: Json = False,
@@ -54,14 +59,16 @@ def request(config: Config, id: Id, json: Json = False) -> None:
     """One request: what was sent, what was changed and why, and its outcomes."""
     from gateway.cli.reports import requests as reports
     from gateway.store.connect import open_store
-    from gateway.views.request import request_view
+    from gateway.views.request import find, request_view
+    from gateway.views.transcript import up_to
 
     with open_store(config) as store:
         view = request_view(store, id)
+        turns = [] if json else up_to(find(store, id))
     if json:
         emit_json(view)
     else:
-        show(*reports.request(view))
+        show(*reports.request(view, turns))
 
 
 @commands.command(rich_help_panel="Learn")
@@ -80,7 +87,8 @@ def rate(
 
     with open_store(config) as store:
         given = ratings.rate(store, config, id, score=score, reference=reference, comment=comment)
+        caveat = ratings.caveat(store, given)
     if json:
         emit_json(given)
     else:
-        show(f"Recorded feedback on {given.request_id}.")
+        show(f"Recorded feedback on {given.request_id}. {caveat}".strip())

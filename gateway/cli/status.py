@@ -87,12 +87,20 @@ def upgrades(
     route: Annotated[str | None, typer.Option(metavar="NAME", help="Only this route's.")] = None,
     json: Json = False,
 ) -> None:
-    """BudgetAPO's latest runs, or one run's report."""
+    """BudgetAPO's latest runs and the comparisons of models, or one run's report."""
+    from gateway.cli.reports import comparisons
     from gateway.cli.reports import upgrades as reports
     from gateway.store.connect import open_store
+    from gateway.store.learning import runs
+    from gateway.views.comparisons import comparison_view, recent_comparisons
     from gateway.views.upgrades import changes_without_a_run, recent_upgrades, upgrade_view
 
     with open_store(config) as store:
+        if run and runs.load(store, run).kind == "compare":
+            view = comparison_view(store, run)
+            emit_json(view) if json else show(*comparisons.comparison(view))
+            return
+        compared = recent_comparisons(store, route)
         views = [upgrade_view(store, run)] if run else recent_upgrades(store, route)
         changes = changes_without_a_run(store, views, route)
     if json:
@@ -100,4 +108,4 @@ def upgrades(
     elif run:
         show(*reports.upgrade(views[0]))
     else:
-        show(*reports.upgrades(views, changes))
+        show(*reports.upgrades(views, changes), *comparisons.listing(compared))

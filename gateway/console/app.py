@@ -12,6 +12,7 @@ from starlette.types import ASGIApp
 
 from gateway.config import Config
 from gateway.console.actions import Actions
+from gateway.console.comparing import Comparing
 from gateway.console.guard import BrowserGuard
 from gateway.console.pages import Pages
 from gateway.console.rating import Rating
@@ -25,7 +26,7 @@ def create_console(store: Store, config: Config, journal: Journal) -> ASGIApp:
     """Whoever mounts this checks the admin token and the `Host` header first."""
     render = Renderer()
     pages, actions = Pages(store, config, journal, render), Actions(store, config, render)
-    rating = Rating(store, config, render)
+    rating, comparing = Rating(store, config, render), Comparing(store, config, render)
 
     def explain(request: Request, error: Exception) -> Response:
         status = _status(error)
@@ -38,11 +39,17 @@ def create_console(store: Store, config: Config, journal: Journal) -> ASGIApp:
         Route("/history", pages.history),
         Route("/requests", pages.requests),
         Route("/request", pages.request),
+        Route("/piece", pages.piece),
         Route("/upgrades", pages.upgrades),
         Route("/upgrade", pages.upgrade),
+        Route("/compare", comparing.price),
+        Route("/compare", comparing.start, methods=["POST"]),
+        Route("/comparison", comparing.report),
         Route("/confirm", actions.confirm),
         Route("/control", actions.control, methods=["POST"]),
+        Route("/queue", rating.queue),
         Route("/rate", rating.rate, methods=["POST"]),
+        Route("/unrate", rating.take_back, methods=["POST"]),
         Mount("/static", StaticFiles(packages=[("gateway.console", "static")])),
     ]
     handlers = {CausewayError: explain, HTTPException: explain}

@@ -37,6 +37,8 @@ class Point:
     margin: float = 0.0
     era: int = 0
     """A line joins only points of one era."""
+    tag: str = ""
+    """Written beside it."""
 
 
 @dataclass(frozen=True)

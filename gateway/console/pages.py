@@ -1,26 +1,32 @@
 """The pages. Each is a plain function, which Starlette runs in a thread, off the proxy's loop."""
 
+import base64
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import PlainTextResponse, RedirectResponse, Response
 
 from gateway.config import Config
 from gateway.console import plots
-from gateway.console.rendering import Renderer, link, read
+from gateway.console.rendering import Renderer, inline_image, link, read
+from gateway.errors import NotFound
 from gateway.store.journal.appending import Journal
 from gateway.store.learning import experiments
 from gateway.store.log import pages, requests, traffic
 from gateway.store.log.pages import Filter
 from gateway.store.protocol import Store
+from gateway.views import transcript
+from gateway.views.comparisons import recent_comparisons
+from gateway.views.figures import readable
 from gateway.views.overview import overview
 from gateway.views.premises import premises
-from gateway.views.request import request_view
+from gateway.views.request import find, indented, request_view
 from gateway.views.route import SPANS, Span, history, route_view
 from gateway.views.upgrades import changes_without_a_run, recent_upgrades, upgrade_view
+from gateway.wire.turns import Attachment
 
 REQUESTS_A_PAGE = 50
 HISTORY_A_PAGE = 100
@@ -45,6 +51,13 @@ class _RouteQuery(Struct):
 class _HistoryQuery(Struct):
     name: str
     page: Page = 1
+
+
+class _PieceQuery(Struct):
+    id: str
+    place: int = -1
+    index: int = 0
+    whole: Literal["prompt", "body"] | None = None
 
 
 class _ById(Struct):
@@ -94,7 +107,10 @@ class Pages:
 
     def requests(self, request: Request) -> Response:
         search = read(request.query_params, Filter)
-        if _may_be_an_id(search) and len(found := requests.find(self.store, search.text)) == 1:
+        if (
+            _may_be_an_id(search)
+            and len(found := requests.find(self.store, search.text.strip())) == 1
+        ):
             return RedirectResponse(link("/request", id=found[0].id), 303)
         page = pages.search(self.store, search, REQUESTS_A_PAGE, SEARCH_SECONDS)
         busiest = [route.name for route in traffic.routes(self.store)[:ROUTES_OFFERED]]
@@ -110,14 +126,32 @@ class Pages:
     def request(self, request: Request) -> Response:
         query = read(request.query_params, _ById)
         view = request_view(self.store, query.id)
-        return self.render.with_notice(request, "request.html", view=view)
+        turns = transcript.transcript(self.store, view.request)
+        return self.render.with_notice(request, "request.html", view=view, transcript=turns)
+
+    def piece(self, request: Request) -> Response:
+        """What a page can't hold: an image, or the whole of a long text."""
+        query = read(request.query_params, _PieceQuery)
+        logged = find(self.store, query.id)
+        if query.whole:
+            texts = {"prompt": logged.prompt or logged.baseline, "body": indented(logged.body)}
+            return PlainTextResponse(texts[query.whole])
+        match piece := transcript.piece(logged, query.place, query.index):
+            case Attachment() if image := inline_image(piece):
+                return Response(base64.b64decode(image[2]), media_type=image[1])
+            case Attachment():
+                raise NotFound("only an image that came within the request can be shown")
+        text = piece if isinstance(piece, str) else piece.arguments
+        return PlainTextResponse(readable(text).encode(errors="replace"))
 
     def upgrades(self, request: Request) -> Response:
         upgrades = recent_upgrades(self.store)
         entries = [(each.run.created_at, each, None) for each in upgrades]
         changes = [(c.created_at, None, c) for c in changes_without_a_run(self.store, upgrades)]
         newest_first = sorted([*entries, *changes], key=lambda entry: -entry[0])
-        return self.render("upgrades.html", entries=newest_first)
+        return self.render(
+            "upgrades.html", entries=newest_first, comparisons=recent_comparisons(self.store)
+        )
 
     def upgrade(self, request: Request) -> Response:
         view = upgrade_view(self.store, read(request.query_params, _ById).id)
@@ -125,4 +159,4 @@ class Pages:
 
 
 def _may_be_an_id(search: Filter) -> bool:
-    return search.before is None and len(search.text) >= 12 and " " not in search.text
+    return search.before is None and len(search.text) >= 12 and " " not in search.text.strip()

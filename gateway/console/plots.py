@@ -1,4 +1,4 @@
-"""The console's two charts: a route's outcomes, and an upgrade's search."""
+"""The console's charts: a route's outcomes, an upgrade's search, and models against their cost."""
 
 from types import MappingProxyType
 
@@ -13,6 +13,7 @@ from gateway.console.charts import (
     outcome_axis,
     time_axis,
 )
+from gateway.learner.comparison.report import ComparisonReport
 from gateway.learner.upgrade.report import UpgradeReport
 from gateway.views import figures
 from gateway.views.timeline import Average, Timeline
@@ -23,6 +24,13 @@ _GROUPS: MappingProxyType[str, tuple[str, Tone]] = MappingProxyType(
         "tested": ("Under test", "trial"),
         "holdout": ("Holdout", "neutral"),
         "unassigned": ("Baseline, in no test", "faint"),
+    }
+)
+_PROMPTS: MappingProxyType[str, tuple[str, Tone]] = MappingProxyType(
+    {
+        "served": ("Today, as served", "neutral"),
+        "client": ("Your prompt", "trial"),
+        "optimized": ("Optimized prompt", "accent"),
     }
 )
 _MARKS: MappingProxyType[str, MarkKind] = MappingProxyType(
@@ -77,3 +85,35 @@ def search(report: UpgradeReport | None) -> Chart | None:
             Series("Candidate", "neutral", "dots", dots),
         ],
     )
+
+
+def against_cost(report: ComparisonReport | None) -> tuple[Chart, str] | None:
+    """The chart and its caption. Unless two entries have a price, time stands for cost."""
+    scored = [entry for entry in report.entries if entry.score is not None] if report else []
+    if report is None or len(scored) < 2:
+        return None
+    priced = sum(entry.usd_per_1000 is not None for entry in scored) > 1
+    points: dict[str, list[Point]] = {prompt: [] for prompt in _PROMPTS}
+    for entry in scored:
+        if (cost := entry.usd_per_1000 if priced else entry.latency_ms) is not None:
+            gap = entry.difference
+            # A preference of p is a difference of 2p - 1.
+            margin = (
+                (gap.high - gap.low) / (4 if report.measure == "preference" else 2) if gap else 0
+            )
+            label = f"{entry.label}: {figures.score(entry.score)}"
+            points[entry.prompt].append(
+                Point(cost, entry.score or 0, label, margin, tag=entry.model)
+            )
+    drawn = [point for each in points.values() for point in each]
+    most = 1.15 * max((point.x for point in drawn), default=0)
+    chart = Chart(
+        "; ".join(point.label for point in drawn),
+        number_axis(0, most, "${:g}".format if priced else figures.count, 0.001 if priced else 1),
+        outcome_axis([point.y + side * point.margin for point in drawn for side in (-1, 1)]),
+        [Series(*_PROMPTS[prompt], "dots", each) for prompt, each in points.items()],
+    )
+    across = (
+        "Dollars for 1,000 requests" if priced else "Median milliseconds, as prices are unknown"
+    )
+    return chart, f"{across}. Bars are the intervals against today."

@@ -1,5 +1,6 @@
 """Templates into responses, and query strings and forms into records."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl, quote, unquote, urlencode
@@ -13,6 +14,8 @@ from starlette.responses import HTMLResponse, RedirectResponse
 from gateway.errors import CausewayError
 from gateway.views import diffs, figures
 from gateway.wire.formats import FORMATS
+from gateway.wire.turns import Attachment
+from reward.checks import CUT_SHORT
 
 T = TypeVar("T")
 
@@ -22,6 +25,8 @@ LONGEST_SHOWN = 50_000
 NOTICE = "causeway_notice"
 LONGEST_NOTICE = 200
 """Characters. Quoted, any of them still fit the 4 KiB that a cookie and nginx allow."""
+
+_IMAGE = re.compile(r"data:(image/(?:png|jpe?g|gif|webp));base64,([A-Za-z0-9+/]++={0,2})")
 
 
 class Renderer:
@@ -35,8 +40,10 @@ class Renderer:
             lstrip_blocks=True,
         )
         self._templates.filters |= {name: getattr(figures, name) for name in figures.__all__}
-        self._templates.filters["clipped"] = _clipped
+        self._templates.filters |= {"clipped": _clipped, "around": _around, "image": inline_image}
+        self._templates.tests["cut_off"] = CUT_SHORT.__contains__
         self._templates.globals |= {"link": link, "changes": diffs.changes, "formats": FORMATS}
+        self._templates.globals["longest"] = LONGEST_SHOWN
 
     def __call__(self, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
         page = self._templates.get_template(template).render(values)
@@ -88,6 +95,18 @@ async def form(request: Request) -> dict[str, str]:
     except ValueError as error:
         raise CausewayError(f"the form can't be read: {error}") from None
     return {name: value.replace("\r\n", "\n") for name, value in fields}
+
+
+def inline_image(attachment: Attachment) -> re.Match[str] | None:
+    """Its media type and its base64, for the kinds of image that can't hold a script."""
+    found = _IMAGE.fullmatch(attachment.url)
+    return found if found and (found.end(2) - found.start(2)) % 4 == 0 else None
+
+
+def _around(text: str, sought: str) -> tuple[str, str, str]:
+    """What comes before a search's hit, the hit, and what comes after."""
+    hit = re.search(re.escape(sought.strip()), text, re.IGNORECASE)
+    return (text[: hit.start()], hit[0], text[hit.end() :]) if hit else (text, "", "")
 
 
 def _clipped(text: str, length: int = LONGEST_SHOWN) -> str:

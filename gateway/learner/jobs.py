@@ -13,6 +13,7 @@ from typing import Any
 from gateway.config import Config
 from gateway.errors import CausewayError, StoreUnavailable
 from gateway.learner import edits, schedule, survey
+from gateway.learner.comparison import comparing
 from gateway.learner.cycle import refit, search
 from gateway.learner.steps.job import Job, LeaseLost
 from gateway.learner.upgrade import confirmation, optimization, probing
@@ -29,6 +30,7 @@ JOBS: Mapping[str, Callable[[Job], object]] = {
     "search": search.run,
     "budgetapo": optimization.run,
     "admit": confirmation.run,
+    "compare": comparing.run,
     "recheck": edits.recheck,
     "probe": probing.run,
 }

@@ -14,6 +14,7 @@ from gateway.errors import CausewayError
 from gateway.experiments import lacks
 from gateway.learner import notify, schedule, watch
 from gateway.learner.agenda import Agenda
+from gateway.learner.comparison import retiring
 from gateway.learner.jobs import Worker
 from gateway.learner.survey import Survey
 from gateway.learner.upgrade import detection
@@ -38,6 +39,8 @@ RETRY_SECONDS = 5.0
 ANNOUNCE_SECONDS = runs.LEASE_SECONDS / 3
 IDLE_SECONDS = 2 * 86_400
 """With no request for this long, a route is no longer probed."""
+ABANDONED_SECONDS = 30 * 86_400
+"""After this long, its model's retirement is no longer news."""
 
 
 def main(config: Config, beat: Callable[[], None] = lambda: None) -> None:
@@ -50,9 +53,10 @@ def main(config: Config, beat: Callable[[], None] = lambda: None) -> None:
         )
         stopping = threading.Event()
         announce = partial(runs.announce, store, worker.id, setup)
-        with _surviving("announcing"):
-            announce()
         _repeat("announcing", announce, stopping, ANNOUNCE_SECONDS)
+        _repeat(
+            "dating", lambda: retiring.look_at_roles(store, config, time.time()), stopping, 3600
+        )
         _repeat("scoring", partial(_score, store, config, Agenda(store)), stopping, ROUND_SECONDS)
         _repeat("notifying", lambda: notify.deliver(store, config), stopping)
         for _ in range(JOB_THREADS):
@@ -104,6 +108,8 @@ class Patrol:
                     f"looking for a model change on {route.name}", detection.detect, *where
                 )
             plan = store, config, route, experiment
+            if time.time() - route.last_seen < ABANDONED_SECONDS:
+                yield _attempt(f"dating {route.name}", retiring.look, *plan, time.time())
             yield _attempt(f"scheduling {route.name}", schedule.queue_if_due, *plan)
 
 
@@ -125,9 +131,10 @@ def _repeat(
     doing: str, step: Callable[[], object], stopping: threading.Event, pause: float = TICK_SECONDS
 ) -> None:
     def loop() -> None:
-        while not stopping.wait(pause):
+        while not stopping.is_set():
             with _surviving(doing, stopping):
                 step()
+            stopping.wait(pause)
 
     threading.Thread(target=loop, name=doing, daemon=True).start()
 

@@ -23,6 +23,8 @@ HEADLINES = MappingProxyType(
         "rollback": "Rollback",
         "upgrade": "Model change",
         "upgrade_done": "Upgrade finished",
+        "retiring": "Model retiring",
+        "compared": "Models compared",
         "budget_spent": "Budget spent",
     }
 )
@@ -61,8 +63,11 @@ def deliver(store: Store, config: Config, now: float | None = None) -> None:
 
 def message(event: Event, config: Config) -> dict[str, object]:
     """Slack's `text`, with the event's own fields beside it for receivers that are programs."""
-    text = _inert(f"{HEADLINES[event.kind]} on {event.route}. {event.reason}"[:LONGEST_TEXT])
-    if config.notify.console_url:
+    where = event.route and f" on {event.route}"
+    text = _inert(f"{HEADLINES[event.kind]}{where}. {event.reason}"[:LONGEST_TEXT])
+    if config.notify.console_url and event.kind == "compared":
+        text += f"\n{config.notify.console_url}/upgrades"
+    elif config.notify.console_url and event.route:
         text += f"\n{config.notify.console_url}/route?{urlencode({'name': event.route})}"
     fields = ("id", "created_at", "route", "model", "kind", "release", "variant")
     return {

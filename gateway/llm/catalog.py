@@ -4,7 +4,9 @@ The table is read as a file because importing litellm takes seconds.
 """
 
 import functools
+import re
 from collections.abc import Iterator, Mapping
+from datetime import date
 from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
@@ -51,6 +53,14 @@ def provider_at(url: str | None) -> str | None:
     domain = "".join((urlsplit(url or "").hostname or "").split(".")[-2:-1])
     names = (dict(DOMAINS).get(domain, domain), f"{domain}_ai")
     return next((name for name in names if name in _providers()), None)
+
+
+@functools.cache
+def edition() -> str:
+    """The table in words. It carries no date, so its age is told by its newest model's."""
+    days = (day for name in _table() for day in re.findall(r"\b20\d\d-[01]\d-[0-3]\d\b", name))
+    newest = max((day for day in days if day <= str(date.today())), default="an unknown day")
+    return f"the table of litellm {distribution('litellm').version} (models up to {newest})"
 
 
 def _spellings(model: str, provider: str | None) -> Iterator[str]:

@@ -108,9 +108,11 @@ class Calls:
             self._yield_to_live_traffic()
             call = self._ledger.charge(self.run, role, endpoint.name, estimate, retry=attempt > 0)
             time.sleep(max(0, max(call.sent_at, self._resume_at) - time.time()))
+            sent_at = time.monotonic()
             response = transport.send(endpoint, wire, body)
             if response.status == 200:
                 reply = self._read(role, wire, response)
+                reply.latency_ms = 1000 * (time.monotonic() - sent_at)
                 self._settle(call, endpoint, reply, reading)
                 return reply
             if response.status != NO_REPLY:

@@ -1,5 +1,6 @@
 """Trying each thing that the gateway depends on, and saying how to fix what fails."""
 
+import shlex
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -10,7 +11,7 @@ from yarl import URL
 
 from gateway.config import Config, Upstream
 from gateway.errors import CausewayError
-from gateway.llm import prices, prompts
+from gateway.llm import catalog, prices, prompts
 from gateway.llm.client import BudgetSpent, Calls
 from gateway.llm.endpoints import Endpoint
 from gateway.llm.http import NO_REPLY, below, fetch
@@ -20,6 +21,7 @@ from gateway.store.learning import experiments, ledger, runs
 from gateway.store.log import traffic
 from gateway.store.protocol import Store
 from gateway.views import figures
+from gateway.views.attention import retirements
 from reward.embeddings import SentenceEmbedder
 
 TIMEOUT = 10.0
@@ -49,6 +51,7 @@ def examine(config: Config) -> Iterator[Finding]:
             yield _llm(store, config, "writer")
             yield _llm(store, config, "judge")
             yield from _subjects(store, config)
+            yield from _retirements(store, config)
     for route in config.routes:
         if problem := RouteScorer(config, route).problem():
             yield Finding(
@@ -140,6 +143,14 @@ def _subjects(store: Store, config: Config) -> Iterator[Finding]:
         if config.writer.model and not prices.of_subject(config, model, served):
             detail = f"daily_usd doesn't count replays to {model}"
             yield Finding("subject", "warning", detail, prices.how_to_state(model))
+
+
+def _retirements(store: Store, config: Config) -> Iterator[Finding]:
+    if not (near := list(retirements(store, config))):
+        yield Finding("retirement", "ok", f"none is within 60 days, by {catalog.edition()}")
+    for each in near:
+        fix = f"Run `causeway compare --route {shlex.quote(each.route)} --model NEW`."
+        yield Finding("retirement", "warning", each.text, fix if each.route else "Name another.")
 
 
 def _embedder(name: str) -> Finding:

@@ -7,9 +7,9 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from gateway.config import Config
-from gateway.errors import CausewayError
+from gateway.errors import CausewayError, NotFound
 from gateway.store.journal.redaction import Redactor
-from gateway.store.log import feedback
+from gateway.store.log import feedback, pages
 from gateway.store.protocol import Store
 from gateway.store.records import Feedback
 from gateway.views.request import find
@@ -62,8 +62,25 @@ def rate(
         raise CausewayError(str(error)) from None
     if max(len(reference), len(comment)) > LONGEST_TEXT:
         raise CausewayError(f"an answer or a comment has at most {LONGEST_TEXT:,} characters")
-    given = rating.feedback(f"fb_{uuid.uuid4().hex}", time.time(), find(store, request_id).id)
+    if (request := find(store, request_id)).ended == "upstream_error":
+        raise CausewayError("this request failed, so there is no reply to rate")
+    given = rating.feedback(f"fb_{uuid.uuid4().hex}", time.time(), request.id)
     kept = Redactor(config)(given)
     assert isinstance(kept, Feedback)
     feedback.add(store, config, [kept])
     return kept
+
+
+def caveat(store: Store, given: Feedback) -> str:
+    """Why a rating changes nothing, if it doesn't."""
+    if (
+        given.request_id
+        and (whole := pages.conversation_score(store, given.request_id)) is not None
+    ):
+        return f"The whole conversation has a score of {whole:g}, which counts in its place."
+    return ""
+
+
+def take_back(store: Store, config: Config, request_id: str, feedback_id: str) -> None:
+    if not feedback.take_back(store, config, request_id, feedback_id):
+        raise NotFound("that feedback has been removed already")

@@ -1,22 +1,23 @@
-"""BudgetAPO on request: for the model in use, or for one that the team has yet to switch to."""
+"""BudgetAPO on request: for the model in use, or for those that the team may switch to."""
 
-from collections.abc import Mapping
-
-import msgspec
-from msgspec.structs import replace
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from gateway.config import Config
 from gateway.errors import CausewayError
 from gateway.learner import jobs, survey
+from gateway.learner.comparison import planning
+from gateway.learner.comparison.planning import Estimate
 from gateway.learner.upgrade import detection
 from gateway.learner.upgrade.quote import Quote, quote
-from gateway.store.learning import experiments, runs
+from gateway.store.learning import runs
 from gateway.store.learning.experiments import Experiment
 from gateway.store.learning.runs import Run
 from gateway.store.log import versions
 from gateway.store.protocol import Store
 
 LONGEST_NAME = 256
+MOST_COMPARED = 8
 
 
 def optimize(
@@ -33,18 +34,34 @@ def optimize(
     `extra` are more of the run's parameters, such as `settings` to lay over its learner's own.
     """
     current, model = _target(store, config, route, model)
-    upgrade = replace(detection.inherit(current, reason=""), budget=budget)
-    unknown = all(each.model != model for each in experiments.find(store, route))
-    if model != current.model:
-        upgrade = replace(upgrade, source=current.model)
-        experiments.create(store, Experiment(route, model, current.template))
-    params = msgspec.to_builtins(upgrade) | dict(extra or {})
-    search = jobs.perform(store, config, route, "budgetapo", model, params, on_progress)
-    if search.error and unknown:
+    search, is_new = detection.rehearse(store, current, model, budget, extra)
+    search = jobs.wait(store, config, search, on_progress)
+    if search.error and is_new:
         versions.discard_rehearsal(store, route, model)
-    if test := (search.result or {}).get("test_run"):
-        jobs.wait(store, config, runs.load(store, test), on_progress)
-    return runs.load(store, search.id)
+    return _tested(store, config, search, on_progress)
+
+
+def compare(store: Store, config: Config, route: str, models: Sequence[str], **size: Any) -> Run:
+    """Queue a comparison. `size` is its `queries`, and each search's `budget`."""
+    return planning.queue(store, config, *_candidates(store, config, route, models), **size)
+
+
+def price_comparison(
+    store: Store, config: Config, route: str, models: Sequence[str], **size: Any
+) -> Estimate:
+    return planning.estimate(store, config, *_candidates(store, config, route, models), **size)
+
+
+def finish_comparison(
+    store: Store, config: Config, run: Run, on_progress: jobs.OnProgress | None = None
+) -> Run:
+    """Wait for it, and for the tests of its winners, which ready them for the switch."""
+    searches = [runs.load(store, id) for id in run.params["searches"].values()]
+    searches = [jobs.wait(store, config, search, on_progress) for search in searches]
+    run = jobs.wait(store, config, run, on_progress)
+    for search in searches:
+        _tested(store, config, search, on_progress)
+    return run
 
 
 def price(
@@ -55,10 +72,34 @@ def price(
     return quote(store, config, current, model, budget or config.learning.upgrade_budget)
 
 
+def _tested(store: Store, config: Config, search: Run, on_progress: jobs.OnProgress | None) -> Run:
+    if test := (search.result or {}).get("test_run"):
+        jobs.wait(store, config, runs.load(store, test), on_progress)
+    return runs.load(store, search.id)
+
+
+def _candidates(
+    store: Store, config: Config, route: str, models: Sequence[str]
+) -> tuple[Experiment, list[str]]:
+    current = survey.current(store, config, route)
+    if not current.model:
+        raise CausewayError(f"route {route!r} was imported without a model, so none is today's")
+    names = [_printable(name) for name in dict.fromkeys(map(str.strip, models)) if name]
+    if not (others := [name for name in names if name != current.model]):
+        raise CausewayError(f"name a model to compare with today's, which is {current.model}")
+    if len(others) > MOST_COMPARED:
+        raise CausewayError(f"at most {MOST_COMPARED} models are compared at once")
+    return current, others
+
+
 def _target(store: Store, config: Config, route: str, model: str | None) -> tuple[Experiment, str]:
     current = survey.current(store, config, route)
     if not (model := model or current.model):
         raise CausewayError(f"route {route!r} was imported without a model: name one with --model")
+    return current, _printable(model)
+
+
+def _printable(model: str) -> str:
     if len(model) > LONGEST_NAME or not model.isprintable():
         raise CausewayError(f"a model's name is printable, and at most {LONGEST_NAME} characters")
-    return current, model
+    return model

@@ -31,6 +31,8 @@ _DOUBT = re.compile(
 )
 _TOPS = ("max_score", "max", "out_of", "scale")
 _REASONS = ("reason", "reasoning", "explanation", "rationale", "fault")
+_WINNER = re.compile(r"<winner>\W*(?:reply )?(a|b|tie)\W*</winner>", re.IGNORECASE)
+_BARE_WINNER = re.compile(r"\A\W*(?:reply )?(a|b|tie)\W*\Z", re.IGNORECASE)
 _CONFLICT = re.compile(r"<conflict>([^<]*)</conflict>", re.IGNORECASE)
 _NO_CONFLICT = re.compile(r"\W*(?:none|no|no conflicts?\b.*|n/a|)\W*", re.IGNORECASE | re.DOTALL)
 
@@ -43,6 +45,14 @@ class Verdict(NamedTuple):
 def grade(calls: Calls, route: Route, answer: Answer) -> Verdict:
     request = prompts.render("judge", route=route, answer=answer)
     return read_verdict(calls.ask("judge", request).text)
+
+
+def prefer(calls: Calls, route: Route, answer: Answer, first: str, second: str) -> float | None:
+    """1 if the judge prefers the first of two replies to `answer`'s request, and 0.5 for a tie."""
+    request = prompts.render("prefer", route=route, answer=answer, first=first, second=second)
+    said = without_thinking(calls.ask("judge", request).text)
+    found = _WINNER.findall(said) or _BARE_WINNER.findall(said)
+    return {"a": 1.0, "b": 0.0, "tie": 0.5}[found[-1].lower()] if found else None
 
 
 def read_verdict(text: str) -> Verdict:

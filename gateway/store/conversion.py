@@ -1,11 +1,13 @@
 """Opening a DuckDB file, and moving the large bodies of format 1 into parts.
 
-DuckDB reads a column 2,048 values at a time, which for images is more than fits in memory. So
-every body is fetched through an index, a few at a time, and the old column is then dropped whole.
+DuckDB reads a column 2,048 values at a time, which for images may be more than fits in memory.
+Those are fetched one by one through an index, which is slow. The old column is then dropped whole.
 Each batch is committed with the place that it reached, and a killed conversion goes on from there.
 PostgreSQL reads by the row, so its old bodies stay where they are.
 """
 
+import logging
+import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -16,7 +18,9 @@ from gateway.store.engines.duckdb import DuckStore
 from gateway.store.log import bodies
 from gateway.store.protocol import Row, Store, by_bytes
 
-FETCHED_AT_ONCE = 16
+log = logging.getLogger(__name__)
+
+READ_AT_ONCE = 64 << 20
 HARMLESS = 32 << 10
 """A store whose bodies are all smaller than this is left as it is."""
 
@@ -35,7 +39,7 @@ def open_duckdb(
 
 def _convert(store: DuckStore, working: Callable[[], None]) -> None:
     [place] = store.query("SELECT coalesce(max(next_row), 0) AS next_row FROM unconverted")
-    if not (place["next_row"] or _has_large_bodies(store)):
+    if not (place["next_row"] or _largest(store) > HARMLESS):
         store.execute("DROP TABLE unconverted")
         return
     store.execute("CREATE INDEX IF NOT EXISTS converting ON request_log (id)")
@@ -52,22 +56,29 @@ def _convert(store: DuckStore, working: Callable[[], None]) -> None:
     store.purge()
 
 
-def _has_large_bodies(store: Store) -> bool:
-    with suppress(StoreError):  # So large that this runs out of memory.
-        sql = f"SELECT 1 FROM request_log WHERE octet_length(body) > {HARMLESS} LIMIT 1"
-        return bool(store.query(sql))
-    return True
+def _largest(store: Store, rows: str = "TRUE") -> float:
+    """The size of the largest of these bodies. Infinity if there isn't the memory to read them."""
+    with suppress(StoreError):
+        sql = f"SELECT coalesce(max(octet_length(body)), 0) AS size FROM request_log WHERE {rows}"
+        return float(store.query(sql)[0]["size"])
+    return math.inf
 
 
 def _old_bodies(store: Store, first: int) -> Iterator[Row]:
-    page = "SELECT rowid AS n, id FROM request_log WHERE rowid >= ? ORDER BY 1 LIMIT 4096"
+    select = "SELECT rowid AS n, body FROM request_log WHERE"
+    page = "SELECT rowid AS n, id FROM request_log WHERE rowid >= ? ORDER BY 1 LIMIT 2048"
     while rows := store.query(page, [first]):
-        for start in range(0, len(rows), FETCHED_AT_ONCE):
-            ids = [row["id"] for row in rows[start : start + FETCHED_AT_ONCE]]
-            marks = ", ".join("?" * len(ids))
-            sql = f"SELECT rowid AS n, body FROM request_log WHERE id IN ({marks})"
-            yield from sorted(store.query(sql, ids), key=lambda row: row["n"])
-        first = rows[-1]["n"] + 1
+        first, last = rows[0]["n"], rows[-1]["n"]
+        if (largest := _largest(store, f"rowid BETWEEN {first} AND {last}")) == math.inf:
+            log.warning("converting large requests one by one: more storage.memory_mb is quicker")
+            for row in rows:
+                yield from store.query(f"{select} id = ?", [row["id"]])
+        else:
+            step = max(1, int(READ_AT_ONCE / max(largest, 1)))
+            for start in range(first, last + 1, step):
+                span = [start, min(start + step - 1, last)]
+                yield from store.query(f"{select} rowid BETWEEN ? AND ? ORDER BY n", span)
+        first = last + 1
 
 
 def _move(store: Store, rows: list[Row]) -> None:

@@ -7,6 +7,8 @@ from msgspec import Struct
 from gateway.wire.request import Wire
 
 Ended = Literal["completed", "client_left", "upstream_cut", "upstream_error", "queued"]
+Ending = Literal[Ended, "cut_off", "wrong"]
+"""For a search: also a reply that was cut short, and anything that went wrong."""
 Miss = Literal["bypass", "no_system_prompt", "template", "history", "protected", "refused"]
 """Why a request couldn't be rewritten."""
 

@@ -6,8 +6,11 @@ from typing import Literal
 
 from msgspec import Struct
 
+from gateway.config import Config
+from gateway.llm import retirement
 from gateway.store.learning import events, experiments
 from gateway.store.learning.ledger import DAY, day_of
+from gateway.store.log import versions
 from gateway.store.protocol import Store
 from gateway.views.figures import counted
 
@@ -24,9 +27,25 @@ class Matter(Struct, frozen=True):
     at: float | None = None
 
 
-def matters(store: Store) -> list[Matter]:
+def matters(store: Store, config: Config) -> list[Matter]:
     """The gravest kind first."""
-    return [*_withdrawals(store), *_approvals(store), *_spent_caps(store)]
+    return [
+        *_withdrawals(store),
+        *retirements(store, config),
+        *_approvals(store),
+        *_spent_caps(store),
+    ]
+
+
+def retirements(store: Store, config: Config) -> Iterator[Matter]:
+    """Of the models that clients asked for this week, and of the writer and the judge."""
+    now = time.time()
+    for route, model, served in versions.in_use(store, now - 7 * DAY):
+        if (ending := retirement.of_subject(config, model, served)) and ending.is_near(now):
+            yield Matter("retirement", route, model, ending.sentence(now))
+    for role, ending in retirement.of_roles(config).items():
+        if ending.is_near(now):
+            yield Matter("retirement", "", None, f"The {role} {ending.sentence(now)}")
 
 
 def _withdrawals(store: Store) -> Iterator[Matter]:

@@ -42,7 +42,7 @@ def overview(store: Store, config: Config, page: int = 1, text: str = "") -> Ove
     found = [route for route in known if text in route.name.casefold() or route.name in by_baseline]
     shown = found[(page - 1) * ROUTES_A_PAGE : page * ROUTES_A_PAGE]
     return Overview(
-        matters=matters(store),
+        matters=matters(store, config),
         routes=[each for route in shown for each in status.routes(store, config, route.name)],
         last_day=pages.traffic(store, time.time() - DAY),
         route_count=len(known),

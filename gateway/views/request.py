@@ -1,12 +1,14 @@
 """One logged request: what was sent, what was changed and why, and how it was scored."""
 
 from contextlib import suppress
+from functools import partial
 
 import msgspec
 from msgspec import Struct
 
 from gateway.errors import CausewayError, NotFound
-from gateway.store.learning import experiments
+from gateway.llm.cases import Case, NotReplayable
+from gateway.store.learning import experiments, replays
 from gateway.store.log import pages, requests
 from gateway.store.log.pages import Scored
 from gateway.store.protocol import Store
@@ -14,6 +16,7 @@ from gateway.store.records import Feedback, Request
 from gateway.views.figures import percent, points
 from gateway.views.misses import REASONS
 from policies.tree import BASELINE
+from reward.checks import CUT_SHORT
 
 
 class RequestView(Struct, frozen=True):
@@ -23,6 +26,10 @@ class RequestView(Struct, frozen=True):
     why: str
     outcomes: list[Scored]
     feedback: list[Feedback]
+    """The newest first."""
+    cut_off: bool
+    unreplayable: str | None
+    """Why it can't be replayed, in words that follow "such requests"."""
 
 
 def find(store: Store, id: str) -> Request:
@@ -41,11 +48,21 @@ def request_view(store: Store, id: str) -> RequestView:
     request = find(store, id)
     return RequestView(
         msgspec.structs.replace(request, body=b""),
-        _indented(request.body),
+        indented(request.body),
         why(request, _expected_effect(store, request)),
         pages.outcomes(store, request.id),
         pages.feedback(store, request.id),
+        request.finish_reason in CUT_SHORT,
+        _unreplayable(store, request),
     )
+
+
+def _unreplayable(store: Store, request: Request) -> str | None:
+    try:
+        Case.logged(request, None, partial(replays.earlier_turn, store, key_hash=request.key_hash))
+    except NotReplayable as reason:
+        return str(reason)
+    return None
 
 
 def why(request: Request, effect: float | None = None) -> str:
@@ -96,7 +113,7 @@ def _expected_effect(store: Store, request: Request) -> float | None:
     return None
 
 
-def _indented(body: bytes) -> str:
+def indented(body: bytes) -> str:
     """Indenting multiplies a deeply nested body's size, so only a small one is indented."""
     if len(body) < 100_000 and body.count(b"[") + body.count(b"{") < 1000:
         with suppress(msgspec.DecodeError, RecursionError):

@@ -1,5 +1,7 @@
 """Each route at a glance: its state, its lift, its spend, and what it is waiting for."""
 
+import time
+from datetime import date
 from typing import Literal
 
 from msgspec import Struct
@@ -7,6 +9,7 @@ from msgspec import Struct
 from gateway.config import Config
 from gateway.errors import NotFound
 from gateway.experiments import lacks
+from gateway.llm import retirement
 from gateway.llm.ledger import Ledger, Spend
 from gateway.store.learning import experiments, runs, triplets
 from gateway.store.learning.experiments import Experiment
@@ -29,6 +32,10 @@ class RouteStatus(Struct, kw_only=True):
     state: State = "observing"
     model: str | None = None
     model_version: str | None = None
+    retires_on: date | None = None
+    successor: str | None = None
+    retirement: str = ""
+    """The same in words, with their source."""
     waiting_for: str = ""
     """Everything that the route lacks, separated by semicolons; empty if nothing."""
     needs: list[Need] = []
@@ -80,6 +87,9 @@ def _status(
         last = next((run for run in runs.recent(store, route.name) if run.attempts), None)
         status.rollout = rollout = standing(store, config, experiment)
         status.model, status.model_version = experiment.model, experiment.model_version
+        if ending := retirement.of_subject(config, experiment.model, experiment.model_version):
+            status.retires_on, status.successor = ending.retires_on, ending.successor
+            status.retirement = ending.sentence(time.time())
         status.variants = len(experiment.tree.having("active", "pending"))
         status.pending = len(experiment.tree.having("pending"))
         status.doing = last.progress if last and last.status == "running" else ""

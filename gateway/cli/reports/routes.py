@@ -1,5 +1,6 @@
 """The table of routes, and one route in full."""
 
+import time
 from collections.abc import Iterator, Sequence
 
 from msgspec import structs
@@ -9,7 +10,7 @@ from rich.text import Text
 from gateway.cli.reports.changes import marked
 from gateway.cli.terminal import Lines, facts, heading, one_line, plain, table
 from gateway.config import Config
-from gateway.llm import prices
+from gateway.llm import prices, retirement
 from gateway.llm.ledger import Spend
 from gateway.store.journal.appending import Gap
 from gateway.views.figures import (
@@ -61,6 +62,8 @@ def status(
         yield from (f"{one_line(each.name)}: {note}" for note in _notes(each))
         if each.state in ("serving", "testing") and (costs := _costs(each.rollout)):
             yield f"{one_line(each.name)}: 1,000 requests cost {costs}"
+    for role, ending in retirement.of_roles(config).items():
+        yield f"The {role} {ending.sentence(time.time())}"
     for gap in gaps:
         lost = counted(gap.records, "record")
         yield plain(f"The log lacks {lost} from {moment(gap.started_at)}: {gap.cause}", "yellow")
@@ -106,6 +109,8 @@ def _estimate(value: Lift | Interval | None) -> str:
 
 def _notes(route: RouteStatus) -> Iterator[str]:
     yield from route.rollout.warnings if route.rollout else ()
+    if route.retirement:
+        yield route.retirement
     if route.missed.share:
         yield route.missed.sentence
     if route.doing:

@@ -14,15 +14,20 @@ from msgspec import structs
 
 from gateway.learner.steps.examples import Filler
 from gateway.learner.steps.job import Job
+from gateway.llm import rejections
 from gateway.llm.cases import Case, NotReplayable
 from gateway.llm.client import CallFailed, Calls, Unreachable, missing_key
+from gateway.llm.failures import Rejected
 from gateway.scoring.answers import Answer, check
-from gateway.scoring.scorers import RouteScorer
+from gateway.scoring.scorers import RouteScorer, Score
 from gateway.store.learning import replays
 from gateway.store.learning.experiments import Experiment
 from gateway.store.learning.replays import Replay, Replayable
 from gateway.store.log import requests
 from gateway.store.records import Request
+from gateway.wire.document import Json
+from gateway.wire.reply import Reply
+from gateway.wire.request import Wire
 from policies.tree import BASELINE, Variant
 
 __all__ = ["Case", "Replay", "Replayer"]
@@ -33,10 +38,16 @@ MOST_BYTES = 96 * 2**20  # of request bodies held at once
 
 
 class Replayer:
-    """Replays an experiment's traffic to its own model, or to `model` for a rehearsal."""
+    """Replays an experiment's traffic to its own model, or to `model` for a rehearsal.
 
-    def __init__(self, job: Job, experiment: Experiment, model: str | None = None) -> None:
-        self._job, self._experiment = job, experiment
+    Unless replays are to be `scored`, any logged request will do, and none gets an outcome.
+    """
+
+    def __init__(
+        self, job: Job, experiment: Experiment, model: str | None = None, *, scored: bool = True
+    ) -> None:
+        self._job, self._experiment, self._scored = job, experiment, scored
+        self._fixes: dict[rejections.Fix, str] = {}
         self.model = model or experiment.model
         self.calls = Calls(job.store, job.config, job.run)
         self.scorer = RouteScorer(job.config, experiment.route)
@@ -75,7 +86,7 @@ class Replayer:
         if self.skipped:
             [(reason, _)] = self.skipped.most_common(1)
             return f"requests that can be replayed: this route's {reason}"
-        if self.scorer.needs_reference:
+        if self._scored and self.scorer.needs_reference:
             return "references, a judge or a scoring function: without one, replays can't be scored"
         return "requests to replay"
 
@@ -101,16 +112,19 @@ class Replayer:
     def _lacks(self) -> str | None:
         if not self.model:
             return "a model to replay to: the import has no `model` column"
-        return self.scorer.problem() or missing_key(self._job.config, self.model)
+        problem = self.scorer.problem() if self._scored else None
+        return problem or missing_key(self._job.config, self.model)
 
     def _recent(self, limit: int) -> Iterator[Case]:
         store, route, model = self._job.store, self._experiment.route, self._experiment.model
-        referenced, well_rated = self.scorer.needs_reference, self.scorer.well_rated
+        referenced = self._scored and self.scorer.needs_reference
+        well_rated = self.scorer.well_rated
         most = LOOKED_AT_PER_CASE * limit
         yield from self._logged(
             replays.logged(store, route, model, most, referenced=referenced, well_rated=well_rated)
         )
-        yield from self._imported(replays.imported(store, route, limit, referenced=referenced))
+        if self._scored:
+            yield from self._imported(replays.imported(store, route, limit, referenced=referenced))
 
     def _logged(self, found: Sequence[Replayable]) -> Iterator[Case]:
         for start in range(0, len(found), LOADED_AT_ONCE):
@@ -167,20 +181,22 @@ class Replayer:
             replay = self._send(blank, case, prompt)
         except Unreachable:
             raise
+        except Rejected as error:
+            needs = {rejections.advice(str(error)): str(error)}
+            replay = structs.replace(blank, error=str(error), rejections=needs)
         except CallFailed as error:
             replay = structs.replace(blank, error=str(error))
         replays.add(self._job.store, replay, prompt)
         return replay
 
     def _send(self, blank: Replay, case: Case, prompt: str) -> Replay:
-        body = json.dumps(case.request(self.model, prompt)).encode()
-        reply = self.calls.subject(self.model, case.wire, body)
+        reply, needs = self._ask(case.wire, case.request(self.model, prompt))
         said = (reply.text, reply.tool_calls, reply.finish_reason)
         own = case.request(self.model, case.baseline)
         answer = Answer(own, case.baseline, case.query, *said, case.reference, case.wire)
-        score = self.scorer.score(answer, self.calls)
+        score = self.scorer.score(answer, self.calls) if self._scored else Score(None)
         route = self._job.config.route(blank.route)
-        faults = filter(None, (check(name, answer, route) for name in route.checks))
+        faults = [fault for name in route.checks if (fault := check(name, answer, route))]
         return structs.replace(
             blank,
             model_version=reply.model_version,
@@ -189,4 +205,23 @@ class Replayer:
             criteria=tuple(dict.fromkeys((*score.missed, *faults))),
             input_tokens=reply.input_tokens,
             output_tokens=reply.output_tokens,
+            tool_calls=reply.tool_calls,
+            latency_ms=reply.latency_ms,
+            faulty=bool(faults),
+            rejections=needs,
         )
+
+    def _ask(self, wire: Wire, body: Json) -> tuple[Reply, dict[str, str]]:
+        """A model that is rehearsed is asked again without what it rejects, which is reported."""
+        needs: dict[str, str] = {}
+        while True:
+            for fix, message in list(self._fixes.items()):
+                if fix.field in body and str(fix) not in needs:
+                    body, needs[str(fix)] = fix.applied(body), message
+            try:
+                return self.calls.subject(self.model, wire, json.dumps(body).encode()), needs
+            except Rejected as error:
+                new = rejections.fix_for(str(error), body)
+                if new is None or str(new) in needs or self.model == self._experiment.model:
+                    raise
+                self._fixes[new] = str(error)

@@ -7,6 +7,7 @@ learner repeats it. Fingerprints play no part: they rotate while the model stays
 import math
 import time
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 
 import msgspec
@@ -55,6 +56,26 @@ def retry_with_rows(store: Store, config: Config, experiment: Experiment) -> Run
     with change(store, config, experiment):
         upgrade = experiment.detector.awaiting_rows
         return queue(store, experiment, upgrade) if upgrade else None
+
+
+def rehearse(
+    store: Store,
+    current: Experiment,
+    model: str,
+    budget: int | None,
+    extra: Mapping[str, object] | None = None,
+) -> tuple[Run, bool]:
+    """Queue BudgetAPO for a model on `current`'s traffic, and say if it is new to the route."""
+    route, upgrade = current.route, msgspec.structs.replace(inherit(current, ""), budget=budget)
+    known = {each.model: each.model_version for each in experiments.find(store, route)}
+    if model != current.model:
+        upgrade = msgspec.structs.replace(upgrade, source=current.model)
+        experiments.create(store, Experiment(route, model, current.template))
+    params = msgspec.to_builtins(upgrade) | dict(extra or {})
+    run = runs.enqueue(
+        store, route, model, "budgetapo", model_version=known.get(model), params=params
+    )
+    return run, model not in known
 
 
 def inherit(old: Experiment, reason: str) -> Upgrade:

@@ -52,7 +52,10 @@ def scorable(job: Job, experiment: Experiment, upgrade: Upgrade, replayer: Repla
     with job.change(experiment):
         experiment.waiting_for = lack
         experiment.detector.awaiting_rows = upgrade if upgrade.reason else None
-    raise CausewayError(f"it needs {lack}. Variants are tried on live traffic instead")
+    instead = "Variants are tried on live traffic instead"
+    if upgrade.source and not upgrade.reason:
+        instead = "`causeway compare` can set this model against the logged replies without that"
+    raise CausewayError(f"it needs {lack}. {instead}")
 
 
 def reserve(job: Job, experiment: Experiment, upgrade: Upgrade, budget: int) -> None:

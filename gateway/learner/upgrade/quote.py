@@ -1,14 +1,16 @@
 """What a BudgetAPO run and its test would cost, worked out without a call."""
 
 import math
+from collections.abc import Sequence
 from statistics import fmean
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from gateway.config import Config
 from gateway.learner.steps.admission import CASES
 from gateway.learner.steps.job import Job
-from gateway.learner.steps.replay import Replayer
+from gateway.learner.steps.replay import Case, Replayer
 from gateway.llm import prices
 from gateway.llm.ledger import Ledger
 from gateway.scoring.scorers import RouteScorer
@@ -27,6 +29,14 @@ BYTES_PER_TOKEN = 4
 USUAL_OUTPUT = 300
 INSTRUCTIONS = 600
 """Tokens that a request to the writer or the judge has beside the subject's own."""
+
+
+class Line(NamedTuple):
+    """Calls in one role. `model` matters only for the subject."""
+
+    role: str
+    model: str
+    calls: int
 
 
 class CallCounts(Struct, frozen=True):
@@ -66,26 +76,44 @@ def calls_for(config: Config, route: str, budget: int, *, pairs: int) -> CallCou
     )
 
 
+def dry_job(store: Store, config: Config, source: Experiment, model: str) -> Job:
+    """A job that is never stored, for asking what could be replayed."""
+    run = Run("dry-run", source.route, model, "budgetapo", "queued", None, {}, 0.0)
+    return Job(store, config, run, SentenceEmbedder(config.learning.embedder))
+
+
+def bill(
+    job: Job, source: Experiment, cases: Sequence[Case], lines: Sequence[Line]
+) -> tuple[float | None, list[str]]:
+    """What these calls cost where the price is known, and the models whose price isn't."""
+    config, size = job.config, fmean([len(case.body) + len(case.baseline) for case in cases] or [0])
+    usual = versions.usual_tokens(job.store, source.route)
+    tokens = usual or Tokens(size / BYTES_PER_TOKEN, USUAL_OUTPUT)
+    background = Tokens(tokens.input + tokens.output + INSTRUCTIONS, USUAL_OUTPUT)
+    known, unpriced = [], []
+    for role, model, calls in (line for line in lines if line.calls):
+        if role == "subject":
+            served = source.model_version if model == source.model else None
+            price, each = prices.of_subject(config, model, served), tokens
+        else:
+            price, each = prices.of_role(config, role), background
+            model = getattr(config, role).model or f"the {role}"
+        if price:
+            known.append(calls * price.cost(*each))
+        else:
+            unpriced.append(model)
+    return sum(known) if known else None, unpriced
+
+
 def quote(store: Store, config: Config, source: Experiment, model: str, budget: int) -> Quote:
     """The cost of optimizing for `model` on the traffic of `source`. Nothing is stored."""
-    route = source.route
-    run = Run("dry-run", route, model, "budgetapo", "queued", None, {}, 0.0)
-    job = Job(store, config, run, SentenceEmbedder(config.learning.embedder))
+    route, job = source.route, dry_job(store, config, source, model)
     replayer = Replayer(job, source, model)
     cases = replayer.cases(CASES)
     pairs = min(MAX_PAIRS, sum(is_test_query(case.query) for case in cases))
     calls = calls_for(config, route, budget, pairs=pairs)
-
-    size = fmean([len(case.body) + len(case.baseline) for case in cases] or [0])
-    tokens = versions.usual_tokens(store, route) or Tokens(size / BYTES_PER_TOKEN, USUAL_OUTPUT)
-    background = Tokens(tokens.input + tokens.output + INSTRUCTIONS, USUAL_OUTPUT)
-    served = source.model_version if model == source.model else None
-    bill = [(model, calls.subject, tokens, prices.of_subject(config, model, served))] + [
-        (getattr(config, role).model or f"the {role}", n, background, prices.of_role(config, role))
-        for role, n in (("writer", calls.writer), ("judge", calls.judge))
-        if n
-    ]
-    known = [count * price.cost(*each) for _, count, each, price in bill if price]
+    lines = [Line(role, model, getattr(calls, role)) for role in ("subject", "writer", "judge")]
+    usd, unpriced = bill(job, source, cases, lines)
     few = f"{MIN_ROWS} distinct queries that can be scored" if len(cases) < MIN_ROWS else None
     return Quote(
         route=route,
@@ -95,8 +123,8 @@ def quote(store: Store, config: Config, source: Experiment, model: str, budget: 
         test_calls=2 * pairs,
         writer_calls=calls.writer,
         judge_calls=calls.judge,
-        usd=sum(known) if known else None,
-        unpriced=[name for name, *_, price in bill if not price],
+        usd=usd,
+        unpriced=unpriced,
         calls_free_today=Ledger(store, config).reservable(route),
         obstacle=few and (replayer.obstacle() or few),
     )

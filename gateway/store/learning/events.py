@@ -21,7 +21,7 @@ class Event(Struct, frozen=True):
     model: str
     kind: str
     """`testing`, `promoted`, `withdrawn`, `upgrade`, `budget_spent`, `baseline_changed`,
-    `variant_refused`, or the name of an operator's command."""
+    `variant_refused`, `retiring`, `compared`, or the name of an operator's command."""
     reason: str
     release: int | None = None
     variant: str | None = None
@@ -41,9 +41,11 @@ def record(
     variant: str | None = None,
     source: Source = "learner",
     user_name: str = "",
+    id: str | None = None,
 ) -> None:
+    """An event with an `id` of its own is recorded only once."""
     what = route, model, kind, reason, release, variant
-    event = Event(uuid.uuid4().hex, time.time(), *what, source, user_name)
+    event = Event(id or uuid.uuid4().hex, time.time(), *what, source, user_name)
     store.insert("events", [msgspec.structs.asdict(event)])
 
 

@@ -49,6 +49,12 @@ class Replay(Struct, frozen=True):
     input_tokens: int | None = None
     output_tokens: int | None = None
     error: str | None = None
+    tool_calls: str | None = None
+    latency_ms: float | None = None
+    faulty: bool | None = None
+    """It failed one of the free checks."""
+    rejections: dict[str, str] = {}
+    """Each change that the client's request needs, with the provider's message that says so."""
 
 
 class Replayable(NamedTuple):
@@ -62,6 +68,7 @@ def add(store: Store, replay: Replay, prompt: str) -> None:
         "prompt_hash": texts.save(store, [prompt])[prompt],
         "reply": None if replay.error else replay.reply,
         "criteria": msgspec.json.encode(replay.criteria).decode(),
+        "rejections": msgspec.json.encode(replay.rejections).decode(),
     }
     store.insert("replays", [row])
 
@@ -139,6 +146,7 @@ def earlier_turn(store: Store, reply_id: str, key_hash: str | None) -> Request |
 def _replay(row: Row) -> Replay:
     decoded = {
         "criteria": msgspec.json.decode(row["criteria"] or "[]"),
+        "rejections": msgspec.json.decode(row["rejections"] or "{}"),
         "reply": row["reply"] or "",
     }
     return msgspec.convert(row | decoded, Replay)

@@ -46,6 +46,22 @@ def settle(store: Store, config: Config, now: float | None = None) -> None:
             _postpone(store, [item for item in waiting if _early(item, replies, now)], now)
 
 
+def take_back(store: Store, config: Config, request_id: str, feedback_id: str) -> bool:
+    """Remove one piece of feedback, and whatever was scored against its reference."""
+    with store.transaction("log"):
+        sql = "DELETE FROM feedback WHERE id = ? AND request_id = ? RETURNING reference"
+        if not (gone := store.query(sql, [feedback_id, request_id])):
+            return False
+        left = store.query("SELECT * FROM feedback WHERE request_id = ?", [request_id])
+        if corrected := gone[0]["reference"] is not None:
+            sql = f"DELETE FROM outcomes WHERE request_id = ? AND NOT {IS_CHECK}"
+            store.execute(sql, [request_id])
+            store.execute("DELETE FROM replays WHERE case_id = ?", [request_id])
+        replies = {row["id"]: row for row in _logged(store, "id", [request_id])}
+        _rescore(store, config, replies, left if corrected else [])
+    return True
+
+
 def _early(item: Row, replies: Collection[str], now: float) -> bool:
     """A conversation's last turns may be in another worker's journal when its score arrives."""
     running = item["conversation"] is not None and now < item["created_at"] + STRAGGLERS_SECONDS

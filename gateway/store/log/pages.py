@@ -6,16 +6,25 @@ from typing import Annotated, Literal, NamedTuple
 import msgspec
 from msgspec import Meta, Struct
 
-from gateway.store.log.counting import COUNTS, LEADER_FIRST
+from gateway.store.log.counting import BY_PEOPLE, COUNTS, IS_CHECK, LEADER_FIRST
 from gateway.store.log.outcomes import leading
 from gateway.store.protocol import Store
-from gateway.store.records import Ended, Feedback
+from gateway.store.records import Ended, Ending, Feedback
+from reward.checks import CUT_SHORT
 
 PREVIEW = 160
 """Characters of a query or a reply that a list shows."""
 
 STRETCH = 50_000
 """Requests that one statement of a search reads, so that a search can stop part way."""
+
+
+HIT = 60
+"""Characters shown on each side of a search's hit."""
+QUEUE_DEPTH = 2000
+"""The latest requests of a route, from which one is drawn for a rating."""
+
+SEARCHED = ("query", "reply", "tool_calls", "end_user", "error")
 
 
 class VariantUse(NamedTuple):
@@ -49,10 +58,14 @@ class Filter(Struct, frozen=True, omit_defaults=True):
     route: str = ""
     variant: str = ""
     conversation: str = ""
-    ended: Ended | None = None
+    ended: Ending | None = None
     outcome: Literal["good", "bad", "none"] | None = None
     before: Annotated[float, Meta(gt=0, lt=1e11)] | None = None
     before_id: str = ""
+
+    @property
+    def is_slow(self) -> bool:
+        return bool(self.text or self.outcome or self.ended == "wrong")
 
 
 class Listed(Struct):
@@ -64,6 +77,10 @@ class Listed(Struct):
     ended: Ended
     query: str
     reply: str
+    finish_reason: str | None = None
+    error: str | None = None
+    hit: str | None = None
+    """The text that was searched for, with what surrounds it."""
     outcome: float | None = None
 
 
@@ -117,11 +134,38 @@ def picks(store: Store, route: str, release: int) -> dict[str, int]:
     return {row["variant"]: row["picks"] for row in store.query(sql, [route, release])}
 
 
-def upgrade_runs(store: Store, route: str | None, limit: int) -> list[str]:
+def upgrade_runs(store: Store, route: str | None, limit: int, kind: str = "budgetapo") -> list[str]:
     sql = """
-        SELECT id FROM jobs WHERE kind = 'budgetapo' AND route = coalesce(?, route)
+        SELECT id FROM jobs WHERE kind = ? AND route = coalesce(?, route)
         ORDER BY created_at DESC LIMIT ?"""
-    return [row["id"] for row in store.query(sql, [route, limit])]
+    return [row["id"] for row in store.query(sql, [kind, route, limit])]
+
+
+def conversation(store: Store, name: str) -> list[str]:
+    """Its requests, oldest first."""
+    sql = "SELECT id FROM request_log WHERE conversation = ? ORDER BY created_at, id"
+    return [row["id"] for row in store.query(sql, [name])]
+
+
+def conversation_score(store: Store, request_id: str) -> float | None:
+    sql = """
+        SELECT score FROM feedback WHERE score IS NOT NULL
+          AND conversation IN (SELECT conversation FROM request_log WHERE id = ?)
+        ORDER BY created_at DESC LIMIT 1"""
+    return next((row["score"] for row in store.query(sql, [request_id])), None)
+
+
+def unrated(store: Store, route: str) -> list[str]:
+    """Recent whole replies in conversations that nobody has rated. Those in a test come alone."""
+    sql = f"""
+        WITH recent AS (
+            SELECT id, conversation, arm, ended, length(reply) > 0 OR tool_calls IS NOT NULL AS said
+            FROM request_log WHERE route = ? ORDER BY created_at DESC LIMIT {QUEUE_DEPTH}
+        ) SELECT id, arm FROM recent WHERE ended = 'completed' AND said AND conversation NOT IN (
+            SELECT conversation FROM recent JOIN outcomes ON request_id = id WHERE {BY_PEOPLE}
+        ) AND id NOT IN (SELECT request_id FROM feedback WHERE request_id IS NOT NULL)"""
+    rows = store.query(sql, [route])
+    return [row["id"] for row in rows if row["arm"]] or [row["id"] for row in rows]
 
 
 def outcomes(store: Store, request_id: str) -> list[Scored]:
@@ -145,11 +189,11 @@ def search(
     Matching text or outcomes is slow, so for those the log is read backwards a stretch at a time.
     After `patience` seconds the page ends early, and `older` takes it up where it stopped.
     """
-    started = time.monotonic()
+    started, wanted = time.monotonic(), msgspec.structs.replace(wanted, text=wanted.text.strip())
     found: list[Listed] = []
     rest: Filter | None = wanted
     while rest:
-        floor = _stretch_floor(store, rest, stretch) if rest.text or rest.outcome else None
+        floor = _stretch_floor(store, rest, stretch) if rest.is_slow else None
         found += _matches(store, rest, floor, limit + 1 - len(found))
         if len(found) > limit:
             del found[limit:]
@@ -159,8 +203,9 @@ def search(
         if patience is not None and time.monotonic() - started > patience:
             break
     shown = leading(store, [request.id for request in found])
+    hits = _hits(store, found, wanted.text) if found and wanted.text else {}
     for request in found:
-        request.outcome = shown.get(request.id)
+        request.outcome, request.hit = shown.get(request.id), hits.get(request.id)
     return Page(found, rest)
 
 
@@ -181,26 +226,43 @@ def _matches(store: Store, wanted: Filter, floor: float | None, limit: int) -> l
     clauses = _clauses(wanted)
     clauses.append(("created_at >= ?", [floor or 0.0]))
     sql = f"""
-        SELECT id, created_at, route, variant, arm, ended,
-               left(query, {PREVIEW}) AS query, left(reply, {PREVIEW}) AS reply
+        SELECT id, created_at, route, variant, arm, ended, finish_reason,
+               left(query, {PREVIEW}) AS query, left(reply, {PREVIEW}) AS reply,
+               left(error, {PREVIEW}) AS error
         FROM request_log WHERE {" AND ".join(clause for clause, _ in clauses)}
         ORDER BY created_at DESC, id DESC LIMIT {limit:d}"""
     params = [param for _, own in clauses for param in own]
     return [Listed(**row) for row in store.query(sql, params)]
 
 
+def _hits(store: Store, found: list[Listed], text: str) -> dict[str, str]:
+    around = (
+        f"""CASE WHEN strpos(lower({column}), lower(?)) > 0 THEN substr({column},
+            greatest(strpos(lower({column}), lower(?)) - {HIT}, 1), {len(text) + 2 * HIT}) END"""
+        for column in SEARCHED
+    )
+    sql = f"""
+        SELECT id, coalesce({", ".join(around)}) AS hit FROM request_log
+        WHERE created_at BETWEEN ? AND ? AND id = ANY(?)"""
+    span, ids = (found[-1].created_at, found[0].created_at), [each.id for each in found]
+    rows = store.query(sql, [*[text] * 2 * len(SEARCHED), *span, ids])
+    return {row["id"]: row["hit"] for row in rows}
+
+
 def _clauses(wanted: Filter) -> list[tuple[str, list[object]]]:
     clauses: list[tuple[str, list[object]]] = [
         (f"{column} = ?", [value])
-        for column in ("route", "variant", "conversation", "ended")
+        for column in ("route", "variant", "conversation")
         if (value := getattr(wanted, column))
     ]
     if wanted.before:
         earlier = "created_at <= ? AND (created_at < ? OR id < ?)"
         clauses.append((earlier, [wanted.before, wanted.before, wanted.before_id]))
     if wanted.text:
-        within = "(strpos(lower(query), lower(?)) > 0 OR strpos(lower(reply), lower(?)) > 0)"
-        clauses.append((within, [wanted.text] * 2))
+        within = " OR ".join(f"strpos(lower({column}), lower(?)) > 0" for column in SEARCHED)
+        clauses.append((f"({within})", [wanted.text] * len(SEARCHED)))
+    if wanted.ended:
+        clauses.append((_ENDED.get(wanted.ended, f"ended = '{wanted.ended}'"), []))
     if wanted.outcome:
         clauses.append((_OUTCOME_IS[wanted.outcome], []))
     return clauses
@@ -210,3 +272,11 @@ _SHOWN = f"""(
     SELECT outcome FROM outcomes WHERE request_id = request_log.id AND {COUNTS}
     ORDER BY {LEADER_FIRST} LIMIT 1)"""
 _OUTCOME_IS = {"good": f"{_SHOWN} >= 0.5", "bad": f"{_SHOWN} < 0.5", "none": f"{_SHOWN} IS NULL"}
+_CUT_OFF = f"finish_reason IN {tuple(sorted(CUT_SHORT))}"
+_ENDED = {
+    "cut_off": _CUT_OFF,
+    "wrong": f"""(
+        ended NOT IN ('completed', 'queued') OR refused OR {_CUT_OFF}
+        OR finish_reason = 'refusal'
+        OR id IN (SELECT request_id FROM outcomes WHERE {IS_CHECK} AND outcome = 0))""",
+}

@@ -42,8 +42,8 @@ def load(store: Store, ids: Sequence[str]) -> list[Request]:
     return list(each(store, ids))
 
 
-def each(store: Store, ids: Sequence[str]) -> Iterator[Request]:
-    """The same, with only a batch of their bodies in memory at a time."""
+def each(store: Store, ids: Sequence[str], *, whole: bool = True) -> Iterator[Request]:
+    """The same, with a batch of bodies in memory at a time. Unless `whole`, with no large one."""
     rows = store.query(
         """SELECT r.*, baseline.text AS baseline, prompt.text AS prompt
            FROM request_log r
@@ -54,9 +54,9 @@ def each(store: Store, ids: Sequence[str]) -> Iterator[Request]:
     )
     found = {row["id"]: row for row in rows}
     for batch in by_bytes((found[id] for id in ids if id in found), extra="size"):
-        whole = bodies.joined(store, [row["body_hash"] for row in batch if row["body_hash"]])
+        large = bodies.joined(store, [r["body_hash"] for r in batch if whole and r["body_hash"]])
         for row in batch:
-            yield _request(row | {"body": whole.get(row["body_hash"], row["body"])})
+            yield _request(row | {"body": large.get(row["body_hash"], row["body"])})
 
 
 def find(store: Store, id: str) -> list[Found]:

@@ -40,6 +40,15 @@ def requested(store: Store, route: str, limit: int) -> list[str]:
     return [row["model"] for row in reversed(store.query(sql, [route, limit]))]
 
 
+def in_use(store: Store, since: float) -> list[tuple[str, str, str | None]]:
+    """Each route with traffic since then, its last requested model, and the name that answered."""
+    sql = """
+        SELECT r.route, r.model, r.model_version FROM routes JOIN request_log AS r
+          ON r.route = routes.name AND r.created_at = routes.last_seen
+        WHERE last_seen > ? AND r.model <> '' GROUP BY 1, 2, 3 ORDER BY 1"""
+    return [(row["route"], row["model"], row["model_version"]) for row in store.query(sql, [since])]
+
+
 def holdout(store: Store, route: str, model: str, *, sent_after: float, after: float) -> Holdout:
     """The holdout's outcomes given since `after`, on first turns so that they are independent."""
     sql = f"""
@@ -105,3 +114,12 @@ def cost(store: Store, run_ids: Sequence[str]) -> float:
     """What these runs' calls cost in dollars, where prices are known."""
     sql = "SELECT coalesce(sum(usd), 0) AS usd FROM calls WHERE run = ANY(?)"
     return float(store.query(sql, [list(run_ids)])[0]["usd"])
+
+
+def requests_per_month(store: Store, route: str, model: str, now: float) -> float:
+    """At the rate of the last week, or of as much of it as the route has, but at least a day."""
+    sql = """
+        SELECT count(*) AS requests, min(created_at) AS first FROM request_log
+        WHERE route = ? AND model = ? AND created_at > ?"""
+    [row] = store.query(sql, [route, model, now - 7 * 86_400])
+    return float(30 * row["requests"] / max((now - (row["first"] or now)) / 86_400, 1))

@@ -45,7 +45,7 @@ def played_on_postgres(played, cluster):
 
 @pytest.fixture
 def config(tmp_path):
-    return Config(data=tmp_path)
+    return Config(data=tmp_path, upstream={"url": "http://127.0.0.1:9/v1"})
 
 
 @pytest.fixture(params=["duckdb", "postgres"])
@@ -79,12 +79,12 @@ def console(app):
 
 
 @pytest.fixture
-def site(scene, engine, tmp_path):
+def site(scene, engine, config, tmp_path):
     """The address of a whole gateway over the scene."""
     guarded = engine == "postgres"
     if guarded and not NGINX:
         pytest.skip("nginx isn't installed")
-    config = Config(data=tmp_path, server={"admin_token": TOKEN} if guarded else {})
+    config = config.overlaid({"server": {"admin_token": TOKEN if guarded else None}})
     with ExitStack() as stack:
         gateway = create_app(config, Journal(tmp_path / "journal"), scene.store)
         url = stack.enter_context(served(gateway))

@@ -164,13 +164,13 @@ def test_the_history_goes_back_to_the_start_and_names_each_source(page, scene, e
 
 def test_upgrades_tell_of_a_change_with_no_run_and_of_a_cancelled_winner(page, scene, config):
     page.goto("/upgrades")
-    expect(page.locator("article .badge")).to_have_text(["serving"])
+    expect(page.locator("article .badge")).to_have_text(["comparison", "serving"])
     experiment = experiments.load(scene.store, scene.support, MODEL)
     with change(scene.store, config, experiment):
         experiment.start_over("the served model changed back")
     events.record(scene.store, scene.support, MODEL, "upgrade", "A model change: back.")
     page.reload()
-    expect(page.locator("article .badge")).to_have_text(["no run", "ended"])
+    expect(page.locator("article .badge")).to_have_text(["comparison", "no run", "ended"])
     expect(page.locator("article").last).to_contain_text("the served model changed back")
 
 

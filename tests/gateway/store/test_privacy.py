@@ -1,10 +1,13 @@
+import base64
 import json
+import random
 import time
 from contextlib import closing
 
 import pytest
 
 from gateway.config import Config
+from gateway.operations.forgetting import forget
 from gateway.store import retention
 from gateway.store.folder import Folder
 from gateway.store.journal.appending import Journal, encode
@@ -26,7 +29,7 @@ def fill(store, folder, **private):
     words = [feedback("a", reference="sesame", comment="sesame"), feedback("b", score=1)]
     feedback_log.add(store, Config(), words)
     store.insert("replays", [replay("r", "a", query="sesame?", reply="sesame", outcome=1.0)])
-    report = json.dumps({"segments": [{"examples": ["sesame?", "query b"]}]})
+    report = json.dumps({"segments": [{"examples": ["sesame?", "query b"], "words": ["query"]}]})
     release = {"route": "shop", "number": 1, "model": "", "baseline_version": "", "data": b""}
     store.insert("releases", [release | {"created_at": time.time(), "report": report}])
     folder.set_aside.mkdir()
@@ -42,7 +45,7 @@ def assert_only_the_other_is_left(store):
 def test_forgetting_a_user_reaches_everything_made_from_their_requests(any_store, tmp_path):
     folder = Folder(tmp_path)
     fill(any_store, folder)
-    assert retention.forget(any_store, folder, users=["ann"]) == 1
+    assert forget(any_store, Config(data=folder.root), users=["ann"]).requests == 1
     assert_only_the_other_is_left(any_store)
     assert list(folder.set_aside.iterdir()) == []
 
@@ -52,7 +55,7 @@ def test_forgotten_text_is_gone_from_the_bytes_on_disk(store):
     fill(store, folder)
     store.execute("CHECKPOINT")
     assert b"sesame" in store.path.read_bytes()
-    assert retention.forget(store, folder, requests=["chatcmpl-a"]) == 1
+    assert forget(store, Config(data=folder.root), requests=["chatcmpl-a"]).requests == 1
     assert not any(b"sesame" in path.read_bytes() for path in folder.root.glob("*.*"))
     assert_only_the_other_is_left(store)
 
@@ -103,3 +106,17 @@ def test_a_route_can_store_no_text():
     assert bare.input_tokens == 7
     assert scrub(request("b", route="other")).query == "query b"
     assert scrubber(Config()) is None
+
+
+def test_redaction_reads_text_and_leaves_attachments_as_they_are():
+    data = "4111111111111111/AKIA" + base64.b64encode(random.Random(0).randbytes(600)).decode()
+    parts = [
+        {"type": "text", "text": "data:x;base64, card 4111111111111111"},
+        {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{data}"}},
+        {"type": "image", "source": {"type": "base64", "data": data}},
+    ]
+    body = json.dumps({"messages": [{"content": parts}]}).encode()
+    [kept] = json.loads(Redactor(redacting("card", "secret"))(request("a", body=body)).body)[
+        "messages"
+    ]
+    assert kept["content"] == [{"type": "text", "text": f"data:x;base64, card {MARK}"}, *parts[1:]]

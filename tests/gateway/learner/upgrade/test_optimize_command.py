@@ -37,7 +37,7 @@ def test_optimize_prints_its_run_record(causeway):
 
 def test_optimize_shows_every_candidate(causeway):
     _, out, _ = causeway("optimize", "--route", "shop", "--budget", "70")
-    assert all(part in out for part in ("Be polite.", "Reply in digits.", "up for a live test"))
+    assert all(part in out for part in ("Be polite.", "Reply in digits.", "in its live test"))
 
 
 def test_a_dry_run_prices_the_calls_and_makes_none(causeway, upstream):
@@ -48,6 +48,16 @@ def test_a_dry_run_prices_the_calls_and_makes_none(causeway, upstream):
     assert quote["usd"] == pytest.approx((250 + quote["test_calls"]) * 0.0035)
     assert f"${quote['usd']:.2f}" in causeway(*arguments)[1]
     assert upstream.received == []
+
+
+def test_compare_prices_itself_then_runs_and_is_listed(causeway, upstream):
+    arguments = ("compare", "--route", "shop", "--model", "next", "--budget", "60")
+    assert "No call was made" in causeway(*arguments, "--dry-run")[1]
+    assert upstream.received == []
+    record = json.loads(causeway(*arguments, "--json")[1])
+    assert (record["status"], record["report"]["recommended"]) == ("done", "next")
+    for shown in (causeway("upgrades"), causeway("upgrades", record["id"])):
+        assert "Move to next with its optimized prompt: it is better" in shown[1]
 
 
 def test_upgraded_queues_a_run(causeway):
@@ -62,6 +72,7 @@ def test_upgraded_queues_a_run(causeway):
         (["optimize", "--route", "shop", "--budget", "45"], "46"),
         (["optimize", "--route", "shop", "--budget", "5000"], "daily_calls"),
         (["optimize", "--route", "shop", "--model", "a\nb"], "printable"),
+        (["compare", "--route", "shop", "--model", "chat"], "today's"),
         (["upgraded", "--route", "shop", "--model", "other"], "no traffic"),
     ],
 )

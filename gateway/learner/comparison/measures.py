@@ -1,0 +1,108 @@
+"""How a candidate's reply is set against today's: by the route's scorer, a judge, or its words."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from gateway.learner.comparison.report import Measure
+from gateway.learner.steps.admission import CASES
+from gateway.learner.steps.job import Job
+from gateway.learner.steps.replay import Case, Replay, Replayer
+from gateway.llm.client import CallFailed, Calls, Unreachable
+from gateway.scoring import judge
+from gateway.scoring.answers import Answer
+from gateway.scoring.scorers import RouteScorer
+from gateway.store.learning.experiments import Experiment
+from gateway.store.log import requests
+from gateway.wire.reply import logged_calls
+from policies.budgetapo import MIN_ROWS
+from reward.replies import without_thinking
+from reward.scorers import f1
+
+Verdicts = dict[str, tuple[float | None, float | None]]
+"""For each replay, how the judge found it when it was shown first, and when second."""
+
+
+def choose(job: Job, source: Experiment, model: str) -> tuple[Measure, list[Case]]:
+    """The best measure that the route's data allows, and the cases that it can be taken on."""
+    scorable = Replayer(job, source, model).cases(CASES)
+    judge_alone = RouteScorer(job.config, source.route).names == ["judge"]
+    if len(scorable) >= MIN_ROWS and not judge_alone:
+        return "quality", scorable
+    if len(logged := Replayer(job, source, model, scored=False).cases(CASES)) < len(scorable) / 2:
+        return "quality", scorable  # They came from a file, and have no logged reply.
+    return "preference" if job.config.judge.model else "agreement", logged
+
+
+def method(job: Job, measure: Measure) -> str:
+    if measure == "quality":
+        return f"scored by {', '.join(RouteScorer(job.config, job.run.route).names)}"
+    if measure == "preference":
+        return "how often a judge prefers it to the logged reply, in both orders; 0.5 is level"
+    return "the words that it shares with the logged reply, which says nothing of which is right"
+
+
+def spoken(reply: str, tool_calls: str | None) -> str:
+    calls = (f"[calls {call.name} with {call.arguments}]" for call in logged_calls(tool_calls))
+    return "\n".join([without_thinking(reply), *calls]).strip()
+
+
+class Yardstick:
+    """Scores replays. The judge's verdicts gather in `verdicts`, which a resumed run has."""
+
+    def __init__(
+        self, job: Job, measure: Measure, cases: dict[str, Case], verdicts: Verdicts
+    ) -> None:
+        self._job, self._measure, self._cases, self._verdicts = job, measure, cases, verdicts
+        self._calls = Calls(job.store, job.config, job.run)
+        logged = requests.each(job.store, [] if measure == "quality" else list(cases))
+        self._logged = {each.id: spoken(each.reply, each.tool_calls) for each in logged}
+
+    def take(self, replays: Sequence[Replay]) -> None:
+        """Make whatever calls `score` will need for a candidate's replays."""
+        if self._measure == "preference":
+            due = [each for each in replays if not each.error and each.id not in self._verdicts]
+            with ThreadPoolExecutor(self._job.config.learning.concurrency) as pool:
+                list(pool.map(self._judge, due))
+
+    def score(self, replay: Replay) -> float | None:
+        if self._measure == "quality" or replay.error:
+            return replay.outcome
+        if self._measure == "agreement":
+            return f1(spoken(replay.reply, replay.tool_calls), self._logged[replay.case_id])
+        first, second = self._verdicts.get(replay.id, (None, None))
+        return None if first is None or second is None else (first + second) / 2
+
+    def pair(self, today: Replay | None, candidate: Replay) -> tuple[float, float] | None:
+        """Today's score and the candidate's, on one query."""
+        if (ours := self.score(candidate)) is None:
+            return None
+        if self._measure == "preference":
+            return 1 - ours, ours
+        theirs = self.score(today) if today else None
+        return None if theirs is None else (theirs, ours)
+
+    def goes_by_order(self, replays: Sequence[Replay]) -> bool:
+        """Whether the judge mostly changed its mind when two replies changed places."""
+        differing = (r for r in replays if self._differs(r) and r.id in self._verdicts)
+        flips = [first != second for first, second in (self._verdicts[r.id] for r in differing)]
+        return sum(flips) > len(flips) / 2
+
+    def _differs(self, replay: Replay) -> bool:
+        return spoken(replay.reply, replay.tool_calls) != self._logged.get(replay.case_id)
+
+    def _judge(self, replay: Replay) -> None:
+        if not self._differs(replay):
+            self._verdicts[replay.id] = 0.5, 0.5
+            return
+        case, route = self._cases[replay.case_id], self._job.config.route(replay.route)
+        body = case.request(replay.model, case.baseline)
+        asked = Answer(body, case.baseline, case.query, "", wire=case.wire)
+        new, old = spoken(replay.reply, replay.tool_calls), self._logged[case.id]
+        try:
+            first = judge.prefer(self._calls, route, asked, new, old)
+            second = judge.prefer(self._calls, route, asked, old, new)
+        except Unreachable:
+            raise
+        except CallFailed:
+            return
+        self._verdicts[replay.id] = first, None if second is None else 1 - second

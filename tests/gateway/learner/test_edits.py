@@ -1,0 +1,89 @@
+import time
+
+import pytest
+
+from gateway.experiments.editing import change
+from gateway.learner import edits
+from gateway.store.learning import events
+from policies.templates import Template
+from tests.harness import Gateway, eventually
+from tests.harness.shop import Shop, questions
+
+BASELINE = "You add numbers for a shop."
+SMALL = f"{BASELINE} Be kind."
+
+
+@pytest.fixture
+def edit(shop):
+    """Edits the baseline of a serving route, and returns what its history then says."""
+    shop.log(["v1"] * 80, reference=True)
+    shop.serve("Reply in digits.")
+
+    def edited(text):
+        experiment = shop.experiment()
+        with change(shop.store, shop.config, experiment):
+            edits.follow(shop.store, shop.config, experiment, Template.literal(text))
+        shop.work()
+        return " ".join(event.reason for event in events.recent(shop.store, "shop"))
+
+    return edited
+
+
+def test_a_small_edit_keeps_the_release_with_a_wider_holdout_and_replays_check_it(shop, edit):
+    assert "what was proved is kept" in edit(SMALL)
+    shares = {share.arm: share.fraction for share in shop.experiment().rollout.shares}
+    assert shares == pytest.approx({"holdout": 0.24, "serving": 0.76})
+    assert "scored 1.00 against 0.00" in shop.runs("recheck")[0].result["summary"]
+
+
+def test_replays_withdraw_a_release_that_the_edit_has_made_harmful(shop, edit):
+    def contrary(body):
+        total = int(body["messages"][-1]["content"].split()[-1]) + 1
+        return "no" if "digits" in body["messages"][0]["content"] else str(total)
+
+    shop.upstream.answer = contrary
+    assert "withdrawn: with the edited baseline" in edit(SMALL)
+    assert shop.experiment().rollout.serving is None
+
+
+@pytest.mark.parametrize(
+    ("text", "settings", "why"),
+    [
+        ("Translate every message into French, and keep its tone. " * 9, {}, "a large one"),
+        (SMALL, {"routes": {"shop": {"on_edit": "restart"}}}, "set to restart"),
+        (SMALL, {"judge": {"model": "judge"}}, "conflicts with the new text (It says words"),
+    ],
+)
+def test_a_route_starts_over_and_says_why(shop, edit, text, settings, why):
+    shop.config = shop.config.overlaid(settings)
+    shop.upstream.answer = lambda _: "<conflict>It says words.</conflict>"
+    assert why in edit(text)
+    assert shop.experiment().rollout.serving is None
+
+
+def test_a_variant_that_the_team_pastes_in_is_no_longer_appended(shop, edit):
+    assert "own prompt, and so is its gain" in edit(f"{BASELINE}\n\nReply in digits.")
+    experiment = shop.experiment()
+    assert ([v.status for v in experiment.tree], experiment.rollout.at_risk) == (["adopted"], False)
+
+
+def test_a_serving_route_keeps_its_score_after_an_edit_with_no_new_feedback(tmp_path, upstream):
+    Shop(upstream, ["Use digits and geography.", "Be warm."])
+    asked = questions(seed=5)
+    config = 'learning = { refit_every = "6h", calls_per_minute = 100000, upgrade_budget = 46 }'
+    with Gateway(tmp_path, upstream.url, config, ["--writer", "writer"]) as gateway:
+
+        def play(count, prompt=BASELINE, rated=True):
+            right = 0
+            for _, (query, reference) in zip(range(count), asked, strict=False):
+                reply = gateway.ask(query, prompt, route="shop").parse()
+                right += reply.choices[0].message.content == reference
+                if rated:
+                    gateway.feedback(id=reply.id, reference=reference)
+            return right / count
+
+        play(80)
+        assert gateway.json("optimize", "--route", "shop")["report"]["verdict"] == "admitted"
+        before = eventually(lambda: (score := play(60)) > 0.85 and score)
+        after = [time.sleep(0.02) or play(1, SMALL, rated=False) for _ in range(600)]
+        assert sum(after) / 600 >= 0.6 * before
