@@ -25,6 +25,8 @@ def main() -> None:
     parser.add_argument("--tensorzero", type=Path, help="a virtual environment that has it")
     parser.add_argument("--litellm", type=Path, help="a virtual environment with litellm[proxy]")
     parser.add_argument("--release", type=Path, help="a file that keeps the fit between runs")
+    parser.add_argument("--released", type=Path, help="a checkout of an earlier Causeway")
+    parser.add_argument("--agents", action="store_true", help="200 KB turns, not 2 KB requests")
     parser.add_argument("--chart", type=Path, help="an image to draw")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=int, default=5, help="of each round's flood")

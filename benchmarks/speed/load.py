@@ -13,12 +13,12 @@ import numpy as np
 from benchmarks.speed.servers import Server
 
 SCRIPT = """local bodies, sent = {{}}, {first}
-for line in io.lines("{file}") do bodies[#bodies + 1] = line end
+for line in io.lines("{file}") do bodies[#bodies + 1] = {{line:match("^(.*)@@(.*)$")}} end
 local headers = {{["content-type"] = "application/json", authorization = "Bearer sk-bench"}}
 request = function()
     sent = sent + 1
-    local body = bodies[sent % #bodies + 1]:gsub("@@", sent)
-    return wrk.format("POST", nil, headers, body)
+    local halves = bodies[sent % #bodies + 1]
+    return wrk.format("POST", nil, headers, halves[1] .. sent .. halves[2])
 end"""
 HEAD = (
     "POST {path} HTTP/1.1\r\nhost: 127.0.0.1\r\nauthorization: Bearer sk-bench\r\n"

@@ -40,30 +40,34 @@ class Entrant:
 
 
 def compare(args: argparse.Namespace, folder: Path) -> None:
-    workload.put_in_service(folder / "rewriting", workload.release(args.data, args.release))
+    bodies = workload.agent_turns if args.agents else workload.bodies
     with ExitStack() as running:
         mock = running.enter_context(servers.mock(folder / "mock"))
         url = mock.base_url
-        starts = {
-            LOGGING: servers.causeway(folder / "logging", url),
+        starts = {LOGGING: servers.causeway(folder / "logging", url)}
+        if not args.agents:
+            workload.put_in_service(folder / "rewriting", workload.release(args.data, args.release))
             # A learner would replace the split that was just put in service.
-            REWRITING: servers.causeway(folder / "rewriting", url, "--no-learner"),
-        }
+            starts[REWRITING] = servers.causeway(folder / "rewriting", url, "--no-learner")
+        if args.released:
+            starts["the release, logging"] = servers.causeway(
+                folder / "released", url, source=args.released
+            )
         if args.tensorzero:
             starts["TensorZero"] = servers.tensorzero(folder / "tensorzero", url, args.tensorzero)
         if args.litellm:
             starts["LiteLLM"] = servers.litellm(folder / "litellm", url, args.litellm)
-        entrants = {DIRECT: Entrant(mock, workload.bodies(args.data, mock.model))}
+        entrants = {DIRECT: Entrant(mock, bodies(args.data, mock.model))}
         for name, start in starts.items():
             server = running.enter_context(start)
-            entrants[name] = Entrant(server, workload.bodies(args.data, server.model))
+            entrants[name] = Entrant(server, bodies(args.data, server.model))
             load.flood(server, entrants[name].bodies, 2)
             time.sleep(1)
         for _ in range(args.rounds):
             for entrant in entrants.values():
                 entrant.run_round(args.seconds)
         _print_table(entrants)
-        for name in (LOGGING, REWRITING):
+        for name in entrants.keys() & {LOGGING, REWRITING}:
             _print_log(name, entrants[name])
         if args.chart:
             _draw(entrants, args.chart)

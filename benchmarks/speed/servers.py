@@ -120,12 +120,14 @@ def mock(folder: Path) -> Iterator[Server]:
 
 @contextmanager
 def causeway(
-    folder: Path, upstream: str, *flags: str, module: Sequence[str] = ("gateway.cli",)
+    folder: Path, upstream: str, *flags: str, module: Sequence[str] = ("gateway.cli",), source: Path | None = None
 ) -> Iterator[Server]:
     port = free_port()
     folder.mkdir(exist_ok=True)
     (folder / "causeway.toml").write_text(workload.CONFIG)
     command = [sys.executable, "-m", *module, "serve", "--upstream", upstream, *flags]
+    if source:
+        command = ["env", f"PYTHONPATH={source}", *command]
     with _running([*command, "--port", str(port)], folder, GATEWAY_CORE, port=port) as server:
         yield server
 

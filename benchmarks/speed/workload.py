@@ -1,11 +1,13 @@
-"""2 KB requests with distinct queries, a 1 KB reply, and a fitted release to rewrite them with."""
+"""Requests with distinct queries, a 1 KB reply, and a fitted release to rewrite them with."""
 
 import json
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks import matrices
+from benchmarks.agents import traffic
 from gateway.config import Config
 from gateway.store.connect import open_store
 from gateway.store.learning import experiments, splits
@@ -53,6 +55,17 @@ def bodies(data: Path, model: str) -> list[str]:
         )
         for query in matrices.load(data, "shopdesk").queries
     ]
+
+
+def agent_turns(data: Path, model: str) -> list[str]:
+    """The 40th turn of eight conversations: 200 KB with the tools, and a new last message."""
+
+    def turn(seed: int) -> str:
+        body, query, _ = next(islice(traffic.turns(seed, 40), 39, None))
+        body["messages"][-1]["content"] = f"{query} (Ticket @@)"
+        return json.dumps(body | {"model": model}, separators=(",", ":"))
+
+    return list(map(turn, range(8)))
 
 
 def triplets(data: Path) -> list[Triplet]:

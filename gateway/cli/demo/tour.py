@@ -56,6 +56,7 @@ class Tour:
         show("", plain(f"Done in {self._clock()}", "bold"))
         summary = [
             ("Accuracy on unseen queries", f"{before:.0%} before, {after:.0%} after"),
+            ("The kind of gain", "mostly the reply's format, and no fact that the model lacked"),
             ("Model change", f"detected. {report.conclusion}"),
             ("Background calls", self._status().spend.calls),
         ]
