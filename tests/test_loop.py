@@ -73,7 +73,7 @@ def test_without_a_writer_nothing_is_spent_and_status_says_why(tmp_path, upstrea
 
 def test_the_daily_cap_holds_across_a_restart(tmp_path, upstream):
     Shop(upstream)
-    config = '[learning]\nrefit_every = "6h"\ndaily_calls = 40\ncalls_per_minute = 100000'
+    config = '[learning]\nrefit_every = "6h"\ndaily_calls = 16\ncalls_per_minute = 100000'
     gateway = Gateway(tmp_path, upstream.url, config, ["--writer", "writer"])
     with gateway:
         play(gateway, questions(seed=3), 40)
@@ -81,4 +81,4 @@ def test_the_daily_cap_holds_across_a_restart(tmp_path, upstream):
             assert gateway.run("learn", "--route", "shop").returncode == 0
             gateway.stop()
             gateway.start()
-        assert 0 < len(upstream.received) - 40 == gateway.status("shop")["spend"]["calls"] <= 40
+        assert 0 < len(upstream.received) - 40 == gateway.status("shop")["spend"]["calls"] <= 16

@@ -12,6 +12,7 @@ refit_every = "6h"
 calls_per_minute = 100000
 features = "full"
 pool = 2
+probes = 0
 cycle_replays = 160
 explore = 0.5
 

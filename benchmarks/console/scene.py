@@ -188,7 +188,8 @@ class Scene:
             entries.append(Entry(model=new, prompt=prompt, score=gap.candidate, difference=gap))
             entries[-1].usd_per_1000, entries[-1].replies = usd, 100
         said = f"'temperature' is not supported with this model.{self.suffix}"
-        entries[1].findings = [Finding("Leave `temperature` out.", said, 100, made=True)]
+        for entry in entries[1:]:
+            entry.findings = [Finding("Leave `temperature` out.", said, 100, made=True)]
         verdict = recommend("quality", entries)
         report = ComparisonReport(
             "quality", "scored by exact", 100, 86_000, entries, *verdict, [], 0.6

@@ -120,7 +120,11 @@ def mock(folder: Path) -> Iterator[Server]:
 
 @contextmanager
 def causeway(
-    folder: Path, upstream: str, *flags: str, module: Sequence[str] = ("gateway.cli",), source: Path | None = None
+    folder: Path,
+    upstream: str,
+    *flags: str,
+    module: Sequence[str] = ("gateway.cli",),
+    source: Path | None = None,
 ) -> Iterator[Server]:
     port = free_port()
     folder.mkdir(exist_ok=True)

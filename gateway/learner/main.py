@@ -60,7 +60,7 @@ def main(config: Config, beat: Callable[[], None] = lambda: None) -> None:
         _repeat("scoring", partial(_score, store, config, Agenda(store)), stopping, ROUND_SECONDS)
         _repeat("notifying", lambda: notify.deliver(store, config), stopping)
         for _ in range(JOB_THREADS):
-            _repeat("running jobs", worker.work, stopping)
+            _repeat("running jobs", worker.work, stopping, JOB_THREADS * TICK_SECONDS)
         try:
             while True:
                 beat()
@@ -133,7 +133,8 @@ def _repeat(
     def loop() -> None:
         while not stopping.is_set():
             with _surviving(doing, stopping):
-                step()
+                if step() is True:  # There may be more to do.
+                    continue
             stopping.wait(pause)
 
     threading.Thread(target=loop, name=doing, daemon=True).start()

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from gateway.config import Config
 from gateway.proxy import conversations
-from gateway.proxy.board import Board
+from gateway.proxy.board import Board, PrivateBoard
 from gateway.proxy.conversations import Conversations
 from gateway.proxy.releases import Plan, Reader, Snapshot
 from gateway.proxy.routes import Router, printable
@@ -62,7 +62,9 @@ class Chooser:
         board: Board | None = None,
     ) -> None:
         self.router = Router(config)
-        self._conversations = Conversations(store, board or Board(), replicated=bool(config.store))
+        self._conversations = Conversations(
+            store, board or PrivateBoard(), replicated=bool(config.store)
+        )
         self._shots = Shots()
         self._reader = Reader(config)
         self._snapshot = Snapshot()

@@ -5,7 +5,6 @@ the rest: older turns in the log, and those that other replicas have just announ
 """
 
 import asyncio
-import hashlib
 import logging
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -15,9 +14,9 @@ import msgspec
 
 from gateway.errors import StoreError
 from gateway.proxy.announcer import PAUSE_SECONDS, Announcer
-from gateway.proxy.board import KEY_BYTES, Board
+from gateway.proxy.board import Board, Key, digest
 from gateway.store.log import conversations
-from gateway.store.log.conversations import LAST, Assigned, Clue, Turn
+from gateway.store.log.conversations import LAST, Assigned, Clue, Link, Turn
 from gateway.store.protocol import Store
 from gateway.wire.request import Parsed
 
@@ -45,8 +44,8 @@ def exchange(request: Parsed, reply: str, *, prefaced: bool = False) -> str:
     if prefaced:
         return _last(request.depth, request.query, reply)
     if request.first_reply is None:
-        return _digest(request.opening, reply.strip()).hex()
-    return _digest(request.opening, request.first_reply.strip(), request.follow_up).hex()
+        return _hash(request.opening, reply.strip())
+    return _hash(request.opening, request.first_reply.strip(), request.follow_up)
 
 
 def clue(request: Parsed, conversation: str | None) -> Clue | None:
@@ -57,12 +56,12 @@ def clue(request: Parsed, conversation: str | None) -> Clue | None:
         return Clue("reply_id", [request.previous_id])
     if request.first_reply is None:
         return None
-    first = _digest(request.opening, request.first_reply.strip()).hex()
+    first = _hash(request.opening, request.first_reply.strip())
     return Clue("exchange", [exchange(request, ""), first, _last(*request.last_exchange)])
 
 
 def _last(depth: int, query: str, reply: str) -> str:
-    return LAST + _digest(str(depth), query, reply.strip()).hex()
+    return LAST + _hash(str(depth), query, reply.strip())
 
 
 class Conversations:
@@ -78,11 +77,11 @@ class Conversations:
     def remember(self, turn: Turn) -> None:
         assigned, exchange, reply_id = turn
         here = assigned.route, assigned.model
-        keys = _keys(here, Clue("conversation", [assigned.conversation]))
+        keys = _keys(here, "conversation", assigned.conversation)
         if exchange:
-            keys += _keys(here, Clue("exchange", [exchange]))
+            keys += _keys(here, "exchange", exchange)
         if reply_id:
-            keys += _keys(here, Clue("reply_id", [reply_id]))
+            keys += _keys(here, "reply_id", reply_id)
         if len(post := msgspec.msgpack.encode(assigned)) <= _LARGEST_POST:
             self._board.post(keys, post)
             if self._announcer:
@@ -116,7 +115,7 @@ class Conversations:
         return found if found and found.holds_for(*here) else None
 
     def _recall(self, here: Place, clue: Clue) -> Assigned | None:
-        post = self._board.read(_keys(here, clue))
+        post = self._board.read([k for value in clue.values for k in _keys(here, clue.link, value)])
         return _DECODE(post) if post else None
 
     async def _wait_for(self, here: Place, clue: Clue) -> Assigned | None:
@@ -151,12 +150,10 @@ class Conversations:
             raise StoreError(f"no answer in {LOOKUP_SECONDS} s") from None
 
 
-def _keys(here: Place, clue: Clue) -> list[bytes]:
-    """For each value, its key on this route and model, and then its key on any."""
-    places = [()] if clue.link == "reply_id" else [here, ()]
-    return [_digest(*place, clue.link, value) for value in clue.values for place in places]
+def _keys(here: Place, link: Link, value: str) -> list[Key]:
+    """Its key on this route and model, and then its key on any."""
+    return [(link, value)] if link == "reply_id" else [(*here, link, value), (link, value)]
 
 
-def _digest(*texts: str) -> bytes:
-    joined = "\0".join(texts).encode(errors="surrogatepass")
-    return hashlib.blake2b(joined, digest_size=KEY_BYTES).digest()
+def _hash(*texts: str) -> str:
+    return digest(texts).hex()

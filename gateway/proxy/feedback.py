@@ -1,7 +1,6 @@
 """`POST /v1/feedback`: a score, a right answer or a comment on one reply or a conversation."""
 
 import asyncio
-import hashlib
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +12,7 @@ from msgspec import Struct
 from gateway.errors import StoreError
 from gateway.operations.ratings import Rating
 from gateway.proxy.access import Access, made_with
-from gateway.proxy.board import KEY_BYTES, Board
+from gateway.proxy.board import Board
 from gateway.proxy.client import Client, Refusal
 from gateway.proxy.exchange import new_id
 from gateway.proxy.recent import Recent
@@ -57,7 +56,7 @@ class FeedbackDesk:
         if row.client_id:
             earlier = [each for each in self._posted(row.client_id) if each.route != row.route]
             post = msgspec.msgpack.encode([*earlier[-MOST_ROUTES:], *found])
-            self._board.post([_key(row.client_id)], post)
+            self._board.post([("client_id", row.client_id)], post)
 
     async def __call__(self, client: Client) -> None:
         created_at = time.time()
@@ -112,7 +111,7 @@ class FeedbackDesk:
 
     def _posted(self, client_id: str) -> list[Found]:
         """What this gateway's workers have lately answered under a client's id."""
-        post = self._board.read([_key(client_id)])
+        post = self._board.read([("client_id", client_id)])
         return msgspec.msgpack.decode(post, type=list[Found]) if post else []
 
     async def _look_up(
@@ -123,10 +122,6 @@ class FeedbackDesk:
             return await asyncio.wait_for(asyncio.wrap_future(lookup), LOOKUP_SECONDS)
         except (TimeoutError, StoreError):
             return None
-
-
-def _key(client_id: str) -> bytes:
-    return hashlib.blake2b(client_id.encode(), digest_size=KEY_BYTES, person=b"client").digest()
 
 
 def _read(body: bytes) -> Rating:

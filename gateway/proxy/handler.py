@@ -22,6 +22,7 @@ from gateway.wire.transcript import Transcript
 
 MAX_NESTING = 200
 UNROUTED = "unrouted"
+NO_REPLY = Reply()
 
 log = logging.getLogger(__name__)
 
@@ -87,7 +88,8 @@ class Handler:
             await self._record(exchange, "upstream_cut")
         finally:
             self._metrics.in_flight -= 1
-            await self._record(exchange, "client_left")
+            if not exchange.recorded:
+                await self._record(exchange, "client_left")
 
     async def _read(self, client: Client, wire: Wire, original: bytes, deployment: str) -> Exchange:
         now = time.time()
@@ -169,7 +171,7 @@ class Handler:
         if exchange.recorded:
             return
         exchange.recorded = True
-        reply, body = Reply(), b""
+        reply, body = NO_REPLY, b""
         with self._parsing:
             reply = exchange.transcript.reply() if exchange.transcript else reply
         with self._parsing:

@@ -18,7 +18,7 @@ from yarl import URL
 from gateway.config import Config
 from gateway.proxy import passthrough
 from gateway.proxy.access import Access
-from gateway.proxy.board import Board
+from gateway.proxy.board import Board, PrivateBoard
 from gateway.proxy.choice import Chooser
 from gateway.proxy.client import Client, ClientLeft, Refusal
 from gateway.proxy.feedback import FeedbackDesk
@@ -136,7 +136,7 @@ def create_app(
     config: Config, journal: Journal, store: Store, board: Board | None = None
 ) -> ASGIApp:
     """`store` may be down: only the console, feedback and a lost conversation ever ask it."""
-    return Gateway(config, journal, store, board or Board())
+    return Gateway(config, journal, store, board or PrivateBoard())
 
 
 class Server(uvicorn.Server):

@@ -21,7 +21,7 @@ from gateway.store.mirror import Mirror
 
 log = logging.getLogger(__name__)
 
-TICK_SECONDS = 0.2
+TICK_SECONDS = 0.3
 INGEST_SECONDS = 0.7
 """A batch costs about as much as a thousand rows, so batches are as rare as freshness allows."""
 RETRY_SECONDS = 1.0

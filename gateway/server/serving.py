@@ -55,7 +55,8 @@ def proxy(config: Config, listener: socket.socket, shared: int) -> None:
 
     journal = Journal(Folder.create(config.data).journal, scrubber(config))
     with closing(journal), closing(lazy_store(config)) as store:
-        run(config, journal, store, board.Board(shared), listener)
+        posts = board.SharedBoard(shared) if config.server.workers > 1 else board.PrivateBoard()
+        run(config, journal, store, posts, listener)
 
 
 def work(config: Config) -> None:

@@ -117,7 +117,9 @@ class Chat(Format):
         if not completion.choices:
             reply.error = complaints.in_body(data)
             return reply
-        first = min(completion.choices, key=lambda choice: choice.index or 0)
+        first, *others = completion.choices
+        if others:
+            first = min(completion.choices, key=lambda choice: choice.index or 0)
         message = first.message or Message()
         reply.text, reply.finish_reason = message.text, first.finish_reason
         reply.calls = [call.read() for call in message.invocations]

@@ -12,6 +12,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar, get_args, get_origin
 
 import msgspec
+import numpy as np
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -23,6 +24,7 @@ SEPARATORS = re.compile(r"[\s,:]*")
 # Integers stay text, because Python refuses to convert very long ones.
 SKIPPER = json.JSONDecoder(parse_int=str)
 NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'"[]{}')
+LONG_BODY = 8 << 10
 DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 
 
@@ -99,12 +101,24 @@ def mend(body: bytes) -> bytes:
 
 def nested_beyond(body: bytes, limit: int) -> bool:
     """Whether arrays and objects nest more than `limit` deep. Linear, and never recursive."""
+    if len(body) > LONG_BODY:
+        body = _punctuation(body)
     if body.count(b"[") + body.count(b"{") <= limit:
         return False
     structure = body.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, NOT_STRUCTURE)
     outside_strings = b"".join(structure.split(b'"')[::2])
     steps = memoryview(outside_strings.translate(DEPTH_STEPS)).cast("b")
     return max(accumulate(steps), default=0) > limit
+
+
+def _punctuation(body: bytes) -> bytes:
+    """Brackets, quotes and whole escapes: found by vector, far quicker than `bytes` can search."""
+    data = np.frombuffer(body, np.uint8)
+    kept = data == ord("\\")
+    kept[1:] |= kept[:-1].copy()
+    for mark in b'"[]{}':
+        kept |= data == mark
+    return data[kept].tobytes()
 
 
 def locate(body: bytes, path: Path, literal: bytes = b"") -> Span:

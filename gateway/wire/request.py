@@ -119,12 +119,14 @@ class Body(Named):
 
     @property
     def signature(self) -> str:
-        names = [f"{(tool.function or tool).name}()" for tool in self.tools or ()]
         wanted = self.response_format or self.text or self.output_config
+        if not (wanted or self.tools):
+            return ""
+        names = [f"{(tool.function or tool).name}()" for tool in self.tools or ()]
         if wanted and (shape := document.decode(SHAPE, wanted)):
             schema = (shape.json_schema or shape.format or shape).schema
             names += schema.properties if schema else ()
-        return "\n".join(sorted(names))[:SIGNATURE_CHARS] if names else ""
+        return "\n".join(sorted(names))[:SIGNATURE_CHARS]
 
 
 NAMED, SHAPE = Decoder(Named), Decoder(Shape)
@@ -168,8 +170,10 @@ class ClientRequest(Struct, gc=False):
         """The body from which `with_prompt` and the baseline rebuild this one."""
         if not self.readable:
             return b""
-        elided = self.slot and self.parsed.baseline and not content.is_divided(self.slot.raw)
-        return pieces.without_huge_attachments(self.with_prompt(ELIDED) if elided else self.body)
+        body = self.body
+        if self.slot and self.parsed.baseline:
+            body = content.elide(body, self.slot.path, self.slot.raw, ELIDED)
+        return pieces.without_huge_attachments(body)
 
 
 def model_of(body: bytes) -> str:
@@ -182,7 +186,7 @@ def parse(wire: Wire, body: Body, turns: Sequence[Entry], slot: Slot | None) -> 
         model=body.model or "",
         baseline=content.read(slot.raw) if slot else "",
         query=_first_user_text(turns[::-1]),
-        has_system_prompt=slot is not None and bytes(slot.raw) != b"null",
+        has_system_prompt=slot is not None and memoryview(slot.raw) != b"null",
         tools=bool(body.tools),
         signature=body.signature,
         entries=turns,
@@ -217,6 +221,9 @@ def _first_user_text(turns: Sequence[Entry]) -> str:
 
 def _read_first_exchange(parsed: Parsed, turns: Sequence[Entry]) -> None:
     """An assistant turn ahead of the first user message is the application's own greeting."""
+    if len(turns) <= 2 and turns and turns[-1].by_user and not turns[0].by_user:
+        parsed.opening = parsed.query  # The usual first turn.
+        return
     rest = turns[next((index for index, turn in enumerate(turns) if turn.by_user), 0) :]
     parsed.opening = _first_user_text(rest) if len(rest) > 1 else parsed.query
     for index, turn in enumerate(rest):

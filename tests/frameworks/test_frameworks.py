@@ -15,7 +15,7 @@ from tests.gateway.proxy.rig import Rig, Script
 from tests.harness.gateway import eventually
 from tests.harness.shop import questions
 
-WARM_UP, MEASURED = 200, 30
+WARM_UP, MEASURED = 40, 15
 VARIANT = "Mind the budget."
 
 

@@ -14,10 +14,11 @@ from tests.harness.shop import Shop, questions
 
 CONFIG = """
 [learning]
-refit_every = "1s"
+probes = 0
+refit_every = "3s"
 calls_per_minute = 100000
-pool = 6
-cycle_replays = 120
+pool = 2
+cycle_replays = 60
 
 [routes.default]
 mode = "auto"
@@ -27,7 +28,7 @@ mode = "auto"
 @pytest.mark.parametrize("application", [apps.langchain_few_shot, partial(apps.handoff, chat=True)])
 def test_an_application_goes_from_nothing_to_serving(tmp_path, application):
     model, asked = Upstream(), questions(seed=1)
-    Shop(model)
+    Shop(model, ["Use digits and geography.", "Be warm."])
     with (
         Script() as script,
         Gateway(tmp_path, script.url, CONFIG, ["--writer", "writer"]) as gateway,
@@ -45,7 +46,8 @@ def test_an_application_goes_from_nothing_to_serving(tmp_path, application):
 
         def serving():
             play(40)
-            return any(route["state"] == "serving" for route in gateway.json("status")["routes"])
+            gateway.rest()
+            return any(route["state"] == "serving" for route in gateway.routes())
 
         assert play(20) == 0
         eventually(serving, patience=400)

@@ -10,7 +10,9 @@ from tests.frameworks import provider
 from tests.gateway.proxy.rig import Rig, Script
 
 HERE = Path(__file__).parent
-_, PREAMBLE, *SECTIONS = re.split(r"^#+ ", (HERE / "../../docs/frameworks.md").read_text(), flags=re.M)
+_, PREAMBLE, *SECTIONS = re.split(
+    r"^#+ ", (HERE / "../../docs/frameworks.md").read_text(), flags=re.M
+)
 
 
 def code(section, url):

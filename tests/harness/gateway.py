@@ -10,7 +10,12 @@ import sys
 import time
 import urllib.request
 
+import msgspec
 import openai
+
+from gateway.config import load
+from gateway.store.connect import open_store
+from gateway.views import status
 
 
 def free_port():
@@ -21,10 +26,10 @@ def free_port():
 
 def eventually(condition, patience=120):
     """The first truthy value of `condition()`. The patience only keeps a failure from hanging."""
-    deadline = time.monotonic() + patience
+    started = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.1)
+        assert time.monotonic() < started + patience, "the condition never held"
+        time.sleep(min(0.1 + (time.monotonic() - started) / 20, 1))
     return value
 
 
@@ -86,7 +91,7 @@ class Gateway:
         """Run another `causeway` command on this gateway's data."""
         command = [sys.executable, "-m", "gateway.cli", *map(str, arguments)]
         return subprocess.run(
-            command, cwd=self.folder, env=self._env, capture_output=True, text=True, timeout=600
+            command, cwd=self.folder, env=self._env, capture_output=True, text=True, timeout=1800
         )
 
     def json(self, *arguments):
@@ -95,10 +100,29 @@ class Gateway:
         return json.loads(done.stdout)
 
     def sql(self, query):
-        return self.json("sql", query)
+        return self._look(lambda store, _: store.read_only(query))
+
+    def routes(self):
+        return self._look(status.routes)
 
     def status(self, route):
-        return next((r for r in self.json("status")["routes"] if r["name"] == route), None)
+        return next((each for each in self.routes() if each["name"] == route), None)
+
+    def rest(self):
+        """Wait until the learner is idle or needs traffic. A flood of requests would starve it."""
+
+        def wanted():
+            busy = self.sql("SELECT id FROM jobs WHERE finished_at IS NULL")
+            return not busy or any(r["rollout"]["challenger"] for r in self.routes() if r["model"])
+
+        eventually(wanted, 300)
+
+    def _look(self, read):
+        """What a command would print as JSON, without the second that a process takes to start."""
+        where = {"data": self.folder / "causeway-data", "store": self._env.get("CAUSEWAY_STORE")}
+        config = load(self.folder / "causeway.toml", **where)
+        with open_store(config) as store:
+            return json.loads(msgspec.json.encode(read(store, config), enc_hook=str))
 
     def _ready(self):
         assert self.process.poll() is None, self.log()

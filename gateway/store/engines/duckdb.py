@@ -95,20 +95,21 @@ class DuckStore:
             cursor.execute(sql, _bindable(params))
 
     def insert(self, table: str, rows: Sequence[Mapping[str, Any]]) -> None:
-        """Each column travels as one JSON array: binding value by value is far slower."""
         if not rows:
             return
         shape = self._table(table)
         if unknown := rows[0].keys() - shape.types.keys():
             raise StoreError(f"{table} has no column {min(unknown)}")
         with _translated():
-            columns = [
-                msgspec.json.encode([row[name] for row in rows], enc_hook=to_builtin).decode()
-                for name in rows[0]
-            ]
-        values = ", ".join(f'{_unpacked(shape.types[name])} AS "{name}"' for name in rows[0])
+            columns = {
+                name: _column(shape.types[name], [row[name] for row in rows], first=not index)
+                for index, name in enumerate(rows[0])
+            }
+        values = ", ".join(f'{sql} AS "{name}"' for name, (sql, _) in columns.items())
         verb = "INSERT OR IGNORE" if shape.keyed else "INSERT"
-        self.execute(f"{verb} INTO {table} BY NAME SELECT {values}", columns)
+        self.execute(
+            f"{verb} INTO {table} BY NAME SELECT {values}", [p for _, p in columns.values()]
+        )
 
     @contextmanager
     def transaction(self, lock: str) -> Iterator[None]:
@@ -229,11 +230,19 @@ def is_store(path: Path) -> bool:
         return False
 
 
-def _unpacked(kind: str) -> str:
-    """SQL for the values in a parameter that is a JSON array."""
-    if kind == "BLOB":
-        return f"from_base64({_unpacked('VARCHAR')})"
-    return f"""unnest(from_json_strict(?, '["{kind}"]'))"""
+def _column(kind: str, values: list[Any], *, first: bool) -> tuple[str, Any]:
+    """A column's SQL and its one parameter, since binding value by value is far slower.
+
+    A value that every row shares goes once, and others as a JSON array. The `first` sets the count.
+    """
+    if values.count(value := values[0]) == len(values) and (len(values) == 1 or not first):
+        return "?", value if kind == "BLOB" else msgspec.json.decode(_json(value))
+    unpacked = f"""unnest(from_json_strict(?, '["{"VARCHAR" if kind == "BLOB" else kind}"]'))"""
+    return f"from_base64({unpacked})" if kind == "BLOB" else unpacked, _json(values).decode()
+
+
+def _json(value: object) -> bytes:
+    return msgspec.json.encode(value, enc_hook=to_builtin)
 
 
 def _bindable(params: Sequence[Any]) -> list[Any]:

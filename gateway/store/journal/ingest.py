@@ -84,11 +84,11 @@ class Ingest:
     def _commit(self, name: str, position: int, records: Sequence[Record]) -> None:
         with self._store.transaction("log"):
             self._add(records)
-            self._store.execute(
-                """INSERT INTO segments VALUES (?, ?)
-                   ON CONFLICT (name) DO UPDATE SET position = excluded.position""",
-                [name, position],
-            )
+            if self._positions[name]:
+                sql = "UPDATE segments SET position = ? WHERE name = ?"
+            else:
+                sql = "INSERT INTO segments (position, name) VALUES (?, ?)"
+            self._store.execute(sql, [position, name])
         self._positions[name] = position
 
     def _add(self, records: Sequence[Record]) -> None:

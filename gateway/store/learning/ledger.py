@@ -49,7 +49,10 @@ def day_of(moment: float) -> int:
 
 
 def add(store: Store, call: Call) -> None:
-    store.insert("calls", [msgspec.structs.asdict(call)])
+    """Its id is new, which spares DuckDB the merge that `insert` would plan."""
+    row = msgspec.structs.asdict(call)
+    sql = f"INSERT INTO calls ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
+    store.execute(sql, list(row.values()))
 
 
 def settle(store: Store, call_id: str, usd: float) -> None:

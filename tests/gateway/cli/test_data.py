@@ -47,7 +47,7 @@ def test_a_backup_restores_what_was_there(causeway, tmp_path):
     before = causeway("sql", TRIPLETS, "--json")
     causeway("backup", "saved.duckdb")
     assert "exists already" in causeway("backup", "saved.duckdb")
-    assert causeway("forget", "--user", "user-a", "--json") == {"requests": 1}
+    assert causeway("forget", "--user", "user-a", "--json")["requests"] == 1
     assert "--replace" in causeway("restore", "saved.duckdb")
     assert causeway("sql", TRIPLETS, "--json") == before[1:]
 

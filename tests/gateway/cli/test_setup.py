@@ -51,7 +51,8 @@ def test_doctor_tries_everything_and_counts_its_calls(upstream, capsys):
     checks = {
         each["check"]: each["status"] for each in json.loads(capsys.readouterr().out)["checks"]
     }
-    assert checks == dict.fromkeys(["upstream", "store", "writer", "judge", "embedder"], "ok")
+    tried = ["upstream", "store", "writer", "judge", "retirement", "embedder"]
+    assert checks == dict.fromkeys(tried, "ok")
     with open_store(Config()) as store:
         counted = store.query("SELECT writer_calls, judge_calls FROM runs")
     assert counted == [{"writer_calls": 1, "judge_calls": 1}]

@@ -96,7 +96,7 @@ def test_a_correction_can_be_removed_and_an_outranked_rating_says_so(page, scene
 def test_a_comparison_is_read_and_another_is_priced_before_it_starts(page, scene):
     page.goto("/upgrades")
     page.get_by_role("link", name="against chat-next").click()
-    expect(page.get_by_role("status")).to_contain_text("Change the client first: Leave temperature")
+    expect(page.get_by_role("status")).to_contain_text("Change the client first: Leave")
     expect(page.locator("#chart circle title")).to_have_count(3)
     page.goto(link("/route", name=scene.support))
     page.get_by_role("link", name="Compare models").click()

@@ -22,7 +22,7 @@ def causeway(played, config, capsys):
 
 def test_status_has_the_promised_fields_and_the_lift(causeway, played):
     support, *_ = routes = causeway("status", "--json")["routes"]
-    assert [route["state"] for route in routes] == ["serving", "learning", "observing"]
+    assert [route["state"] for route in routes] == ["serving", "testing", "observing"]
     assert (support["name"], support["model_version"]) == (played[0].support, played[0].version)
     assert "outcomes" in routes[2]["waiting_for"]
     assert f"+{100 * support['rollout']['lift']['estimate']:.1f} (" in causeway("status")

@@ -13,10 +13,11 @@ refit_every = "6h"
 daily_calls = 6000
 calls_per_minute = 100000
 pool = 2
+probes = 0
 cycle_replays = 45
 
 [routes.default]
-judge_share = 1
+judge_share = 0.5
 checks = ["json"]
 """
 DECK = "<prompt>Output only JSON.</prompt><prompt>Name the city.</prompt>"

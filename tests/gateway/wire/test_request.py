@@ -164,4 +164,5 @@ def depth(value):
 @quick
 @given(values, st.integers(0, 3))
 def test_nesting_ignores_brackets_in_strings(value, limit):
-    assert document.nested_beyond(json.dumps(value).encode(), limit) == (depth(value) > limit)
+    for body in (text := json.dumps(value).encode(), text + b" " * document.LONG_BODY):
+        assert document.nested_beyond(body, limit) == (depth(value) > limit)
