@@ -25,12 +25,14 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
+from yarl import URL
 
 from gateway.errors import ConfigError
 from policies.sketches import FRAMED_NAME, UNPROMPTED
 
 DEFAULT_FILE = Path("causeway.toml")
 SERVED_FILE, SERVED_SECTIONS = "settings.json", {"learning", "models", "routes", "storage"}
+LLMS_FILE, LLM_SECTIONS = "llms.json", {"upstream", "upstreams", "writer", "judge"}
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 SCORERS = ("exact", "f1", "contains", "number", "fields", "judge", "similar")
 CHECKS = ("json", "schema", "tool_call", "regex", "complete")
@@ -293,11 +295,23 @@ def load(file: Path | None = None, **flags: Any) -> Config:
 
 
 def remember(config: Config) -> None:
-    """Leave the settings that govern the data beside it, for `load_as_served`."""
-    draft = config.data / f"{SERVED_FILE}.{os.getpid()}"
-    with suppress(OSError):  # A gateway starts even on a full disk.
-        draft.write_text(config.model_dump_json(include=SERVED_SECTIONS, exclude_unset=True))
-        draft.replace(config.data / SERVED_FILE)
+    """Leave the settings that govern the data beside it, and the models, for commands."""
+    llms = config.model_dump(include=LLM_SECTIONS, exclude_unset=True)
+    for section in (*llms.values(), *llms.get("upstreams", {}).values()):
+        if isinstance(url := section.get("url"), str):  # It may hold a secret.
+            section["url"] = str(URL(url).with_user(None).with_query(None))
+    served = config.model_dump_json(include=SERVED_SECTIONS, exclude_unset=True)
+    for name, text in ((SERVED_FILE, served), (LLMS_FILE, json.dumps(llms))):
+        draft = config.data / f"{name}.{os.getpid()}"
+        with suppress(OSError):  # A gateway starts even on a full disk.
+            draft.write_text(text)
+            draft.replace(config.data / name)
+
+
+def with_served_llms(config: Config) -> Config:
+    """For planning a job that the folder's running gateway will do. No call may go by it."""
+    file = config.data / LLMS_FILE
+    return config.overlaid(_read(file, json.loads)) if file.is_file() else config
 
 
 def load_as_served(file: Path | None = None, **flags: Any) -> Config:

@@ -71,6 +71,19 @@ def test_without_a_writer_nothing_is_spent_and_status_says_why(tmp_path, upstrea
         assert len(upstream.received) == 31
 
 
+def test_commands_use_a_running_gateways_models_and_a_clients_own_ids(tmp_path, upstream):
+    Shop(upstream)
+    url, flags = f"{upstream.url}?key=hidden", ["--writer", "writer"]
+    with Gateway(tmp_path, url, flags=flags) as gateway:
+        gateway.client = gateway.client.with_options(default_headers={"x-client-request-id": "t1"})
+        play(gateway, questions(seed=6), 60)
+        price = gateway.json("compare", "--route", "shop", "--model", "next", "--dry-run")
+        assert (price["measure"], price["unsearched"]) == ("quality", None)
+        assert "hidden" not in (tmp_path / "causeway-data/llms.json").read_text()
+        assert gateway.run("request", "t1").returncode == 0
+        assert gateway.json("forget", "--request", "t1")["requests"] == 60
+
+
 def test_the_daily_cap_holds_across_a_restart(tmp_path, upstream):
     Shop(upstream)
     config = '[learning]\nrefit_every = "6h"\ndaily_calls = 16\ncalls_per_minute = 100000'

@@ -16,10 +16,10 @@ from benchmarks.console.screenshots import chromium
 from gateway.cli.demo import shop
 from tests.harness import Gateway, eventually
 
-MODEL, STRONGER = "smollm2", "smollm3"
+MODEL, STRONGER = "smollm2-135m", "smollm2-360m"
 QUERIES = 200
 CONFIG = f"""
-writer = {{ model = "{STRONGER}", max_tokens = 150 }}
+writer = {{ model = "{STRONGER}", max_tokens = 80 }}
 routes.{shop.ROUTE}.task = "{shop.TASK}"
 
 [learning]
@@ -72,7 +72,7 @@ def relay(gateway: Gateway, direct: openai.OpenAI, call: Callable[[openai.OpenAI
     call(direct)  # so that both of the next calls find the prompt cached
     name = call.__name__
     ours = call(gateway.client.with_options(default_headers={"x-causeway-route": name}))
-    assert ours and ours == call(direct), name
+    assert ours == call(direct) != "", name
     columns = "reply, error, ended, reply_id, model_version, finish_reason, output_tokens"
     [row] = eventually(
         lambda: gateway.sql(f"SELECT {columns} FROM requests WHERE route = '{name}'")

@@ -1,7 +1,7 @@
 #!/bin/sh
-# Serves two real models with Ollama on 127.0.0.1:11434: smollm2 (360M, Q8_0) and smollm3 (3B, Q4_0).
+# Serves two real models with Ollama on 127.0.0.1:11434: smollm2-135m and smollm2-360m, in Q8_0.
 # The first run installs Ollama in FOLDER and converts the models from their published weights.
-# It needs micromamba, the project's virtual environment, and 15 GB of disk.
+# It needs micromamba, the project's virtual environment, and 5 GB of disk.
 #
 #   [THREADS=1] benchmarks/ollama/serve.sh FOLDER
 set -eu
@@ -27,13 +27,13 @@ create() {
         weights=$(python -c "import huggingface_hub as hub
 print(hub.snapshot_download('$2', allow_patterns=['*.json', '*.safetensors', '*.txt', '*.jinja']))")
         PYTHONPATH=converter python converter/convert_hf_to_gguf.py "$weights" --outtype bf16 --outfile whole.gguf
-        llama/bin/llama-quantize whole.gguf part.gguf "$3"
+        llama/bin/llama-quantize whole.gguf part.gguf Q8_0
         mv part.gguf "$1.gguf" && rm whole.gguf
     fi
-    { cat "$here/$1.Modelfile"; echo "PARAMETER num_thread ${THREADS:-0}"; } > Modelfile
+    { echo "FROM ./$1.gguf"; cat "$here/Modelfile"; echo "PARAMETER num_thread ${THREADS:-0}"; } > Modelfile
     ollama/bin/ollama create "$1"
 }
-create smollm2 HuggingFaceTB/SmolLM2-360M-Instruct Q8_0
-create smollm3 HuggingFaceTB/SmolLM3-3B Q4_0
-echo "Serving smollm2 and smollm3 at http://$OLLAMA_HOST/v1"
+create smollm2-135m HuggingFaceTB/SmolLM2-135M-Instruct
+create smollm2-360m HuggingFaceTB/SmolLM2-360M-Instruct
+echo "Serving smollm2-135m and smollm2-360m at http://$OLLAMA_HOST/v1"
 wait

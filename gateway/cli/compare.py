@@ -7,7 +7,7 @@ import typer
 from gateway.cli.optimize import CALLS, RECORD, Budget, DryRun
 from gateway.cli.options import Json, Route, configured, emit_json
 from gateway.cli.terminal import progress, show
-from gateway.config import Config
+from gateway.config import Config, with_served_llms
 from gateway.errors import CausewayError
 
 commands = typer.Typer()
@@ -32,13 +32,12 @@ def compare(
     """Quality, cost and latency on other models, with your prompt and with an optimized one."""
     from gateway.cli.reports import comparisons as reports
     from gateway.operations import rehearsal
-    from gateway.store.connect import open_store
+    from gateway.store.connect import is_served, open_store
     from gateway.views.comparisons import comparison_view
 
-    config, size = (
-        config.overlaid({"upstream": {"url": upstream}}),
-        {"queries": queries, "budget": budget},
-    )
+    config = with_served_llms(config) if is_served(config) else config
+    config = config.overlaid({"upstream": {"url": upstream}})
+    size = {"queries": queries, "budget": budget}
     with open_store(config) as store:
         if dry_run:
             found = rehearsal.price_comparison(store, config, route, model, **size)

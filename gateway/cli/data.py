@@ -110,7 +110,8 @@ def forget(
         list[str] | None, typer.Option(metavar="ID", help="An end user, as requests name them.")
     ] = None,
     request: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="A request's id, or its reply's.")
+        list[str] | None,
+        typer.Option(metavar="ID", help="Causeway's id, the reply's or the client's."),
     ] = None,
     as_json: Json = False,
 ) -> None:

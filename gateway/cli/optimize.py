@@ -1,5 +1,7 @@
 """Running BudgetAPO by hand, and declaring a change of model."""
 
+import shlex
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,7 +10,7 @@ import typer
 from gateway.cli.files import Columns, Encoding, check_founding
 from gateway.cli.options import Json, Route, configured, emit_json
 from gateway.cli.terminal import facts, one_line, progress, show
-from gateway.config import Config
+from gateway.config import Config, with_served_llms
 from gateway.errors import CausewayError
 from policies.budgetapo import MIN_BUDGET
 
@@ -81,17 +83,21 @@ def optimize(
     """
     from gateway.cli.reports import upgrades as reports
     from gateway.files.reading import Source
-    from gateway.operations import rehearsal
-    from gateway.store.connect import open_store
+    from gateway.operations import control, rehearsal
+    from gateway.store.connect import is_served, open_store
     from gateway.views.upgrades import upgrade_view
 
     if file is None and (baseline is not None or baseline_file or examples or columns):
         raise CausewayError("--baseline, --baseline-file, --examples and --column go with a FILE")
     baseline = _baseline(baseline, baseline_file)
+    config = with_served_llms(config) if is_served(config) else config
     writer = writer or (model if file and not config.writer.model else None)
     settings: dict[str, object] = {"writer": {"model": writer}} if writer else {}
     extra: dict[str, object] = {"settings": settings}
-    with open_store(config) as store:
+    with (
+        open_store(config) as store,
+        control.undone(store, route) if dry_run and file else nullcontext(),
+    ):
         if file:
             source = Source(file, columns or (), encoding)
             rows = _labelled(store, config, source, route, model, baseline, settings)
@@ -111,6 +117,8 @@ def optimize(
         emit_json(record | {"report": view.report, "fixed": view.fixed, "broken": view.broken})
     elif not run.error:
         show(*reports.upgrade(view))
+        if file:
+            show(f"`causeway export --route {shlex.quote(route)} --best-prompt` prints the prompt.")
     if run.error:
         raise CausewayError(run.error)
 

@@ -13,7 +13,7 @@ commands = typer.Typer()
 command = commands.command(rich_help_panel="Look")
 
 Id = Annotated[
-    str, typer.Argument(metavar="ID", help="`x-causeway-request-id`, or the reply's id.")
+    str, typer.Argument(metavar="ID", help="Causeway's id, the reply's or the client's.")
 ]
 
 

@@ -51,7 +51,7 @@ class Actions:
         route, model = question.name, request.query_params.get("model")
         if model is None:
             model = experiments.current(store, route).model
-        with control.rehearsal(store, route):
+        with control.undone(store, route):
             seen = premises(store, config, route, model).stamp(question.action, question.variant)
             experiment = experiments.load(store, route, model)
             before = serving(store, config, experiment)

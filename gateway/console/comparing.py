@@ -10,9 +10,10 @@ from starlette.responses import RedirectResponse, Response
 
 from gateway.config import Config
 from gateway.console import plots
+from gateway.console.pages import ById
 from gateway.console.rendering import Renderer, link, read
 from gateway.operations import rehearsal
-from gateway.store.learning import runs
+from gateway.store.learning import experiments, runs
 from gateway.store.protocol import Store
 from gateway.views.comparisons import comparison_view
 
@@ -24,10 +25,6 @@ class _Wanted(Struct):
     @property
     def names(self) -> list[str]:
         return self.models.replace(",", " ").split()
-
-
-class _ById(Struct):
-    id: str
 
 
 @dataclass(frozen=True)
@@ -48,13 +45,14 @@ class Comparing:
         return RedirectResponse(link("/comparison", id=run_id), 303)
 
     def report(self, request: Request) -> Response:
-        view = comparison_view(self.store, read(request.query_params, _ById).id)
+        view = comparison_view(self.store, read(request.query_params, ById).id)
         return self.render("comparison.html", view=view, plot=plots.against_cost(view.report))
 
     def _start(self, wanted: _Wanted) -> str:
         """A second press leads to the run that the first one started."""
         with self.store.transaction(f"route:{wanted.name}"):
+            models = set(wanted.names) - {experiments.current(self.store, wanted.name).model}
             for run in runs.recent(self.store, wanted.name, "compare"):
-                if run.finished_at is None and set(run.params["models"]) <= set(wanted.names):
+                if run.finished_at is None and models <= set(run.params["models"]):
                     return run.id
             return rehearsal.compare(self.store, self.config, wanted.name, wanted.names).id

@@ -60,7 +60,7 @@ class _PieceQuery(Struct):
     whole: Literal["prompt", "body"] | None = None
 
 
-class _ById(Struct):
+class ById(Struct):
     id: str
 
 
@@ -124,7 +124,7 @@ class Pages:
         )
 
     def request(self, request: Request) -> Response:
-        query = read(request.query_params, _ById)
+        query = read(request.query_params, ById)
         view = request_view(self.store, query.id)
         turns = transcript.transcript(self.store, view.request)
         return self.render.with_notice(request, "request.html", view=view, transcript=turns)
@@ -154,7 +154,7 @@ class Pages:
         )
 
     def upgrade(self, request: Request) -> Response:
-        view = upgrade_view(self.store, read(request.query_params, _ById).id)
+        view = upgrade_view(self.store, read(request.query_params, ById).id)
         return self.render("upgrade.html", view=view, chart=plots.search(view.report))
 
 

@@ -8,13 +8,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from gateway.config import Config
+from gateway.console.pages import ROUTES_OFFERED
 from gateway.console.rendering import Renderer, announce, form, link, read
 from gateway.operations import ratings
 from gateway.store.log import traffic
 from gateway.store.protocol import Store
 from gateway.views.queue import queue
-
-ROUTES_OFFERED = 200
 
 
 class _Rating(Struct):

@@ -41,11 +41,15 @@ def suspended(store: Store, config: Config, route: str) -> bool:
     return splits.switches(store, route).paused or mode(store, config, route) == "observe"
 
 
+def barred(tree: Tree) -> frozenset[str]:
+    """The variants that a release may pick, and that must not be sent."""
+    return frozenset(each.id for each in tree.having("pending", "rejected", "adopted"))
+
+
 def publish(store: Store, config: Config, experiment: Experiment) -> None:
     """Bring the split in line with an experiment, and record its rollout's events."""
     route, rollout = experiment.route, experiment.rollout
     _apply_mode(experiment.tree, mode(store, config, route))
-    barred = frozenset(each.id for each in experiment.tree.having("pending", "rejected", "adopted"))
     _forget_unservable(rollout, experiment.tree)
     split = Split(template=experiment.template, epoch=rollout.epoch)
     if suspended(store, config, route):
@@ -61,7 +65,7 @@ def publish(store: Store, config: Config, experiment: Experiment) -> None:
             releases=tuple(filter(None, (rollout.serving, rollout.challenger, *rollout.lingering))),
             fallback=rollout.previous.release if rollout.previous else None,
             examples=tuple(sorted({v.examples for v in experiment.tree if v.examples})),
-            barred=barred,
+            barred=barred(experiment.tree),
             operator_mode=splits.switches(store, route).mode is not None,
             expires_at=_expiry(rollout, config.learning.expire_after),
         )

@@ -1,9 +1,7 @@
 """The team has edited the baseline. Proof outlives a small edit, and anything else starts over."""
 
 from gateway.config import Config
-from gateway.errors import CausewayError, StoreUnavailable
 from gateway.experiments import lacks, releases
-from gateway.experiments.editing import Superseded
 from gateway.learner.steps import admission
 from gateway.learner.steps.job import Job, Summary
 from gateway.llm.client import Calls
@@ -32,19 +30,22 @@ def follow(store: Store, config: Config, experiment: Experiment, template: Templ
     experiment.tree.rebase()
     if reworded:
         experiment.rollout.carry_over()
-    if reworded and at_stake and lacks.may_spend(store, config, experiment):
+    if reworded and at_stake:
         experiment.rollout.held = bool(config.judge.model)
-        params = {"since": experiment.since}
-        runs.enqueue(store, experiment.route, experiment.model, "recheck", params=params)
+        if lacks.may_spend(store, config, experiment):
+            runs.enqueue(store, experiment.route, experiment.model, "recheck")
     kept = "The edit is small, so what was proved is kept, under a closer watch for a while."
     _record(store, experiment, kept)
 
 
 def recheck(job: Job) -> Summary:
-    """The `recheck` job: the judge looks for a conflict, and replays try the served release."""
-    experiment = job.experiment(since=job.run.params["since"])
+    """The `recheck` job: the judge looks for a conflict, and replays try the served release.
+
+    If the judge can't be asked, it fails, and `schedule` queues it again while the route is held.
+    """
+    experiment = job.experiment()
     if experiment.rollout.held:
-        why = _conflict(job, experiment)
+        why = _conflict(job, experiment) if job.config.judge.model else None
         with job.change(experiment):
             experiment.rollout.held = False
             if why:
@@ -82,17 +83,10 @@ def _reason_to_restart(
 
 
 def _conflict(job: Job, experiment: Experiment) -> str | None:
-    """One call covers every rule at stake. What the judge couldn't check isn't trusted."""
+    """One call covers every rule at stake."""
     variants = releases.at_stake(job.store, experiment)
     text = "\n".join(dict.fromkeys(rule for each in variants for rule in rules.of(each.text)))
-    try:
-        found = judge.conflict(
-            Calls(job.store, job.config, job.run), experiment.template.text, text
-        )
-    except (StoreUnavailable, Superseded):
-        raise
-    except CausewayError as error:
-        return f"the judge couldn't look for a conflict, as {error}"
+    found = judge.conflict(Calls(job.store, job.config, job.run), experiment.template.text, text)
     return found and f"a variant conflicts with the new text ({found.rstrip('.')})"
 
 

@@ -25,6 +25,8 @@ def queue_if_due(
     recent = [run for run in runs.recent(store, route.name) if run.model == experiment.model]
     if any(run.finished_at is None for run in recent):
         return math.inf
+    if experiment.rollout.held:
+        return _queue_recheck(store, config, experiment, recent)
     fits = [run for run in recent if run.kind == "fit"]
     failures = sum(1 for _ in takewhile(lambda run: run.status == "failed", fits))
     every = config.learning.refit_every
@@ -46,6 +48,18 @@ def queue_if_due(
             params=params,
         )
     return (day_of(time.time()) + 1) * DAY if experiment.awaits_budget else math.inf
+
+
+def _queue_recheck(
+    store: Store, config: Config, experiment: Experiment, recent: list[runs.Run]
+) -> float:
+    """The judge has yet to see an edit: the route was paused, or the last attempt failed."""
+    tried_at = next((run.finished_at or 0 for run in recent if run.kind == "recheck"), 0)
+    if time.time() < (due := tried_at + min(config.learning.refit_every, MAX_BACKOFF)):
+        return due
+    if not publishing.suspended(store, config, experiment.route):
+        runs.enqueue(store, experiment.route, experiment.model, "recheck")
+    return math.inf
 
 
 def marks(store: Store, config: Config, experiment: Experiment) -> dict[str, object]:

@@ -190,7 +190,7 @@ class _Rehearsed(Exception):
 
 
 @contextmanager
-def rehearsal(store: Store, route: str) -> Iterator[None]:
+def undone(store: Store, route: str) -> Iterator[None]:
     """Actions in the block take effect for this thread alone, and are undone at its end."""
     with suppress(_Rehearsed), store.transaction(f"route:{route}"):
         yield

@@ -54,7 +54,7 @@ def digest(texts: Key) -> bytes:
 
 
 def create(size: int = SIZE) -> int:
-    """An empty `SharedBoard`, as the descriptor of a file with no name. Only pages in use take memory."""
+    """An empty `SharedBoard`, as a nameless file's descriptor. Only pages in use take memory."""
     if sys.platform == "linux":
         descriptor = os.memfd_create("causeway-board")
     else:

@@ -16,7 +16,7 @@ from gateway.store.protocol import Store
 BATCH = 20_000
 """Requests deleted in one transaction, between which new rows can be logged."""
 
-NAMED = "(end_user = ANY(?) OR id = ANY(?) OR reply_id = ANY(?))"
+NAMED = "(end_user = ANY(?) OR id = ANY(?) OR reply_id = ANY(?) OR client_id = ANY(?))"
 
 
 @dataclass
@@ -45,8 +45,8 @@ def expire(store: Store, folder: Folder, age: float) -> int:
 
 
 def survey(store: Store, users: Sequence[str], requests: Sequence[str]) -> Erased:
-    """What `erase` would take. A request is named by Causeway's id or by its reply's."""
-    erased, params = Erased(), [list(users), list(requests), list(requests)]
+    """What `erase` would take. A request is named by Causeway's id, its reply's or its client's."""
+    erased, params = Erased(), [list(users), *[list(requests)] * 3]
     sql = f"SELECT route, baseline_hash, count(*) AS n FROM request_log WHERE {NAMED} GROUP BY 1, 2"
     for row in store.query(sql, params):
         erased.requests += row["n"]
@@ -62,7 +62,7 @@ def survey(store: Store, users: Sequence[str], requests: Sequence[str]) -> Erase
 
 def erase(store: Store, folder: Folder, users: Sequence[str], requests: Sequence[str]) -> None:
     """Delete those requests with their feedback, outcomes and replays. `sweep` frees their text."""
-    params = [list(users), list(requests), list(requests)]
+    params = [list(users), *[list(requests)] * 3]
     theirs = f"FROM request_log WHERE {NAMED}"
     with store.transaction("log"):
         store.execute("DELETE FROM feedback WHERE request_id = ANY(?)", [list(requests)])

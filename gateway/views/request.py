@@ -33,10 +33,10 @@ class RequestView(Struct, frozen=True):
 
 
 def find(store: Store, id: str) -> Request:
-    """By Causeway's id or the reply's own."""
-    found = requests.load(store, [id]) or requests.load(
-        store, [each.id for each in requests.find(store, id)]
-    )
+    """By Causeway's id or the reply's own, or the last with a client's id."""
+    if not (found := requests.load(store, [id])):
+        named = requests.find(store, id) or requests.find_by_client(store, id)[-1:]
+        found = requests.load(store, [each.id for each in named])
     if not found:
         raise NotFound(f"no request has the id {id!r}")
     if len(found) > 1:
@@ -83,6 +83,8 @@ def why(request: Request, effect: float | None = None) -> str:
 
 def _assignment(request: Request) -> str:
     match request.arm:
+        case "pinned" | "explore" | "serving" | "testing" if request.missed and not request.refused:
+            return f"The conversation had been drawn for the {request.arm} arm."
         case "holdout":
             return "The conversation was drawn for the holdout, which always gets the baseline."
         case "pinned":

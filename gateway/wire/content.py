@@ -49,15 +49,15 @@ def read(raw: Raw, between: str = BETWEEN_PARTS) -> str:
 
 
 def is_listed(raw: Raw) -> bool:
-    return memoryview(raw)[:1] == b"["
+    return bytes(memoryview(raw)[:1]) == b"["
 
 
 def elide(body: bytes, path: Path, raw: Raw, mark: str) -> bytes:
     """Put `mark` in place of the content, unless it has parts whose bounds its text can't show."""
     if not is_listed(raw):
         return document.splice(body, document.locate(body, path, bytes(raw)), encode(mark))
-    divided = len(document.decode(CONTENT, raw) or ()) > 1
-    return body if divided else rewrite(body, path, raw, mark)
+    parts = document.decode(CONTENT, raw)
+    return body if parts and len(parts) > 1 else rewrite(body, path, raw, mark)
 
 
 def rewrite(body: bytes, path: Path, raw: Raw, text: str) -> bytes:

@@ -118,7 +118,7 @@ def _punctuation(body: bytes) -> bytes:
     kept[1:] |= kept[:-1].copy()
     for mark in b'"[]{}':
         kept |= data == mark
-    return data[kept].tobytes()
+    return bytes(data[kept])
 
 
 def locate(body: bytes, path: Path, literal: bytes = b"") -> Span:

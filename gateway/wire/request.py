@@ -186,7 +186,7 @@ def parse(wire: Wire, body: Body, turns: Sequence[Entry], slot: Slot | None) -> 
         model=body.model or "",
         baseline=content.read(slot.raw) if slot else "",
         query=_first_user_text(turns[::-1]),
-        has_system_prompt=slot is not None and memoryview(slot.raw) != b"null",
+        has_system_prompt=slot is not None and bytes(memoryview(slot.raw)[:4]) != b"null",
         tools=bool(body.tools),
         signature=body.signature,
         entries=turns,

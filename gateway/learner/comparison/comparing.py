@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from gateway.errors import CausewayError
+from gateway.experiments import publishing
 from gateway.learner.comparison import measures
 from gateway.learner.comparison.planning import Plan, unseen
 from gateway.learner.comparison.report import ComparisonReport, Entry, Finding, Measure, recommend
@@ -69,9 +70,8 @@ def run(job: Job) -> ComparisonReport:
     queries = max(len(contender.replays) for contender in contenders)
     usd = versions.cost(job.store, [job.run.id, *plan.searches.values()])
     method = measures.method(job, saved.measure)
-    return ComparisonReport(
-        saved.measure, method, queries, monthly, entries, conclusion, model, notes, usd
-    )
+    found = saved.measure, method, queries, monthly, entries, conclusion, model
+    return ComparisonReport(*found, notes, usd, source.template.text)
 
 
 def _draw(job: Job, source: Experiment, plan: Plan) -> Checkpoint:
@@ -104,7 +104,7 @@ def _as_served(job: Job, source: Experiment) -> Callable[[str], Variant | None]:
     if rollout.pinned or not rollout.serving:
         return _always(source.tree.variants.get(rollout.pinned or ""))
     release = experiments.load_release(job.store, source.route, rollout.serving)
-    barred = {variant.id for variant in source.tree.having("pending", "rejected", "adopted")}
+    barred = publishing.barred(source.tree)
     return lambda query: None if (v := release.choose(query)) and v.id in barred else v
 
 
@@ -115,7 +115,7 @@ def _always(variant: Variant | None) -> Callable[[str], Variant | None]:
 def _winner(job: Job, plan: Plan, model: str, notes: list[str]) -> Variant | None:
     search = runs.load(job.store, plan.searches[model])
     report = msgspec.convert(search.result, UpgradeReport | None)
-    if search.error and model in plan.strangers:
+    if search.error and model in plan.new_models:
         versions.discard_rehearsal(job.store, search.route, model)
     if search.error or report is None or report.verdict == "nothing_better":
         notes.append(f"For {model}: {report.conclusion if report else search.error}")
@@ -155,6 +155,7 @@ def _account(job: Job, contender: Contender, monthly: float) -> None:
     entry, replays = contender.entry, list(contender.replays.values())
     answered = [replay for replay in replays if not replay.error]
     entry.replies, entry.failed_checks = len(answered), sum(bool(r.faulty) for r in answered)
+    entry.unanswered = sum(bool(r.error and not r.rejections) for r in replays)
     rejected = defaultdict(list)
     for replay in replays:
         for change, message in replay.rejections.items():

@@ -32,7 +32,7 @@ class Plan(Struct, frozen=True):
     queries: int
     searches: dict[str, str] = {}
     """Each model's `budgetapo` run."""
-    strangers: list[str] = []
+    new_models: list[str] = []
     """The models that have an experiment only for this."""
     unsearched: str | None = None
     """What BudgetAPO lacked, if there are no searches."""
@@ -74,15 +74,15 @@ def queue(
     queries: int = QUERIES,
     budget: int | None = None,
 ) -> Run:
-    """The `compare` run."""
+    """Queue a search for each model where one is possible, and then the run that is returned."""
     unsearched = _search_lacks(store, config, source, models[0])
-    searches, strangers = {}, []
+    searches, new_models = {}, []
     with store.transaction(f"route:{source.route}"):
         for model in () if unsearched else models:
             search, is_new = detection.rehearse(store, source, model, budget)
             searches[model] = search.id
-            strangers += [model] * is_new
-        plan = msgspec.to_builtins(Plan(list(models), queries, searches, strangers, unsearched))
+            new_models += [model] * is_new
+        plan = msgspec.to_builtins(Plan(list(models), queries, searches, new_models, unsearched))
         version = source.model_version
         return runs.enqueue(
             store, source.route, source.model, "compare", model_version=version, params=plan

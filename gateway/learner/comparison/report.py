@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from policies.comparison import Difference
+from policies.comparison import MARGIN, Difference
 
 Measure = Literal["quality", "preference", "agreement"]
 """By the route's scorer; by a judge, against the logged reply; or words shared with that reply."""
@@ -39,6 +39,8 @@ class Entry(Struct, kw_only=True):
     latency_ms: float | None = None
     """The median."""
     failed_checks: int = 0
+    unanswered: int = 0
+    """Queries that got no reply, other than by a rejection."""
     findings: list[Finding] = []
     error: str | None = None
     """Why it has no score."""
@@ -66,6 +68,7 @@ class ComparisonReport(Struct, frozen=True):
     """The model to move to, if the conclusion names one."""
     notes: list[str]
     usd: float
+    baseline: str = ""
 
 
 def recommend(measure: Measure, entries: Sequence[Entry]) -> tuple[str, str | None]:
@@ -105,7 +108,11 @@ def recommend(measure: Measure, entries: Sequence[Entry]) -> tuple[str, str | No
 def _obstacle(entry: Entry, today: Entry) -> str | None:
     if blocking := [finding for finding in entry.findings if not finding.made]:
         return f"it rejected {sum(finding.requests for finding in blocking):,} of the requests"
-    if entry.fault_rate > today.fault_rate + 0.05:
+    if entry.error:
+        return f"it stopped answering: {entry.error}"
+    if entry.unanswered > today.unanswered + MARGIN * (entry.replies + entry.unanswered):
+        return f"it gave no reply to {entry.unanswered:,} of the requests"
+    if entry.fault_rate > today.fault_rate + MARGIN:
         return f"{entry.failed_checks:,} of its replies failed a check"
     return None
 
@@ -118,7 +125,9 @@ def _rank(measure: Measure, entry: Entry, gap: Difference) -> tuple[object, ...]
 def _advice(measure: Measure, entry: Entry, gap: Difference) -> str:
     if measure == "agreement":
         return f"Try {entry.label}: it agrees with the logged replies as well as today's model does"
-    verdict = "better" if gap.standing == "better" else "as good, to within 5 points"
+    verdict = (
+        "better" if gap.standing == "better" else f"as good, to within {100 * MARGIN:g} points"
+    )
     whose = "the judge finds it" if measure == "preference" else "it is"
     return f"Move to {entry.label}: {whose} {verdict}"
 

@@ -1,6 +1,7 @@
 """Warning that a model is about to retire, and rehearsing its successor unasked."""
 
 import math
+import time
 
 from gateway.config import Config
 from gateway.experiments import lacks
@@ -72,5 +73,7 @@ def _rehearse(
 
 
 def _compared(store: Store, source: Experiment, model: str) -> bool:
+    """One that failed counts for a day."""
     made = runs.recent(store, source.route, "compare")
-    return any(run.model == source.model and model in run.params["models"] for run in made)
+    standing = (run for run in made if not run.error or run.created_at > time.time() - DAY)
+    return any(run.model == source.model and model in run.params["models"] for run in standing)

@@ -102,7 +102,7 @@ def bill(
             known.append(calls * price.cost(*each))
         else:
             unpriced.append(model)
-    return sum(known) if known else None, unpriced
+    return sum(known) if known else None, list(dict.fromkeys(unpriced))
 
 
 def quote(store: Store, config: Config, source: Experiment, model: str, budget: int) -> Quote:

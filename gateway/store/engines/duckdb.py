@@ -233,7 +233,8 @@ def is_store(path: Path) -> bool:
 def _column(kind: str, values: list[Any], *, first: bool) -> tuple[str, Any]:
     """A column's SQL and its one parameter, since binding value by value is far slower.
 
-    A value that every row shares goes once, and others as a JSON array. The `first` sets the count.
+    A value that every row shares goes once, and others as a JSON array.
+    The `first` column is always an array where there are several rows, so that they all appear.
     """
     if values.count(value := values[0]) == len(values) and (len(values) == 1 or not first):
         return "?", value if kind == "BLOB" else msgspec.json.decode(_json(value))

@@ -52,8 +52,10 @@ def fitted_releases(store: Store, route: str) -> list[int]:
 
 
 def searched_baselines(store: Store, route: str) -> Iterator[tuple[str, str]]:
-    """Each BudgetAPO run's id, and the baseline that its report holds."""
-    sql = "SELECT id, result FROM jobs WHERE route = ? AND kind = 'budgetapo' AND result <> 'null'"
+    """Each search's and comparison's id, and the baseline that its report holds."""
+    sql = """
+        SELECT id, result FROM jobs
+        WHERE route = ? AND kind IN ('budgetapo', 'compare') AND result <> 'null'"""
     for row in store.query(sql, [route]):
         yield row["id"], msgspec.json.decode(row["result"]).get("baseline", "")
 

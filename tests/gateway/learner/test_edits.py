@@ -3,8 +3,10 @@ import time
 import pytest
 
 from gateway.experiments.editing import change
-from gateway.learner import edits
+from gateway.learner import edits, schedule
+from gateway.operations import control
 from gateway.store.learning import events
+from gateway.store.log import traffic
 from policies.templates import Template
 from tests.harness import Gateway, eventually
 from tests.harness.shop import Shop, questions
@@ -59,6 +61,28 @@ def test_a_route_starts_over_and_says_why(shop, edit, text, settings, why):
     shop.upstream.answer = lambda _: "<conflict>It says words.</conflict>"
     assert why in edit(text)
     assert shop.experiment().rollout.serving is None
+
+
+@pytest.mark.parametrize("obstacle", ["paused", "no calls left"])
+def test_a_release_waits_for_the_judge_and_is_not_lost(shop, edit, obstacle):
+    settings = {"judge": {"model": "judge"}, "routes": {"shop": {"score": "exact"}}}
+    free = shop.config = shop.config.overlaid(settings | {"learning": {"refit_every": 0.001}})
+    shop.upstream.answer = lambda body: (
+        "<conflict>none</conflict>" if body["model"] == "judge" else shop.answer(body)
+    )
+    if obstacle == "paused":
+        control.pause(shop.store, free, "shop")
+    else:
+        shop.config = free.overlaid({"learning": {"daily_calls": 0}})
+    edit(SMALL)
+    assert shop.experiment().rollout.held
+
+    shop.config = free
+    if obstacle == "paused":
+        control.resume(shop.store, free, "shop")
+    schedule.queue_if_due(shop.store, free, traffic.routes(shop.store)[0], shop.experiment())
+    shop.work()
+    assert [share.arm for share in shop.experiment().rollout.shares] == ["holdout", "serving"]
 
 
 def test_a_variant_that_the_team_pastes_in_is_no_longer_appended(shop, edit):

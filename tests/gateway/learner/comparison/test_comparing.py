@@ -60,6 +60,13 @@ def logged_with_replies(shop, count=40):
     shop.configure(writer=None)
 
 
+def test_a_model_that_often_gives_no_reply_is_not_recommended(shop, compare):
+    logged_with_replies(shop, 80)
+    view, _ = compare(next=lambda body: total(body) if int(total(body)) % 8 else web.Response())
+    assert view.report.recommended is None
+    assert "it gave no reply to 10 of the requests" in view.report.conclusion
+
+
 def test_each_model_is_tried_with_both_prompts_on_unseen_queries(shop, compare):
     shop.log(["v1"] * 140, reference=True)
     view, printed = compare(next=shop.answer, weak=lambda _: "7")
