@@ -67,7 +67,7 @@ class SentenceEmbedder:
         from transformers.utils import logging
 
         if not sys.stderr.isatty():  # a progress bar would break a line of JSON logs
-            logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+            logging.disable_progress_bar()
         try:
             model: SentenceTransformer = SentenceTransformer(self.name, local_files_only=True)
         except (OSError, ValueError):
