@@ -73,7 +73,7 @@ class Tour:
     def _learn(self) -> None:
         traffic = list(itertools.islice(self._questions, FIRST_TRAFFIC))
         self._play("serving traffic", self._stage.shop.serve, traffic)
-        while self._status().model is None:
+        while not any(each.model for each in status.routes(self._stage.store, self._stage.config)):
             time.sleep(PAUSE)
         for cycle in range(CYCLES):
             if cycle:

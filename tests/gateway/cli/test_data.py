@@ -1,6 +1,7 @@
 import json
 import shutil
 from contextlib import closing
+from datetime import datetime
 
 import pytest
 
@@ -69,8 +70,11 @@ def test_data_moves_to_postgres_and_back(causeway, postgres_url):
     here, there, back = (
         causeway("sql", "SELECT * FROM triplets ORDER BY id", "--json", *p) for p in places
     )
+    for row in here + there + back:  # the engines round half a microsecond differently
+        row["created_at"] = datetime.fromisoformat(row["created_at"]).timestamp()
+    here = [row | {"created_at": pytest.approx(row["created_at"], abs=2e-6)} for row in here]
     assert len(here) == 2
-    assert here == there == back
+    assert there == here == back
 
 
 def test_a_mistyped_folder_is_not_backed_up(causeway, tmp_path):
