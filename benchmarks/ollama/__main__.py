@@ -20,7 +20,7 @@ MODEL, STRONGER = "smollm2-135m", "smollm2-360m"
 QUERIES = 200
 CONFIG = f"""
 writer = {{ model = "{STRONGER}", max_tokens = 80 }}
-routes.{shop.ROUTE}.task = "{shop.TASK}"
+routes.{shop.ROUTE} = {{ task = "{shop.TASK}", score = "contains" }}
 
 [learning]
 refit_every = "6h"
@@ -91,7 +91,7 @@ def learn(gateway: Gateway) -> None:
     shared = "SELECT count(*) - count(DISTINCT reply_id) AS n FROM requests WHERE status = 200"
     print(f"Replies whose id another had: {gateway.sql(shared)[0]['n']}")
     done = gateway.run("learn", "--route", shop.ROUTE)
-    assert done.returncode == 0, done.stderr
+    assert "was fitted on" in done.stdout, done.stdout + done.stderr
     print(done.stdout, gateway.run("show", "--route", shop.ROUTE).stdout, flush=True)
 
 

@@ -72,6 +72,12 @@ def harm(_: Path | None) -> Iterator[Row]:
             yield measure(name, 50, partial(s.points_lost, rated=rated, explored=explored), loss)
 
 
+def gains(_: Path | None) -> Iterator[Row]:
+    for points in (20, 10, 5, 3):
+        run = partial(s.scored_to_find, lift=points / 100)
+        yield measure(f"{points} points better", 200, run, wait)
+
+
 def traffic(_: Path | None) -> Iterator[Row]:
     for per_day, lift, weekly in (
         (20_000, 0.03, True),
@@ -166,6 +172,7 @@ def main() -> None:
             promotion,
             withdrawal,
             harm,
+            gains,
             traffic,
             forecasts,
             judge,

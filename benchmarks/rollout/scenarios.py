@@ -32,6 +32,17 @@ def biased_feedback_promotes(seed: int) -> bool:
     return world.run(20_000, step=100, until="promoted")
 
 
+def scored_to_find(seed: int, lift: float) -> float:
+    """A release that gave way is offered again, as the next refit would."""
+    world = Simulation(seed)
+    while world.scored < 100_000:
+        if world.rollout.challenger is None:
+            world.offer(Behaviour(lift))
+        if world.run(1000, step=round(2 / lift), until="promoted"):
+            return world.scored
+    return math.inf
+
+
 def scored_to_promote(
     seed: int, lift: float, *, base: float = 0.5, rated: float = 1, refits: float | None = None
 ) -> float:

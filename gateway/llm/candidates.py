@@ -8,6 +8,11 @@ from gateway.llm import prompts
 _TAGGED = re.compile(r"<prompt>((?:(?!<prompt>).)*?)</prompt>", re.DOTALL | re.IGNORECASE)
 _TAG = re.compile(r"</?prompt>", re.IGNORECASE)
 _ECHO = "<prompt> and </prompt>"
+_CASE = re.compile(
+    r"^[-* \t]*(?:(?:The right answer|A person's comment|What was wrong): )?"
+    r"(<(request|reply|reference|comment|reason)>).*</\2>[ \t\r]*(?:\n|\Z)",
+    re.MULTILINE,
+)
 _FENCE = re.compile(r"[ \t]*(`{3,}|~{3,}|\"\"\")[ \t]*([\w+-]*)[ \t]*\r?")
 _WRAPPED = re.compile(r"(`+|\"\"\"|\")((?:(?!\1).)+)\1|“([^“”]+)”", re.DOTALL)
 _LEAD_IN = re.compile(
@@ -67,6 +72,11 @@ def candidates(reply: str, *, cut_short: bool = False) -> list[str]:
         opens_with_one = _FENCE.fullmatch(rest.partition("\n")[0])
         found = blocks if blocks and (rest != bare or opens_with_one) else [rest]
     return list(filter(None, map(_unwrapped, found)))
+
+
+def without_cases(text: str, baseline: str) -> str:
+    """Less the lines that mimic the cases shown, unless the baseline has such tags of its own."""
+    return _CASE.sub(lambda line: line[0] if line[1] in baseline else "", text).strip()
 
 
 def flaw(text: str) -> Flaw | None:

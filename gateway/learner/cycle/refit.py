@@ -33,9 +33,10 @@ def run(job: Job) -> Summary:
         fitted = fitting.fit(job, experiment, rows)
     except CannotLearn as reason:
         if rows:
-            needs.add(str(reason))
+            needs.add(f"outcomes to learn from ({reason})")
         needs.record(job, experiment)
-        return Summary(f"Nothing was fitted: {experiment.waiting_for or reason}.")
+        wanted = experiment.waiting_for
+        return Summary(f"Nothing was fitted: {f'it needs {wanted}' if wanted else reason}.")
     release = fitting.save(job, experiment, fitted)
 
     verdict = offering.put_forward(job, experiment, release, fitted.report, cases, needs)

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from gateway.llm.candidates import Flaw, candidates, flaw
+from gateway.llm.candidates import Flaw, candidates, flaw, without_cases
 
 
 @pytest.mark.parametrize(
@@ -35,6 +35,20 @@ from gateway.llm.candidates import Flaw, candidates, flaw
 )
 def test_candidates(reply, found):
     assert candidates(reply) == found
+
+
+@pytest.mark.parametrize(
+    ("text", "baseline", "kept"),
+    [
+        ("<reference>dress</reference>\n- Be brief.", "", "- Be brief."),
+        ("- A\n- What was wrong: <reason>long</reason>\n- B", "", "- A\n- B"),
+        ("<request>Hi</request>\n<reply>Hello</reply>", "", ""),
+        ("- Answer as <reply>label</reply>", "", "- Answer as <reply>label</reply>"),
+        ("<reason>why</reason>", "Give a <reason>.", "<reason>why</reason>"),
+    ],
+)
+def test_a_writers_imitation_of_the_cases_is_no_rule(text, baseline, kept):
+    assert without_cases(text, baseline) == kept
 
 
 def test_a_candidate_that_was_cut_off_is_dropped():
