@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -92,8 +93,9 @@ class Catalog:
         if route := self.find(prompt):
             return route, True
         shared = prompt.family if self._families[prompt.family] >= FAMILY else None
-        if core := self._core(prompt):
-            shared = shared or f"retrieval-{min(core) & 0xFFFFFF:06x}-mixed"
+        core = self._core(prompt)
+        if core and (badge := _badge(prompt, core)) in self._holders:
+            shared = shared or f"retrieval-{badge & 0xFFFFFF:06x}-mixed"
             if self._recombined(prompt, core):
                 return shared, False
         if shared or len(self.entries) >= FREE_ROUTES:
@@ -153,6 +155,12 @@ def consolidate(
             for example in {each.name: each for each in (first, *today[route])}.values():
                 catalog.add(route, example)
     return catalog
+
+
+def _badge(prompt: Sketch, core: Mapping[int, int]) -> int:
+    """The sentence that tells the application: one that introduces the core, or one of the core."""
+    introduced = any(sentence in core for sentence in islice(prompt.weights, 1, 3))
+    return prompt.opening if introduced and prompt.closing not in core else min(core)
 
 
 def _unmistakable(shared: int, ours: Sketch, theirs: Sketch) -> bool:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import msgspec
 
 from policies import boilerplate
-from policies.dates import TODAY
+from policies.dates import CALENDAR, TODAY
 
 UNPROMPTED = "no-system-prompt"
 
@@ -39,6 +39,7 @@ _LEAD_IN = re.compile(
 )
 _SENTENCE_ENDS = (". ", "! ", "? ", "。", "！", "？", "，")
 _WORD = re.compile(r"\w+(?:[-'’@.:/]\w+)*|:")
+_YEAR = re.compile(r"\d{4}")
 _FIELD = re.compile(r"\b((?:name|user|customer|id|email|city|location)(?: is|:)) [^,;]*", re.I)
 _BEFORE_A_KIND = frozenset({"a", "an", "the", "in", "into", "on", "about", "write", "only"})
 _IN_A_NAME = frozenset({"al", "bin", "da", "de", "del", "der", "di", "la", "van", "von"})
@@ -142,10 +143,13 @@ def _pieces(prompt: str) -> Iterator[str]:
 
 
 def _fixed_words(sentence: str) -> list[str]:
-    """Drop numbers, fields' values and names. "A Python expert" names a kind, which stays."""
+    """Drop dates, numbers, fields' values and names. "A Python expert" is a kind, and stays."""
     kept: list[str] = []
     previous = ""
-    for word in _WORD.findall(_FIELD.sub(r"\1", TODAY.sub(r"\1", sentence))):
+    sentence = TODAY.sub(r"\1", sentence)
+    if _YEAR.search(sentence):  # far quicker than looking for a date
+        sentence = CALENDAR.sub("", sentence)
+    for word in _WORD.findall(_FIELD.sub(r"\1", sentence)):
         is_name = previous and word[0].isupper() and not word.isupper()
         if word in _IN_A_NAME or (is_name and previous not in _BEFORE_A_KIND):
             continue

@@ -1,5 +1,6 @@
 import random
 import re
+from collections import Counter
 
 import pytest
 from hypothesis import given, settings
@@ -39,6 +40,7 @@ def test_different_applications_stay_apart(pair):
     ("layout", "values"),
     [
         ("You are a helpful assistant. Today is {}.", ["2026-01-02", "Friday, May 8, 2026"]),
+        ("You work on {}.", ["Monday, March 2, 2026", "Friday, May 8, 2026"]),
         ("You are talking to {}.", ["Alice", "Bob van Dam"]),
         ("Help the user with order {}.", ["A-1042", "77731"]),
         ("You are a tutor. User: {}", ["alice_w", "bob@example.com"]),
@@ -82,6 +84,15 @@ def test_unlabelled_text_after_one_opening_gathers_in_one_route():
     opening = "Answer the question with the help of what follows, and nothing else."
     found = routes(f"{opening}\n{prose(rng, 20)}" for _ in range(50))
     assert len(set(found[FAMILY:])) == 1
+
+
+def test_applications_that_retrieve_are_told_apart_by_how_they_open():
+    rng, roles = random.Random(0), ["banker", "florist"] * 30 + ["plumber"] * 30
+    prompts = (f"You are a {role}. Answer from what follows.\n{prose(rng, 20)}" for role in roles)
+    pairs = Counter(zip(roles, routes(prompts), strict=True))
+    busiest = dict(pairs.most_common(3))
+    assert min(busiest.values()) >= 28
+    assert len({route for _, route in busiest}) == 3
 
 
 def test_endless_unique_prompts_neither_grow_nor_crowd_out_an_application():
