@@ -16,7 +16,7 @@ import uvicorn
 from playwright.sync_api import Browser, sync_playwright
 from starlette.types import ASGIApp
 
-from benchmarks.console.scene import Scene
+from benchmarks.console.scene import MODEL, Scene
 from gateway.config import Config
 from gateway.console.app import create_console
 from gateway.console.rendering import link
@@ -26,6 +26,10 @@ from gateway.store.log import pages
 
 LOOKS = {"light": (1280, "light"), "dark": (1280, "dark"), "narrow": (375, "light")}
 CAPTION = '<span class="badge pending optional">Simulated traffic</span>'
+SETTINGS = {
+    "writer": {"model": "writer-large"},
+    "models": {MODEL: {"input_usd": 2, "output_usd": 8}},
+}
 OFFLINE = [
     "--disable-gpu",
     "--disable-quic",
@@ -103,7 +107,7 @@ def photograph(browser: Browser, url: str, folder: Path, name: str) -> None:
 
 def main(folder: Path) -> None:
     with tempfile.TemporaryDirectory() as data, DuckStore(Path(data, "scene.duckdb")) as store:
-        config = Config.model_validate({"data": data, "writer": {"model": "writer-large"}})
+        config = Config.model_validate({"data": data, **SETTINGS})
         app = create_console(store, config, Journal(Path(data, "journal")))
         with served(app) as url, chromium() as browser:
             photograph(browser, url, folder, "welcome")
