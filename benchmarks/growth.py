@@ -49,7 +49,7 @@ FROM (
 )"""
 # One reply in eight is rated, which fills a fit's window at both sizes.
 OUTCOMES = """
-INSERT INTO outcomes
+INSERT INTO outcomes (request_id, scorer, route, created_at, outcome, whole)
 SELECT id, 'feedback', route, created_at,
        (random() < if(variant = if(query LIKE 'How%', ?, ?), 0.8, 0.4))::DOUBLE, FALSE
 FROM request_log WHERE hash(id) % 8 = 0"""

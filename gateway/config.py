@@ -180,7 +180,7 @@ class Storage(Section):
     redact: list[Pattern] = Field(
         [], description="`email`, `phone`, `card`, `secret` or patterns, removed before storage"
     )
-    memory_mb: int = Field(384, ge=128, description="DuckDB's memory limit")
+    memory_mb: int = Field(384, ge=128, description="DuckDB's memory limit, indexes aside")
 
 
 class Notify(Section):

@@ -28,7 +28,7 @@ _LOG = """
            1 AS propensity, FALSE AS refused, '' AS reply, 900 AS input_tokens, 90 AS output_tokens
     FROM range(?) AS rows(i)"""
 _RATINGS = """
-    INSERT INTO outcomes
+    INSERT INTO outcomes (request_id, scorer, route, created_at, outcome, whole)
     SELECT id, 'feedback', route, created_at,
            (hash(id) % 10 < if(arm = 'holdout', 5, 7))::INT, FALSE
     FROM request_log WHERE hash(conversation) % 50 = 0"""

@@ -72,7 +72,11 @@ def restore(
     folder = Folder.create(config.data)
     if folder.is_held("serve"):
         raise CausewayError(f"a gateway is serving {folder.root}: stop it before restoring")
-    with opened(file, folder.root) as source, open_store(config) as store, _copying() as update:
+    with (
+        opened(file, folder.root, config.storage.memory_mb) as source,
+        open_store(config) as store,
+        _copying() as update,
+    ):
         rows = copy(source, store, update, replace=replace)
     _report(as_json, f"Restored {rows:,} rows.", rows=rows)
 

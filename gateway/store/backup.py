@@ -17,7 +17,7 @@ from gateway.store.log import bodies
 Progress = Callable[[str, int], None]
 """Told the table being copied, and the rows of all tables copied so far."""
 
-MEMORY_MB = 256
+MEMORY_MB = 160
 """For a backup's own database. A command may have the store open beside it."""
 
 # These describe the store itself or its running processes, and aren't part of its contents.
@@ -53,14 +53,18 @@ def save(store: Engine, file: Path, progress: Progress) -> int:
 
 
 @contextmanager
-def opened(file: Path, scratch: Path) -> Iterator[Engine]:
-    """A backup at the latest format version. A copy is opened, so the file itself never changes."""
+def opened(file: Path, scratch: Path, memory_mb: int = 384) -> Iterator[Engine]:
+    """A backup at the latest format version. A copy is opened, so the file itself never changes.
+
+    `memory_mb` is for converting an older format.
+    """
     if not file.is_file():
         raise NotFound(f"there is no backup file {file}")
     with _scratch(scratch) as draft:
         shutil.copyfile(file, draft)
         if not is_store(draft):
             raise CausewayError(f"{file} isn't a Causeway backup, or is damaged")
+        open_duckdb(draft, memory_mb).close()
         with open_duckdb(draft, MEMORY_MB) as store:
             yield store
 

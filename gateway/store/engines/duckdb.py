@@ -31,6 +31,9 @@ from gateway.store.protocol import Row, by_bytes
 BLOCK = 32 << 10
 """Bytes. With DuckDB's usual 256 KiB, a small store is mostly empty blocks."""
 
+KEY_BYTES = 400
+"""Allowed for each row with a primary key, on top of the memory limit: an index can't spill."""
+
 Values = Sequence[Sequence[Any]]
 
 # Failures of the disk or the database, as opposed to those of one statement.
@@ -63,7 +66,8 @@ class DuckStore:
     def __init__(self, path: Path | str, memory_mb: int = 384) -> None:
         self.path = Path(path)
         self._fresh = self.path.with_suffix(".fresh")
-        self._memory = f"{memory_mb}MiB"
+        self._memory_mb = memory_mb
+        self._keys = 0
         self._writing = threading.RLock()
         self._idle = threading.Condition()
         self._cursors = 0
@@ -107,9 +111,11 @@ class DuckStore:
             }
         values = ", ".join(f'{sql} AS "{name}"' for name, (sql, _) in columns.items())
         verb = "INSERT OR IGNORE" if shape.keyed else "INSERT"
-        self.execute(
-            f"{verb} INTO {table} BY NAME SELECT {values}", [p for _, p in columns.values()]
-        )
+        sql = f"{verb} INTO {table} BY NAME SELECT {values}"
+        with self._writer() as cursor:
+            [(added,)] = cursor.execute(sql, _bindable([p for _, p in columns.values()])).fetchall()
+            if shape.keyed:
+                self._allow_for(self._keys + added, cursor)
 
     @contextmanager
     def transaction(self, lock: str) -> Iterator[None]:
@@ -183,7 +189,19 @@ class DuckStore:
                 self._fresh.replace(self.path)
             database = duckdb.connect(self.path, config=settings)
             database.execute("SET GLOBAL TimeZone = 'UTC'")
+            keyed = "SELECT sum(estimated_size) FROM duckdb_tables() WHERE has_primary_key"
+            [(keys,)] = database.execute(keyed).fetchall()
+            self._allow_for(keys or 0, database)
             return database
+
+    @property
+    def _memory(self) -> str:
+        return f"{self._memory_mb + (self._keys * KEY_BYTES >> 20)}MiB"
+
+    def _allow_for(self, keys: int, cursor: Cursor) -> None:
+        before, self._keys = self._memory, keys
+        if self._memory != before:
+            cursor.execute(f"SET GLOBAL memory_limit = '{self._memory}'")
 
     def _table(self, name: str) -> _Table:
         if name not in self._tables:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from gateway.errors import StoreError
+from gateway.store.engines.duckdb import DuckStore
 from gateway.store.engines.remote import RemoteStore
 from gateway.store.engines.server import StoreServer
 from gateway.store.log import requests
@@ -141,3 +142,17 @@ def test_a_query_that_nobody_waits_for_is_stopped(store):
 def test_an_operators_query_cannot_read_the_database_file(store):
     with pytest.raises(StoreError, match="read_blob"):
         store.read_only(f"SELECT (SELECT content FROM read_blob('{store.path}'))")
+
+
+def test_duckdbs_limit_grows_with_its_indexes_which_cannot_spill(tmp_path):
+    def limit(store):
+        [row] = store.query("SELECT current_setting('memory_limit') AS setting")
+        return row["setting"]
+
+    with DuckStore(tmp_path / "keys.duckdb", 128) as store:
+        assert limit(store) == "128.0 MiB"
+        for _ in range(2):
+            store.insert("texts", [{"hash": str(n), "text": ""} for n in range(6000)])
+            assert limit(store) == "130.0 MiB"
+    with DuckStore(tmp_path / "keys.duckdb", 128) as store:
+        assert limit(store) == "130.0 MiB"
