@@ -128,8 +128,9 @@ class Replayer:
 
     def _logged(self, found: Sequence[Replayable]) -> Iterator[Case]:
         for start in range(0, len(found), LOADED_AT_ONCE):
-            references = {c.id: c.reference for c in found[start : start + LOADED_AT_ONCE]}
-            for request in requests.each(self._job.store, list(references)):
+            batch = found[start : start + LOADED_AT_ONCE]
+            references, since = {c.id: c.reference for c in batch}, min(c.created_at for c in batch)
+            for request in requests.each(self._job.store, list(references), since=since):
                 try:
                     yield self._case(request, references[request.id])
                 except NotReplayable as reason:

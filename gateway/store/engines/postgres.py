@@ -68,6 +68,7 @@ class PostgresStore:
         self._options |= {"autocommit": True, "row_factory": dict_row, "prepare_threshold": None}
         self._transaction = _Transaction()
         self._keyed: dict[str, bool] = {}
+        self._in_doubt = False
         self._pool: ConnectionPool[Connection] = ConnectionPool(
             kwargs=self._options,
             min_size=0,
@@ -182,11 +183,17 @@ class PostgresStore:
                 self._pool.putconn(connection)
 
     def _take(self) -> Connection:
-        """The pool connects in the background and hides why it can't, so a wait ends in a probe."""
+        """The pool connects in the background and hides why it can't, so a wait ends in a probe.
+
+        Until a probe succeeds, each caller starts with one, and so an outage fails at once.
+        """
         for seconds in WAITS:
+            if self._in_doubt:
+                psycopg.connect(**self._options).close()
+                self._in_doubt = False
             with suppress(PoolTimeout):
                 return self._pool.getconn(seconds)
-            psycopg.connect(**self._options).close()
+            self._in_doubt = True
         raise StoreUnavailable("every connection to PostgreSQL is busy")
 
     def _check(self, connection: Connection) -> None:

@@ -1,5 +1,6 @@
 """Replays, and the logged or imported requests that they are drawn from."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,19 +13,6 @@ from gateway.store.log.counting import BY_PEOPLE
 from gateway.store.log.outcomes import REFERENCES
 from gateway.store.protocol import Row, Store
 from gateway.store.records import Request
-
-# Its parameters are the route, and the feedback at which a reply is its own reference, or null.
-_LOGGED = f"""
-    SELECT r.id, r.query, r.created_at,
-           coalesce(given.reference,
-                    CASE WHEN rated.request_id IS NOT NULL THEN nullif(r.reply, '') END
-           ) AS reference
-    FROM request_log AS r
-    LEFT JOIN ({REFERENCES}) AS given ON given.request_id = r.id
-    LEFT JOIN (
-        SELECT request_id FROM outcomes WHERE route = ? AND {BY_PEOPLE} AND NOT whole
-          AND outcome >= CAST(? AS DOUBLE PRECISION)
-    ) AS rated ON rated.request_id = r.id"""
 
 
 class Replay(Struct, frozen=True):
@@ -61,6 +49,7 @@ class Replayable(NamedTuple):
     id: str
     query: str
     reference: str | None
+    created_at: float = -math.inf
 
 
 def add(store: Store, replay: Replay, prompt: str) -> None:
@@ -101,12 +90,12 @@ def logged(
     """
     sql = f"""
         WITH candidates AS (
-            {_LOGGED} WHERE r.route = ? AND r.model = ? AND r.ended = 'completed'
+            {_logged(well_rated)} WHERE r.route = ? AND r.model = ? AND r.ended = 'completed'
         ), recent AS (
             SELECT * FROM candidates {"WHERE reference IS NOT NULL" if referenced else ""}
             ORDER BY created_at DESC LIMIT ?
         )
-        SELECT id, query, reference FROM (
+        SELECT id, query, reference, created_at FROM (
             SELECT DISTINCT ON (query) * FROM recent ORDER BY query, created_at DESC
         ) AS latest ORDER BY created_at DESC, id LIMIT ?"""
     rows = store.query(sql, [route, well_rated, route, model, 50 * limit, limit])
@@ -125,7 +114,7 @@ def imported(store: Store, route: str, limit: int, *, referenced: bool) -> list[
 def logged_by_id(
     store: Store, route: str, ids: Sequence[str], *, well_rated: float | None
 ) -> list[Replayable]:
-    sql = f"SELECT id, query, reference FROM ({_LOGGED} WHERE r.id = ANY(?)) AS chosen"
+    sql = f"SELECT id, query, reference FROM ({_logged(well_rated)} WHERE r.id = ANY(?)) AS c"
     return [Replayable(**row) for row in store.query(sql, [route, well_rated, list(ids)])]
 
 
@@ -150,3 +139,18 @@ def _replay(row: Row) -> Replay:
         "reply": row["reply"] or "",
     }
     return msgspec.convert(row | decoded, Replay)
+
+
+def _logged(well_rated: float | None) -> str:
+    """SQL that takes the route and `well_rated`. It reads replies, slowly, only if need be."""
+    own = "NULL" if well_rated is None else "nullif(r.reply, '')"
+    return f"""
+        SELECT r.id, r.query, r.created_at, coalesce(
+            given.reference, CASE WHEN rated.request_id IS NOT NULL THEN {own} END
+        ) AS reference
+        FROM request_log AS r
+        LEFT JOIN ({REFERENCES}) AS given ON given.request_id = r.id
+        LEFT JOIN (
+            SELECT request_id FROM outcomes WHERE route = ? AND {BY_PEOPLE} AND NOT whole
+              AND outcome >= CAST(? AS DOUBLE PRECISION)
+        ) AS rated ON rated.request_id = r.id"""
