@@ -1,6 +1,5 @@
 """Replays, and the logged or imported requests that they are drawn from."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -49,7 +48,7 @@ class Replayable(NamedTuple):
     id: str
     query: str
     reference: str | None
-    created_at: float = -math.inf
+    created_at: float = 0
 
 
 def add(store: Store, replay: Replay, prompt: str) -> None:

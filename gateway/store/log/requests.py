@@ -1,6 +1,5 @@
 """The log of requests: adding to it, and finding rows again."""
 
-import math
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -44,19 +43,19 @@ def load(store: Store, ids: Sequence[str]) -> list[Request]:
 
 
 def each(
-    store: Store, ids: Sequence[str], *, whole: bool = True, since: float = -math.inf
+    store: Store, ids: Sequence[str], *, whole: bool = True, since: float = 0
 ) -> Iterator[Request]:
     """The same, with a batch of bodies in memory at a time. Unless `whole`, with no large one.
 
     Knowing that none is older than `since` spares DuckDB a scan of the whole log.
     """
     rows = store.query(
-        """SELECT r.*, baseline.text AS baseline, prompt.text AS prompt
+        f"""SELECT r.*, baseline.text AS baseline, prompt.text AS prompt
            FROM request_log r
            LEFT JOIN texts baseline ON baseline.hash = r.baseline_hash
            LEFT JOIN texts prompt ON prompt.hash = r.prompt_hash AND prompt.hash <> r.baseline_hash
-           WHERE r.id = ANY(?) AND r.created_at >= ?""",
-        [list(ids), since],
+           WHERE r.id = ANY(?) {"AND r.created_at >= ?" if since else ""}""",
+        [list(ids), since] if since else [list(ids)],
     )
     found = {row["id"]: row for row in rows}
     for batch in by_bytes((found[id] for id in ids if id in found), extra="size"):
