@@ -58,9 +58,10 @@ def _convert(store: DuckStore, working: Callable[[], None]) -> None:
 
 def _largest(store: Store, rows: str = "TRUE") -> float:
     """The size of the largest of these bodies. Infinity if there isn't the memory to read them."""
+    # DuckDB counts a scan against its memory limit only if the filter's column is selected too.
+    sql = f"SELECT max(rowid), max(octet_length(body)) AS size FROM request_log WHERE {rows}"
     with suppress(StoreError):
-        sql = f"SELECT coalesce(max(octet_length(body)), 0) AS size FROM request_log WHERE {rows}"
-        return float(store.query(sql)[0]["size"])
+        return float(store.query(sql)[0]["size"] or 0)
     return math.inf
 
 
@@ -68,17 +69,18 @@ def _old_bodies(store: Store, first: int) -> Iterator[Row]:
     select = "SELECT rowid AS n, body FROM request_log WHERE"
     page = "SELECT rowid AS n, id FROM request_log WHERE rowid >= ? ORDER BY 1 LIMIT 2048"
     while rows := store.query(page, [first]):
-        first, last = rows[0]["n"], rows[-1]["n"]
-        if (largest := _largest(store, f"rowid BETWEEN {first} AND {last}")) == math.inf:
-            log.warning("converting large requests one by one: more storage.memory_mb is quicker")
-            for row in rows:
-                yield from store.query(f"{select} id = ?", [row["id"]])
-        else:
-            step = max(1, int(READ_AT_ONCE / max(largest, 1)))
-            for start in range(first, last + 1, step):
-                span = [start, min(start + step - 1, last)]
+        first = rows[-1]["n"] + 1
+        largest = _largest(store, f"rowid BETWEEN {rows[0]['n']} AND {rows[-1]['n']}")
+        step = int(READ_AT_ONCE / min(max(largest, 1), READ_AT_ONCE))
+        with suppress(StoreError):  # A read may need more memory than measuring did.
+            while rows and largest < math.inf:
+                span = [rows[0]["n"], rows[:step][-1]["n"]]
                 yield from store.query(f"{select} rowid BETWEEN ? AND ? ORDER BY n", span)
-        first = last + 1
+                del rows[:step]
+        if rows:
+            log.warning("converting large requests one by one: more storage.memory_mb is quicker")
+        for row in rows:
+            yield from store.query(f"{select} id = ?", [row["id"]])
 
 
 def _move(store: Store, rows: list[Row]) -> None:

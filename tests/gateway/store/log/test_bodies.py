@@ -85,26 +85,38 @@ def test_a_huge_attachment_is_left_out_and_its_request_is_not_replayed(monkeypat
 
 
 @pytest.fixture
-def old(tmp_path, monkeypatch):
-    """A file of format 1, and the requests in it."""
+def format_1(tmp_path, monkeypatch):
+    """Writes requests to a file of format 1, and returns its path."""
     shutil.copytree(migrations.SCHEMA / "1", tmp_path / "schema" / "1")
-    rows = [*traffic.conversation(0, 6), request("small"), request("none", body=b"")]
-    rows += [traffic.with_image(n, 100_000) for n in range(3)]
-    random.Random(0).shuffle(rows)
-    with monkeypatch.context() as patch:
-        patch.setattr(migrations.migrate, "__defaults__", (tmp_path / "schema",))
-        with DuckStore(tmp_path / "old.duckdb") as store:
-            columns = store.query("SELECT name FROM pragma_table_info('request_log')")
-            hashed = {"baseline_hash": "", "prompt_hash": ""}
-            for row in rows:
-                known = {c["name"]: getattr(row, c["name"], None) for c in columns}
-                store.insert("request_log", [known | hashed | {"body": row.body or None}])
-    return store.path, rows
+
+    def write(rows):
+        with monkeypatch.context() as patch:
+            patch.setattr(migrations.migrate, "__defaults__", (tmp_path / "schema",))
+            with DuckStore(tmp_path / "old.duckdb", 2048) as store, store.transaction("log"):
+                columns = store.query("SELECT name FROM pragma_table_info('request_log')")
+                hashed = {"baseline_hash": "", "prompt_hash": ""}
+                for row in rows:
+                    known = {c["name"]: getattr(row, c["name"], None) for c in columns}
+                    store.insert("request_log", [known | hashed | {"body": row.body or None}])
+        return store.path
+
+    return write
+
+
+def test_bodies_that_together_exceed_the_memory_limit_are_converted(format_1, caplog):
+    large = (json.dumps({"input": f"{n:02} " * 1_500_000}).encode() for n in range(32))
+    rows = [request(f"r{n}", body=body) for n, body in enumerate(large)]
+    with conversion.open_duckdb(format_1(rows), 128) as store:
+        assert same(store, rows)
+    assert "one by one" in caplog.text
 
 
 @pytest.mark.parametrize("fits_in_memory", [True, False])
-def test_a_conversion_that_is_stopped_goes_on_where_it_was(old, monkeypatch, fits_in_memory):
-    path, rows = old
+def test_a_conversion_that_is_stopped_goes_on_where_it_was(format_1, monkeypatch, fits_in_memory):
+    rows = [*traffic.conversation(0, 6), request("small"), request("none", body=b"")]
+    rows += [traffic.with_image(n, 100_000) for n in range(3)]
+    random.Random(0).shuffle(rows)
+    path = format_1(rows)
     monkeypatch.setattr("gateway.store.protocol.BATCH_BYTES", 200_000)
     if not fits_in_memory:
         monkeypatch.setattr(conversion, "_largest", lambda *_: float("inf"))
