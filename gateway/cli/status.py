@@ -53,7 +53,7 @@ def show_route(
     """One route in full: outcomes, variants, the fit's report, decisions and runs."""
     from gateway.cli.reports import routes as reports
     from gateway.store.connect import open_store
-    from gateway.views.route import route_view
+    from gateway.views.route.page import route_view
 
     with open_store(config) as store:
         view = route_view(store, config, route, model=model, span=span, scorer=scorer)

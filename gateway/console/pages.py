@@ -24,7 +24,7 @@ from gateway.views.figures import readable
 from gateway.views.overview import overview
 from gateway.views.premises import premises
 from gateway.views.request import find, indented, request_view
-from gateway.views.route import SPANS, Span, history, route_view
+from gateway.views.route.page import SPANS, Span, history, route_view
 from gateway.views.upgrades import changes_without_a_run, recent_upgrades, upgrade_view
 from gateway.wire.turns import Attachment
 

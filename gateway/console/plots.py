@@ -16,7 +16,7 @@ from gateway.console.charts import (
 from gateway.learner.comparison.report import ComparisonReport
 from gateway.learner.upgrade.report import UpgradeReport
 from gateway.views import figures
-from gateway.views.timeline import Average, Timeline
+from gateway.views.route.timeline import Average, Timeline
 
 _GROUPS: MappingProxyType[str, tuple[str, Tone]] = MappingProxyType(
     {

@@ -128,7 +128,7 @@ class Chooser:
     ) -> tuple[Assigned | None, bool]:
         """What the request's conversation last drew, and whether it looks like a first turn."""
         opens = not request.previous_id and (
-            request.first_reply is None or self._shots.end(request)
+            request.first_reply is None or self._shots.end(request, route)
         )
         if (opens and not label) or not (clue := conversations.clue(request, label)):
             return None, opens
@@ -139,7 +139,7 @@ class Chooser:
             route, request.model, clue, look_up=look_up, later=not opens
         )
         continued = known.conversation if known else None
-        if not (label and known) and self._shots.notice(request, continued):
+        if not (label and known) and self._shots.notice(request, route, continued):
             return None, True
         # With no user message it is a summary, such as one agent leaves for the next.
         return known, opens or not (request.depth or request.previous_id)

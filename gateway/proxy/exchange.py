@@ -53,7 +53,7 @@ class Exchange:
         ]
 
     def row(self, ended: Ended, body: bytes, reply: Reply, key_hash: str | None) -> Request:
-        """A 400 is the variant's fault only if the client's own prompt didn't get one too."""
+        """A 400 is the variant's fault only if the client's own prompt then succeeded."""
         request, parsed, choice = self.request, self.request.parsed, self.choice
         if ended == "completed" and (reply.failed or self.status >= 300):
             ended = "upstream_error"
@@ -61,7 +61,7 @@ class Exchange:
             ended = "queued"
         error = self.error or reply.error
         served, client_id = self.served_model, self.client.header(b"x-client-request-id")
-        refused = self.resent and self.status != 400
+        refused = self.resent and self.status < 400
         return Request(
             id=self.id,
             created_at=self.created_at,

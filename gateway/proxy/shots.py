@@ -18,16 +18,16 @@ class Shots:
         self._examples: Recent[bool] = Recent(_CACHE_BYTES)
         self._followers: Recent[frozenset[int]] = Recent(_CACHE_BYTES)
 
-    def end(self, request: Parsed) -> bool:
+    def end(self, request: Parsed, route: str) -> bool:
         """Whether the request's turns end with a known example, and then its query."""
-        if not self._examples.get(key := _key(request)):
+        if not self._examples.get(key := _key(request, route)):
             return False
         self._examples.put(key, True, _ENTRY_BYTES)
         return True
 
-    def notice(self, request: Parsed, conversation: str | None) -> bool:
+    def notice(self, request: Parsed, route: str, conversation: str | None) -> bool:
         """Count a request that seems to continue `conversation`. True if it turns out not to."""
-        if (key := _key(request)) is None:
+        if (key := _key(request, route)) is None:
             return False
         followers = (self._followers.get((key, conversation)) or frozenset()) | {
             hash(request.query)
@@ -39,6 +39,6 @@ class Shots:
         return True
 
 
-def _key(request: Parsed) -> int | None:
+def _key(request: Parsed, route: str) -> int | None:
     depth, *texts = request.last_exchange
-    return hash(tuple(texts)) if request.depth > depth > 0 else None
+    return hash((route, *texts)) if request.depth > depth > 0 else None

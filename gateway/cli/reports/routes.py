@@ -26,11 +26,11 @@ from gateway.views.figures import (
     score,
     signed,
 )
-from gateway.views.route import RouteView
+from gateway.views.route.page import RouteView
+from gateway.views.route.timeline import Average
+from gateway.views.route.variants import Node
 from gateway.views.standing import Standing
 from gateway.views.status import RouteStatus
-from gateway.views.timeline import Average
-from gateway.views.variants import Node
 from policies.outlook import Lift
 from policies.split import Share
 from reward.report import Interval

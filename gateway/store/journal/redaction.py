@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from gateway.config import Config
 from gateway.store.records import Feedback, Request
+from gateway.wire.document import mend
 from gateway.wire.pieces import is_attachment
 
 MARK = "[redacted]"
@@ -48,7 +49,7 @@ class Redactor:
             return replace(record, body=b"", tool_calls=None, **SAID)
         if not self._patterns:
             return record
-        calls = record.tool_calls and self._document(record.tool_calls).decode()
+        calls = record.tool_calls and self._document(record.tool_calls.encode()).decode()
         record = replace(record, body=self._document(record.body), tool_calls=calls or None)
         return self._redacted(record, *SAID)
 
@@ -60,10 +61,10 @@ class Redactor:
     def _redacted(self, record: Request | Feedback, *fields: str) -> Request | Feedback:
         return replace(record, **{name: self._value(getattr(record, name)) for name in fields})
 
-    def _document(self, document: str | bytes) -> bytes:
+    def _document(self, document: bytes) -> bytes:
         """Strings are redacted decoded, so no escape hides one. What can't be read is dropped."""
         try:
-            return msgspec.json.encode(self._value(msgspec.json.decode(document)))
+            return msgspec.json.encode(self._value(msgspec.json.decode(mend(document))))
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             return b""
 

@@ -38,6 +38,15 @@ def test_few_shot_turns_are_instructions_and_the_turns_after_them_are_history(ri
     assert (later.first_turn, later.conversation) == (False, rows[3].conversation)
 
 
+def test_one_routes_example_is_still_history_on_another(rig):
+    shots = [*messages("Do you sell lamps?"), assistant("Yes")]
+    for query in QUERIES[:3]:
+        rig.chat(messages=[*shots, user(query)])
+    history = [*messages("Do you sell lamps?", "You settle refunds."), assistant("Yes")]
+    response = rig.chat({"x-causeway-route": "refunds"}, messages=[*history, user("Sure?")])
+    assert not rig.row(response).first_turn
+
+
 def test_a_handoff_draws_once_and_the_conversations_score_counts_in_both_routes(rig):
     first = rig.row(rig.chat(messages=messages("Refund order 7")))
     history, rows = [*messages("Refund order 7", "You settle refunds."), assistant()], []

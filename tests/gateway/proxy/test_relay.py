@@ -131,10 +131,16 @@ def test_a_refused_rewrite_is_followed_by_the_original_once(rig, script):
     assert len(script.seen) == 3
 
 
-def test_a_400_for_the_original_too_is_not_the_variants_fault(rig, script):
-    script.reply({"error": {}}, status=400)
+@pytest.mark.parametrize("status", [400, 429, 502])
+def test_a_400_is_not_the_variants_fault_if_the_original_fails_too(rig, script, status):
+    statuses = iter([400, status])
+
+    async def failing(request):
+        return web.json_response({"error": {}}, status=next(statuses))
+
+    script.handler = failing
     response = rig.chat()
-    assert (response.status_code, len(script.seen), rig.row(response).refused) == (400, 2, False)
+    assert (response.status_code, len(script.seen), rig.row(response).refused) == (status, 2, False)
 
 
 def test_a_dead_upstream_is_named(store, tmp_path):

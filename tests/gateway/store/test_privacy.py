@@ -98,6 +98,12 @@ def test_redaction_comes_before_the_journal(tmp_path):
     assert b'{"messages":[{"content":"[redacted]"}],"n":1}' in segment.read_bytes()
 
 
+def test_half_an_emoji_does_not_cost_a_redacted_request_its_body():
+    body = b'{"content": "ann@example.org \\ud83d"}'
+    redacted = Redactor(redacting("email"))(request("a", body=body))
+    assert json.loads(redacted.body) == {"content": f"{MARK} \ufffd"}
+
+
 def test_a_route_can_store_no_text():
     scrub = scrubber(Config.model_validate({"routes": {"shop": {"store_text": False}}}))
     fields = dict.fromkeys(["query", "baseline", "prompt", "reply", "tool_calls"], "sesame")

@@ -10,8 +10,8 @@ from gateway.store.log.pages import Filter
 from gateway.store.records import Request
 from gateway.views import figures
 from gateway.views.request import why
-from gateway.views.timeline import FEWEST, timeline
-from gateway.views.variants import nodes
+from gateway.views.route.timeline import FEWEST, timeline
+from gateway.views.route.variants import nodes
 from policies.templates import Template
 from policies.tree import Variant
 

@@ -18,11 +18,11 @@ from gateway.store.log.traffic import unknown_route
 from gateway.store.protocol import Store
 from gateway.views import status
 from gateway.views.figures import percent, points, score
-from gateway.views.serving import Serving, baseline_only, segment_picks, serving
+from gateway.views.route.serving import Serving, baseline_only, segment_picks, serving
+from gateway.views.route.timeline import Timeline, timeline
+from gateway.views.route.variants import Node, nodes
 from gateway.views.standing import Standing
 from gateway.views.status import RouteStatus
-from gateway.views.timeline import Timeline, timeline
-from gateway.views.variants import Node, nodes
 from policies.tree import Variant
 from reward.report import Report
 
