@@ -48,15 +48,28 @@ def on_real_models(
 def on_labelled_rows(
     folder: Path,
     cache: Path,
-    runs: int = 3,
+    model: str,
+    *,
+    method: list[str] | None = None,
+    seed: list[int] | None = None,
     budget: int = 150,
-    model: str = "HuggingFaceTB/SmolLM3-3B",
+    spare: bool = False,
 ) -> None:
-    """Every search on one labelled set. CACHE keeps the replies, so a stopped run can go on."""
-    from benchmarks.budget import labelled
+    """Every search on one labelled set, with MODEL at OPENAI_BASE_URL as subject and writer.
 
+    The folder CACHE keeps the replies, so a stopped run can go on. Develop with --spare, which
+    scores on other test rows, and with seeds from 3 up.
+    """
+    from openai import OpenAI
+
+    from benchmarks.budget import labelled
+    from benchmarks.budget.endpoint import Endpoint
+
+    cache.mkdir(parents=True, exist_ok=True)
+    endpoint = Endpoint(OpenAI(timeout=None), model, cache)
+    methods, seeds = method or list(labelled.METHODS), seed or range(3)
     print("| seed | method | score | subject calls | writer calls | writer tokens | result |")
-    for row in labelled.compare(folder, cache, model, runs, budget):
+    for row in labelled.compare(folder, endpoint, methods, seeds, budget, spare=spare):
         print(row, flush=True)
 
 

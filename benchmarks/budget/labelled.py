@@ -5,8 +5,8 @@ checks. GEPA asks with its own.
 """
 
 import random
-import shelve
-from collections.abc import Callable, Collection, Iterator, MutableMapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -14,11 +14,10 @@ from types import SimpleNamespace
 from typing import Any
 
 import pyarrow.parquet as pq
-import torch
 from gepa.api import optimize
 from gepa.core.adapter import EvaluationBatch
 
-from benchmarks.budget.live import LocalModel
+from benchmarks.budget.endpoint import Endpoint
 from gateway.config import Config
 from gateway.learner.steps.examples import shown
 from gateway.llm.writer import Writer
@@ -33,23 +32,21 @@ from policies.tree import Variant
 from reward.scorers import REFERENCE_SCORERS
 
 TRAINING_ROWS = TEST_ROWS = 200
-BATCH = 20
-WRITER_TOKENS = 400
-PLAIN = " /no_think /system_override"  # SmolLM3: no thinking, and no preamble of its own
+AT_ONCE = 16
+WRITER_TOKENS = 800
+SUBJECT_TOKENS = {"exact": 12, "fields": 200}
 
 
 @dataclass
 class Run:
     """One seed's rows and models, and what one method has spent on them."""
 
-    model: LocalModel
-    cache: MutableMapping[str, Any]
+    model: Endpoint
     baseline: str
     scorer: str
     rows: list[Example]
     seed: int
     budget: int
-    switches: str
     calls: int = 0
     writer_tokens: list[int] = field(default_factory=list)
 
@@ -65,29 +62,15 @@ class Run:
     def whole(self, prompt: str, rows: Sequence[Example]) -> list[Trial]:
         """Greedy replies. A cached one still counts as a call."""
         self.calls += len(rows)
-        chats = [(self._filled(prompt, row.query), row.query) for row in rows]
-        fresh = [chat for chat in dict.fromkeys(chats) if repr(chat) not in self.cache]
-        longest = 12 if self.scorer == "exact" else 200
-        for batch in (fresh[at : at + BATCH] for at in range(0, len(fresh), BATCH)):
-            asked = [self._chat(system, query) for system, query in batch]
-            replies = self.model.generate(asked, "", max_new_tokens=longest, do_sample=False)
-            self.cache.update(zip(map(repr, batch), replies, strict=True))
-        score = REFERENCE_SCORERS[self.scorer]
-        return [
-            Trial(score(reply, row.reference), row.query, reply, reference=row.reference)
-            for row, reply in zip(rows, (self.cache[repr(chat)] for chat in chats), strict=True)
-        ]
+        with ThreadPoolExecutor(AT_ONCE) as pool:
+            return list(pool.map(partial(self._trial, prompt), rows))
 
     def ask(self, role: str, *turns: str) -> Reply:
-        key = repr((turns, self.seed, len(self.writer_tokens)))
-        if key not in self.cache:
-            torch.manual_seed(1000 * self.seed + len(self.writer_tokens))
-            options = {"max_new_tokens": WRITER_TOKENS, "do_sample": True, "temperature": 0.6}
-            [text] = self.model.generate([self._chat("", *turns)], "", **options)
-            self.cache[key] = text, self.model.tokens("".join([*turns, text]))
-        text, tokens = self.cache[key]
-        self.writer_tokens.append(tokens)
-        return Reply(text=text)
+        seed = 1000 * self.seed + len(self.writer_tokens)
+        written = self.model.ask("", *turns, max_tokens=WRITER_TOKENS, temperature=0.6, seed=seed)
+        self.writer_tokens.append(written.usage.total_tokens if written.usage else 0)
+        [choice] = written.choices
+        return Reply(text=choice.message.content or "", finish_reason=choice.finish_reason)
 
     def mend(
         self, text: str, cases: Sequence[Trial], n: int, *, known: Collection[str]
@@ -104,15 +87,14 @@ class Run:
         drafts = self.writer.mend(text, cases, n, known=known)
         return [draft._replace(readings=list(map(screened, draft.readings))) for draft in drafts]
 
-    def _filled(self, prompt: str, query: str) -> str:
-        if not SLOT.search(prompt):
-            return prompt
-        return self.examples.fill(prompt, self.examples.nearest(query, own=False))
-
-    def _chat(self, system: str, *turns: str) -> list[dict[str, str]]:
-        roles = ("user", "assistant") * len(turns)
-        said = [{"role": role, "content": text} for role, text in zip(roles, turns, strict=False)]
-        return [{"role": "system", "content": system + self.switches}, *said]
+    def _trial(self, prompt: str, row: Example) -> Trial:
+        if SLOT.search(prompt):
+            prompt = self.examples.fill(prompt, self.examples.nearest(row.query, own=False))
+        longest = SUBJECT_TOKENS[self.scorer]
+        [choice] = self.model.ask(prompt, row.query, max_tokens=longest, temperature=0).choices
+        reply = choice.message.content or ""
+        score = REFERENCE_SCORERS[self.scorer](reply, row.reference)
+        return Trial(score, row.query, reply, reference=row.reference)
 
 
 def _ours(run: Run, *, examples: bool = False) -> str:
@@ -174,24 +156,37 @@ METHODS: dict[str, Callable[[Run], str]] = {
 }
 
 
-def compare(folder: Path, cache_file: Path, name: str, runs: int, budget: int) -> Iterator[str]:
-    """A Markdown row for each seed and method, as soon as it is known."""
-    table = pq.read_table(folder / "rows.parquet").to_pylist()
-    training, test = (
-        [Example(row["query"], row["reference"]) for row in table if row["split"] == split]
-        for split in ("train", "test")
-    )
-    test = random.Random(0).sample(test, min(TEST_ROWS, len(test)))
-    baseline, model = (folder / "baseline.txt").read_text().strip(), LocalModel(name)
+def compare(
+    folder: Path,
+    model: Endpoint,
+    methods: Sequence[str],
+    seeds: Sequence[int],
+    budget: int,
+    *,
+    spare: bool,
+) -> Iterator[str]:
+    """A Markdown row for each seed and method. `spare` test rows are those never reported on."""
+    training, test = _shuffled(folder, "train"), _shuffled(folder, "test")
+    test = test[TEST_ROWS:] if spare else test[:TEST_ROWS]
+    baseline = (folder / "baseline.txt").read_text().strip()
     scorer = "fields" if test[0].reference.startswith("{") else "exact"
-    switches = PLAIN if "SmolLM3" in name else ""
-    with shelve.open(str(cache_file)) as cache:
-        for seed in range(runs):
-            rows = random.Random(seed).sample(training, min(TRAINING_ROWS, len(training)))
-            for method, search in METHODS.items():
-                run = Run(model, cache, baseline, scorer, rows, seed, budget, switches)
-                best, calls = search(run), run.calls
-                score = mean((run.whole if method == "GEPA" else run.appended)(best, test))
-                cache.sync()
-                spent = f"{calls} | {len(run.writer_tokens)} | {sum(run.writer_tokens):,}"
-                yield f"| {seed} | {method} | {score:.3f} | {spent} | {best!r} |"
+
+    def measured(seed: int, method: str) -> str:
+        # Each seed has training rows of its own, as far as they go round.
+        start = seed * TRAINING_ROWS % len(training)
+        rows = (training[start:] + training[:start])[:TRAINING_ROWS]
+        run = Run(model, baseline, scorer, rows, seed, budget)
+        best, calls = METHODS[method](run), run.calls
+        score = mean((run.whole if method == "GEPA" else run.appended)(best, test))
+        spent = f"{calls} | {len(run.writer_tokens)} | {sum(run.writer_tokens):,}"
+        return f"| {seed} | {method} | {score:.3f} | {spent} | {best!r} |"
+
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        jobs = [pool.submit(measured, seed, method) for seed in seeds for method in methods]
+        yield from (job.result() for job in jobs)
+
+
+def _shuffled(folder: Path, split: str) -> list[Example]:
+    table = pq.read_table(folder / "rows.parquet").to_pylist()
+    rows = [Example(row["query"], row["reference"]) for row in table if row["split"] == split]
+    return random.Random(0).sample(rows, len(rows))

@@ -53,9 +53,6 @@ class LocalModel:
         self._last = tokens, read.past_key_values
         return read.past_key_values
 
-    def tokens(self, text: str) -> int:
-        return len(self._parts[0](text)["input_ids"])
-
     def generate(self, chats: list[list[dict[str, str]]], start: str, **options: Any) -> list[str]:
         """Each chat's reply, continuing from `start`. What the chats share is read only once."""
         tokenizer, model = self._parts
