@@ -120,7 +120,7 @@ class _Ascent(Generic[Row]):
         It takes on the rules that a sibling has brought to the incumbent since it was written.
         """
         new = rules.added(parent, text)
-        if self._max_chars and self.incumbent.text != parent and parent in text:
+        if self._max_chars and self.incumbent.text != parent and not rules.added(text, parent):
             text = rules.joined(self.incumbent.text, text)
         text = self._fitted(text, new)
         track, incumbent, failed = self._track, self.incumbent, self._failed()

@@ -57,13 +57,19 @@ def states(text: str, lessons: Iterable[str]) -> bool:
 
 
 def joined(first: str, second: str) -> str:
-    """The rules of `first`, then whatever `second` adds to them, sentence by sentence."""
+    """The rules of `first`, then whatever `second` adds to them, sentence by sentence.
+
+    A list closes with the form of a reply, which a small model forgets unless it reads that last.
+    So the closing rule of `second` stays at the end, even if `first` has it.
+    """
     rules = of(first)
     known = {_gist(sentence) for rule in rules for sentence in _SENTENCE_START.split(rule)}
     for rule in of(second):
         sentences = _SENTENCE_START.split(rule)
         if any(map(str.isalpha, new := " ".join(s for s in sentences if _gist(s) not in known))):
             rules.append(new)
+    if rules != of(first) and (closing := of(second)[-1]) in rules:
+        rules.append(rules.pop(rules.index(closing)))
     return _with_slot("\n".join(rules), first + second)
 
 

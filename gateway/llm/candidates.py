@@ -9,7 +9,8 @@ _TAGGED = re.compile(r"<prompt>((?:(?!<prompt>).)*?)</prompt>", re.DOTALL | re.I
 _TAG = re.compile(r"</?prompt>", re.IGNORECASE)
 _ECHO = "<prompt> and </prompt>"
 _CASE = re.compile(
-    r"^[-* \t]*(?:(?:The right answer|A person's comment|What was wrong): )?"
+    r"^[-* \t]*"
+    r"(?:(?:The right answer|The assistant said instead|A person's comment|What was wrong): )?"
     r"(<(request|reply|reference|comment|reason)>).*</\2>[ \t\r]*(?:\n|\Z)",
     re.MULTILINE,
 )

@@ -70,8 +70,9 @@ class Writer:
         self, text: str, cases: Sequence[Trial], n: int, *, known: Collection[str] = ()
     ) -> list[rules.Draft]:
         """Children that keep what `text` says, and add what the cases teach. Vet those first."""
-        shown = {"cases": cases, "rules": rules.of(text), "longest": evidence.LONGEST_PART}
         lessons, tried = evidence.lessons(cases), list[str]()
+        shown = {"cases": cases, "rules": rules.of(text), "longest": evidence.LONGEST_PART}
+        shown["lessons"] = any(lessons)
         for _ in range(ASKS):
             offered = self._ask("mend", text, n, tried[-TRIED_SHOWN:], shown)
             drafts = (

@@ -31,3 +31,12 @@ def test_the_nearest_example_comes_last_and_a_querys_own_can_be_left_out():
     examples = ExampleSet(queries, queries)
     assert examples.nearest("My card is lost!")[-2:] == [1, 0]
     assert 0 not in examples.nearest("My card is lost!", own=False)
+
+
+def test_the_form_of_a_reply_stays_last_as_rules_accumulate():
+    [child] = rules.draft("- One.\n- Be brief.", "- Two.\n- Be brief.").readings
+    assert child == "- One.\n- Two.\n- Be brief."
+
+
+def test_a_list_that_adds_nothing_reorders_nothing():
+    assert rules.draft("- One.\n- Two.", "- Two.\n- One.").readings == []

@@ -5,7 +5,7 @@ import pytest
 from gateway.llm.candidates import Flaw
 from gateway.llm.client import BudgetSpent
 from gateway.llm.writer import Writer
-from policies.budgetapo import Failure
+from policies.budgetapo import Failure, Trial
 from policies.templates import Template
 from tests.harness import query_of
 
@@ -92,3 +92,16 @@ def test_a_useless_reply_gives_no_candidate_and_is_named(bench, reply, flaw):
 def test_a_good_candidate_survives_a_bad_one_beside_it(bench):
     mixed = writer(bench, "<prompt>I cannot do that.</prompt><prompt>Be brief.</prompt>")
     assert (mixed.vary("", 1), mixed.flaw) == (["Be brief."], None)
+
+
+def test_failures_are_read_last_and_each_right_answer_follows_its_request(bench):
+    cases = [Trial(0, "A lost PIN", "linking", reference="pins"), Trial(1, "Link it", "linking")]
+    writer(bench, "<prompt>- PINs go to pins.</prompt>").mend("", cases, 2)
+    request = last_request(bench)
+    parts = ("Link it", "A lost PIN", "<reference>pins", "said instead: <reply>linking", "one list")
+    assert sorted(parts, key=request.index) == list(parts)
+
+
+def test_with_only_thumbs_to_go_by_several_lists_are_asked_for(bench):
+    writer(bench, "<prompt>- Be brief.</prompt>").mend("", [Trial(0, "A lost PIN", "Well…")], 2)
+    assert "Write 2 different short lists" in last_request(bench)
