@@ -4,8 +4,11 @@ Files are named by their content and never change. `index.json` lists them, and 
 the one step that publishes.
 """
 
+import fcntl
 import hashlib
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
@@ -56,8 +59,24 @@ class Mirror:
     def sync(self) -> None:
         """Publish whatever changed. When nothing did, this is one small query."""
         if (mark := routes.mark(self._store)) != self._mark:
-            self._publish()
+            with self._turn():
+                self._publish()
             self._mark = mark
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """`forget` publishes here too, and sweeps away files that this mirror counts on."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(self._folder, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            index = self._folder / INDEX
+            if not index.exists() or index.read_bytes() != msgspec.json.encode(self._published):
+                self._cursor = self._catalog_of = self._published = None
+                self._entries = {}
+            yield
+        finally:
+            os.close(descriptor)
 
     def _publish(self) -> None:
         changed, cursor = splits.changed_since(self._store, self._cursor)
@@ -110,7 +129,6 @@ class Mirror:
         return name
 
     def _replace(self, name: str, data: bytes) -> None:
-        self._folder.mkdir(parents=True, exist_ok=True)
         partial = self._folder / f"{os.getpid()}.partial"
         partial.write_bytes(data)
         partial.replace(self._folder / name)

@@ -284,3 +284,18 @@ def test_turns_whose_history_is_upstream_are_recognized_after_a_restart(replica)
     assert replica.ask(turn, conversation="conv_1").variant == BRIEF.id
     bare = Parsed("responses", "m", "", "More", has_system_prompt=False, previous_id="r-1")
     assert replica.ask(bare, route=None).route == "bank"
+
+
+def test_the_mirror_writes_again_what_another_publisher_swept_away(store, tmp_path):
+    replica = Replica(store, tmp_path)
+    experiments.create(store, experiment := Experiment("bank", "m", LITERAL))
+    number = experiments.save_release(store, experiment, Release.fixed("bank", "m", BRIEF)).number
+    serving = Split(template=LITERAL, releases=(number,))
+    replica.publish(serving)
+
+    splits.save(store, "bank", "m", Split(template=LITERAL))
+    Mirror(store, replica.folder).sync()
+    assert not list(replica.folder.glob("release-*"))
+
+    replica.publish(serving)
+    assert len(list(replica.folder.glob("release-*"))) == 1
