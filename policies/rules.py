@@ -78,6 +78,12 @@ def added(parent: str, child: str) -> list[str]:
     return [rule for rule in of(child) if rule not in inherited]
 
 
+def echoed(parent: str, candidates: Iterable[str]) -> bool:
+    """Whether they repeat most of a list. A rule or two may well be restated on purpose."""
+    repeated = {rule for text in candidates for rule in of(text)}.intersection(of(parent))
+    return len(repeated) > max(2, len(of(parent)) / 2)
+
+
 def without(text: str, rules: Iterable[str]) -> str:
     unwanted = set(rules)
     return _with_slot("\n".join(rule for rule in of(text) if rule not in unwanted), text)

@@ -31,6 +31,7 @@ class Writer:
         """Unless replies are `referenced`, what the scorer asks of a reference isn't mentioned."""
         self._calls, self._route, self._template = calls, route, template
         self._referenced = referenced
+        self._parrots = False
         self.read: list[str] = []
         """The queries that it was last shown, apart from evidence."""
         self.flaw: Flaw | None = None
@@ -69,12 +70,19 @@ class Writer:
     def mend(
         self, text: str, cases: Sequence[Trial], n: int, *, known: Collection[str] = ()
     ) -> list[rules.Draft]:
-        """Children that keep what `text` says, and add what the cases teach. Vet those first."""
+        """Children that keep what `text` says, and add what the cases teach. Vet those first.
+
+        A small writer copies the rules that it is shown, and learns nothing. One that does so is
+        asked again, and from then on sees only the cases.
+        """
         lessons, tried = evidence.lessons(cases), list[str]()
-        shown = {"cases": cases, "rules": rules.of(text), "longest": evidence.LONGEST_PART}
-        shown["lessons"] = any(lessons)
+        shown = {"cases": cases, "lessons": any(lessons), "longest": evidence.LONGEST_PART}
         for _ in range(ASKS):
-            offered = self._ask("mend", text, n, tried[-TRIED_SHOWN:], shown)
+            present = [] if self._parrots or self._route.rewrite == "replace" else rules.of(text)
+            offered = self._ask("mend", text, n, tried[-TRIED_SHOWN:], shown | {"rules": present})
+            if present and (self.flaw is Flaw.CUT_SHORT or rules.echoed(text, offered)):
+                self._parrots = True
+                continue
             drafts = (
                 rules.draft(text, each, lessons)
                 if self._route.rewrite == "append"

@@ -105,3 +105,16 @@ def test_failures_are_read_last_and_each_right_answer_follows_its_request(bench)
 def test_with_only_thumbs_to_go_by_several_lists_are_asked_for(bench):
     writer(bench, "<prompt>- Be brief.</prompt>").mend("", [Trial(0, "A lost PIN", "Well…")], 2)
     assert "Write 2 different short lists" in last_request(bench)
+
+
+def test_a_writer_that_copies_the_present_rules_is_no_longer_shown_them(bench):
+    present, cases = "- Rule one.\n- Rule two.\n- Rule three.", [Trial(0, "A lost PIN", "Well…")]
+    parrot = writer(bench, f"{present}\n- Rule one again.", "- Ask for the PIN.", "- Be brief.")
+    [draft] = parrot.mend(present, cases, 1)
+    assert draft.readings == [f"{present}\n- Ask for the PIN."]
+    parrot.mend(present, cases, 1)
+    assert ["Rule two" in query_of(each) for each in bench.upstream.received] == [
+        True,
+        False,
+        False,
+    ]
