@@ -1,5 +1,3 @@
-import time
-
 import pytest
 
 from gateway.experiments.editing import change
@@ -7,7 +5,7 @@ from gateway.learner import edits, schedule
 from gateway.operations import control
 from gateway.store.learning import events
 from gateway.store.log import traffic
-from policies.templates import Template
+from policies.templates import SETTLED, Template
 from tests.harness import Gateway, eventually
 from tests.harness.shop import Shop, questions
 
@@ -109,5 +107,14 @@ def test_a_serving_route_keeps_its_score_after_an_edit_with_no_new_feedback(tmp_
         play(80)
         assert gateway.json("optimize", "--route", "shop")["report"]["verdict"] == "admitted"
         before = eventually(lambda: (score := play(60)) > 0.85 and score)
-        after = [time.sleep(0.02) or play(1, SMALL, rated=False) for _ in range(600)]
+        after = []
+
+        def play_edited(count):
+            after.extend(play(1, SMALL, rated=False) for _ in range(count))
+            return any(after)
+
+        # Traffic is a trickle until the edit is taken in, so the machine's speed counts for little.
+        play_edited(SETTLED)
+        eventually(lambda: play_edited(1))
+        play_edited(600 - len(after))
         assert sum(after) / 600 >= 0.6 * before
