@@ -12,7 +12,7 @@ groups:
         expr: increase(causeway_journal_dropped_total[5m]) > 0
         labels: {severity: critical}
         annotations:
-          summary: "The disk of {{ $labels.instance }} refuses writes. Requests flow, unlogged."
+          summary: "The disk of {{ $labels.instance }} refuses writes. Free it before any restart."
       - alert: CausewayStoreDown
         expr: causeway_store_up == 0
         for: 5m

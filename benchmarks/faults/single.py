@@ -45,7 +45,7 @@ def full_disk(folder: Path, upstream: Upstream) -> dict[str, object]:
             load.wait_for(2000)
             with _filled(data / "ballast"):
                 time.sleep(20)
-            freed_at, before = time.monotonic(), len(load.received)
+            freed_at = time.monotonic()
             load.wait_for(20)
             query = f"SELECT 1 FROM requests WHERE id = '{load.received[-1]}'"
             eventually(lambda: gateway.sql(query))
@@ -53,13 +53,11 @@ def full_disk(folder: Path, upstream: Upstream) -> dict[str, object]:
             load.wait_for(2000)
         with open_store(Config(data=data)) as store:
             audit = load.audit(store)
-            logged = {row["id"] for row in store.query("SELECT id FROM request_log")}
             return {
                 "failed": load.failed,
                 **audit._asdict(),
                 "feedback refused": load.unrated,
                 "reported lost": sum(gap.records for gap in gaps.recent(store, limit=10_000)),
-                "lost once freed": len(set(load.received[before + 8 :]) - logged),
                 "seconds to resume": round(resumed, 1),
             }
 

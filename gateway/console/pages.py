@@ -76,7 +76,7 @@ class Pages:
         view = overview(self.store, self.config, query.page, query.text)
         if not view.route_count:
             return self.render("welcome.html", url=f"{request.base_url}v1", config=self.config)
-        return self.render("overview.html", view=view, query=query, dropped=self.journal.dropped)
+        return self.render("overview.html", view=view, query=query, refused=self.journal.refused)
 
     def route(self, request: Request) -> Response:
         query = read(request.query_params, _RouteQuery)

@@ -83,7 +83,7 @@ class Metrics(Collector):
         yield from (requests, tokens, seconds)
         yield GaugeMetricFamily("causeway_in_flight", "Logged requests under way", self.in_flight)
         yield CounterMetricFamily(
-            "causeway_journal_dropped", "Records that the disk refused", self._journal.dropped
+            "causeway_journal_dropped", "Records that the disk refused", self._journal.refused
         )
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:

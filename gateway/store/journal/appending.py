@@ -13,6 +13,7 @@ import struct
 import threading
 import time
 import zlib
+from collections import deque
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,8 @@ SUFFIX = ".segment"
 HEADER = struct.Struct("<II")
 SEGMENT_SECONDS = 5.0
 SLOW_TO_SCRUB, SLOW_TO_WRITE = 16 << 10, 1 << 20  # bytes
+HELD_BYTES = 128 << 20
+"""Requests that the disk refuses wait in memory, up to this size."""
 
 
 class Gap(msgspec.Struct, tag="gap"):
@@ -52,27 +55,29 @@ class Journal:
 
     def __init__(self, folder: Path, scrub: Scrub | None = None) -> None:
         self.folder = folder
-        self.dropped = 0
+        self.refused = 0
         self._scrub = scrub
         self._lock = threading.Lock()
         self._file: int | None = None
         self._size = 0
+        self._held: deque[bytes] = deque()
+        self._held_bytes = 0
         self._gap: Gap | None = None
         self._timer: threading.Timer | None = None
 
     def append(self, record: Request | Feedback) -> bool:
-        """Whether the record was kept. One that the disk refuses is counted in `dropped`."""
+        """Whether the record was kept. Feedback is never held, since its sender can try again."""
         frame = encode(self._scrub(record) if self._scrub else record)
         with self._lock:
             if self._timer is None:
                 self._close_later()
             try:
+                if self._held or self._gap:
+                    self._catch_up()
                 self._write(frame)
             except OSError as error:
-                self._drop(error)
-                return False
-            if self._gap is not None:
-                self._report_gap()
+                self.refused += 1
+                return isinstance(record, Request) and self._hold(frame, error)
         return True
 
     def is_slow(self, record: Request) -> bool:
@@ -86,12 +91,12 @@ class Journal:
             if self._timer is not None:
                 self._timer.cancel()
                 self._timer = None
-            if self._gap is not None:
-                self._report_gap()
+            with suppress(OSError):
+                self._catch_up()
             if self._file is not None:
                 os.close(self._file)
                 self._file = None
-            if self._gap is not None:
+            if self._held or self._gap:
                 self._close_later()
 
     def _write(self, frame: bytes) -> None:
@@ -107,18 +112,28 @@ class Journal:
             raise
         self._size += written
 
-    def _drop(self, error: OSError) -> None:
+    def _hold(self, frame: bytes, error: OSError) -> bool:
+        """Whether there was room for it. If not, it is counted into the gap."""
+        if self._held_bytes + len(frame) <= HELD_BYTES:
+            if not self._held:
+                log.error("the log is waiting in memory, and ends with this process: %s", error)
+            self._held.append(frame)
+            self._held_bytes += len(frame)
+            return True
         now = time.time()
         if self._gap is None:
             log.error("requests are being served but not logged: %s", error)
             self._gap = Gap(secrets.token_hex(8), now, now, 0, error.strerror or str(error))
         self._gap.ended_at = now
         self._gap.records += 1
-        self.dropped += 1
+        return False
 
-    def _report_gap(self) -> None:
-        assert self._gap is not None
-        with suppress(OSError):
+    def _catch_up(self) -> None:
+        """Write what was held, and then the account of what was lost."""
+        while self._held:
+            self._write(self._held[0])
+            self._held_bytes -= len(self._held.popleft())
+        if self._gap is not None:
             self._write(encode(self._gap))
             log.warning("%d records were lost: %s", self._gap.records, self._gap.cause)
             self._gap = None

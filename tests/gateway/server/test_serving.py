@@ -15,7 +15,6 @@ from gateway.config import Config
 from gateway.server.supervisor import Child, supervised
 from gateway.store.connect import open_store
 from gateway.store.journal import gaps
-from gateway.store.log import requests
 from tests.harness import Gateway, eventually
 from tests.harness.load import Load
 
@@ -120,7 +119,7 @@ def test_a_hung_child_is_killed_and_replaced(tmp_path):
     assert first.returncode == -signal.SIGKILL
 
 
-def test_requests_flow_while_nothing_can_be_written_and_the_gap_is_reported(tmp_path, upstream):
+def test_requests_flow_while_nothing_can_be_written_and_are_logged_afterwards(tmp_path, upstream):
     if not hasattr(resource, "prlimit"):
         pytest.skip("only Linux can limit another process's files")
 
@@ -136,11 +135,9 @@ def test_requests_flow_while_nothing_can_be_written_and_the_gap_is_reported(tmp_
         limit_files(resource.RLIM_INFINITY)
         load.wait_for(30)
     with open_store(Config(data=tmp_path / "causeway-data")) as store:
-        audit, reported = load.audit(store), sum(gap.records for gap in gaps.recent(store))
-        assert requests.load(store, load.received[-1:])
-        missing = len(load.received) - len(requests.load(store, load.received))
-    assert (load.failed, audit.doubled) == (0, 0)
-    assert 0 < missing <= reported <= missing + load.unrated
+        audit = load.audit(store)
+        assert gaps.recent(store) == []
+    assert (load.failed, audit.lost, audit.doubled) == (0, 0, 0)
 
 
 def test_an_upgrade_outlives_its_learner_and_a_replica(tmp_path, upstream, postgres_url):

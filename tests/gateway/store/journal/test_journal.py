@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from gateway.config import Config
 from gateway.errors import StoreUnavailable
 from gateway.store.folder import Folder
-from gateway.store.journal import gaps, segments
+from gateway.store.journal import appending, gaps, segments
 from gateway.store.journal.appending import Journal, encode
 from gateway.store.journal.ingest import Ingest
 from gateway.store.log import requests
@@ -140,12 +140,19 @@ def files_limited_to(size):
         signal.signal(signal.SIGXFSZ, handler)
 
 
-def test_what_the_disk_refuses_is_counted_and_logging_resumes(store, folder, journal):
+@pytest.mark.parametrize("later", [[], ["e"]])
+def test_what_the_disk_refuses_is_held_while_there_is_room_and_then_counted(
+    store, folder, journal, monkeypatch, later
+):
+    monkeypatch.setattr(appending, "HELD_BYTES", 1_500_000)
     with files_limited_to(1_500_000):
-        kept = [journal.append(request(id, body=b"x" * 1_000_000)) for id in "abc"]
-    journal.append(request("d"))
-    assert (kept, journal.dropped) == ([True, False, False], 2)
-    assert read_in(store, folder) == ["a", "d"]
+        kept = [journal.append(request(id, body=b"x" * 1_000_000)) for id in "abcd"]
+        kept.append(journal.append(feedback("a", score=1)))
+    assert (kept, journal.refused) == ([True, True, False, False, False], 4)
+    for id in later:
+        journal.append(request(id))
+    journal.close()
+    assert read_in(store, folder) == ["a", "b", *later]
     assert [gap.records for gap in gaps.recent(store)] == [2]
 
 
