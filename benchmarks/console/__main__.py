@@ -18,7 +18,7 @@ from benchmarks.console.screenshots import addresses
 from gateway.config import Config
 from gateway.console.rendering import link
 from gateway.store.engines.duckdb import DuckStore
-from gateway.store.log import pages, requests, traffic
+from gateway.store.log import requests, searching, traffic
 from gateway.store.records import Request
 from tests.harness import Gateway, Upstream
 
@@ -37,7 +37,9 @@ def fill(store: DuckStore, size: int) -> dict[str, str]:
     talk = list(agents.conversation(0, 400))
     for start in range(0, 400, 20):
         requests.add(store, talk[start : start + 20])
-    [oldest] = pages.search(store, pages.Filter(before=time.time() - 6.8 * 86_400), 1).requests
+    [oldest] = searching.search(
+        store, searching.Filter(before=time.time() - 6.8 * 86_400), 1
+    ).requests
     return found | {
         "an old request": link("/request", id=oldest.id),
         "the last of 400 turns": link("/request", id=talk[-1].id),

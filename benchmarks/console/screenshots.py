@@ -22,7 +22,7 @@ from gateway.console.app import create_console
 from gateway.console.rendering import link
 from gateway.store.engines.duckdb import DuckStore
 from gateway.store.journal.appending import Journal
-from gateway.store.log import pages
+from gateway.store.log import pages, searching
 
 LOOKS = {"light": (1280, "light"), "dark": (1280, "dark"), "narrow": (375, "light")}
 CAPTION = '<span class="badge pending optional">Simulated traffic</span>'
@@ -63,7 +63,7 @@ def served(app: ASGIApp) -> Iterator[str]:
 def addresses(scene: Scene) -> dict[str, str]:
     """One of each kind of page."""
     variant = scene.variants[1].id
-    [request] = pages.search(scene.store, pages.Filter(variant=variant), 1).requests
+    [request] = searching.search(scene.store, searching.Filter(variant=variant), 1).requests
     [upgrade] = pages.upgrade_runs(scene.store, None, 1)
     return {
         "overview": "/",

@@ -42,11 +42,11 @@ def requests(
     """Search the log, newest first."""
     from gateway.cli.reports import requests as reports
     from gateway.store.connect import open_store
-    from gateway.store.log import pages
+    from gateway.store.log import searching
 
-    wanted = pages.Filter(text, route, variant, conversation, ended, outcome)
+    wanted = searching.Filter(text, route, variant, conversation, ended, outcome)
     with open_store(config) as store:
-        found = pages.search(store, wanted, limit).requests
+        found = searching.search(store, wanted, limit).requests
     if json:
         emit_json(found)
     else:

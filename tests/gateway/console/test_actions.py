@@ -4,7 +4,7 @@ from starlette.testclient import TestClient
 from benchmarks.console.scene import MODEL
 from gateway.console.rendering import LARGEST_FORM, link
 from gateway.store.learning import events, experiments, splits
-from gateway.store.log import pages
+from gateway.store.log import pages, searching
 from gateway.views.premises import premises
 
 
@@ -54,7 +54,7 @@ def test_an_added_variant_has_the_line_breaks_that_were_typed(console, scene):
 
 
 def test_a_rating_and_a_correct_answer_become_outcomes(console, scene):
-    [request] = pages.search(scene.store, pages.Filter(route=scene.titles), 1).requests
+    [request] = searching.search(scene.store, searching.Filter(route=scene.titles), 1).requests
 
     def rated(**fields):
         assert "feedback is recorded" in console.post(f"/rate?id={request.id}", data=fields).text
@@ -78,7 +78,7 @@ def test_a_rating_and_a_correct_answer_become_outcomes(console, scene):
     ids=lambda value: str(value)[:20],
 )
 def test_a_bad_rating_is_refused(console, scene, body, code):
-    [request] = pages.search(scene.store, pages.Filter(), 1).requests
+    [request] = searching.search(scene.store, searching.Filter(), 1).requests
     assert console.post(f"/rate?id={request.id}", content=body).status_code == code
     assert pages.feedback(scene.store, request.id) == []
 

@@ -11,7 +11,7 @@ from gateway.store.engines.remote import RemoteStore
 from gateway.store.journal.appending import Journal
 from gateway.store.learning import experiments, runs
 from gateway.store.learning.experiments import Experiment
-from gateway.store.log import pages, requests
+from gateway.store.log import requests, searching
 from gateway.store.records import Request
 from gateway.views import status
 from gateway.views.figures import points
@@ -85,15 +85,15 @@ def test_a_huge_request_makes_a_bounded_page(any_store, config):
 
 
 def test_searching_for_an_id_opens_its_request(console, scene):
-    [latest] = pages.search(scene.store, pages.Filter(), 1).requests
+    [latest] = searching.search(scene.store, searching.Filter(), 1).requests
     assert console.get(link("/requests", text=latest.id)).url.params["id"] == latest.id
 
 
 def test_older_requests_follow_on_with_the_same_filters(console, scene):
-    wanted = pages.Filter(text="ATLAS", route=scene.support, outcome="bad")
+    wanted = searching.Filter(text="ATLAS", route=scene.support, outcome="bad")
     first = console.get(link("/requests", text="ATLAS", route=scene.support, outcome="bad"))
     second = console.get(unescape(re.search('rel="next" href="(.*?)"', first.text)[1]))
-    expected = [each.id for each in pages.search(scene.store, wanted, 100).requests]
+    expected = [each.id for each in searching.search(scene.store, wanted, 100).requests]
     assert re.findall(r"/request\?id=(\w+)", first.text + second.text) == expected
 
 

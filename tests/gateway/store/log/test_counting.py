@@ -1,6 +1,6 @@
 from itertools import product
 
-from gateway.store.log import outcomes, pages, requests, versions
+from gateway.store.log import outcomes, requests, searching, versions
 from tests.harness.records import request
 
 SCORERS = ["feedback", "judge:old", "judge:new", "check:json"]  # in the order that they score
@@ -27,7 +27,7 @@ def test_the_view_lists_and_upgrades_agree_on_every_mix_of_outcomes(any_store):
     bad = {id for id, outcome in expected.items() if outcome < 0.5}
 
     def listed(outcome):
-        page = pages.search(any_store, pages.Filter(outcome=outcome), len(given))
+        page = searching.search(any_store, searching.Filter(outcome=outcome), len(given))
         return {each.id: each.outcome for each in page.requests}
 
     viewed = any_store.query("SELECT id, outcome FROM triplets")
