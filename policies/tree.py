@@ -43,6 +43,11 @@ class Variant(Struct, frozen=True):
         return cls(f"v{digest[:10]}", text, kind, parent, origin, status)
 
     @property
+    def barred(self) -> bool:
+        """Whether it must not be sent, even where a release picks it."""
+        return self.status in ("pending", "rejected", "adopted")
+
+    @property
     def examples(self) -> str | None:
         """The id of the set whose nearest examples end it, if it carries any."""
         slot = SLOT.search(self.text[-len("{{examples_0123456789}}") :])

@@ -1,6 +1,6 @@
 """Comparing other models with today's, on a route's own traffic."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -37,7 +37,7 @@ def compare(
 
     config = with_served_llms(config) if is_served(config) else config
     config = config.overlaid({"upstream": {"url": upstream}})
-    size = {"queries": queries, "budget": budget}
+    size: dict[str, Any] = {"queries": queries, "budget": budget}
     with open_store(config) as store:
         if dry_run:
             found = rehearsal.price_comparison(store, config, route, model, **size)

@@ -118,7 +118,8 @@ def optimize(
     elif not run.error:
         show(*reports.upgrade(view))
         if file:
-            show(f"`causeway export --route {shlex.quote(route)} --best-prompt` prints the prompt.")
+            which = shlex.join(["--route", route, "--model", run.model])
+            show(f"`causeway export {which} --best-prompt` prints the prompt.")
     if run.error:
         raise CausewayError(run.error)
 

@@ -20,6 +20,8 @@ from gateway.views.comparisons import comparison_view
 
 class _Wanted(Struct):
     name: str
+    model: str | None = None
+    """Today's. Unset: the most requested."""
     models: Annotated[str, Meta(max_length=2000)] = ""
 
     @property
@@ -36,7 +38,7 @@ class Comparing:
     def price(self, request: Request) -> Response:
         """Nothing is spent until its price has been shown."""
         wanted = read(request.query_params, _Wanted)
-        asked = self.store, self.config, wanted.name, wanted.names
+        asked = self.store, self.config, wanted.name, wanted.names, wanted.model
         estimate = rehearsal.price_comparison(*asked) if wanted.names else None
         return self.render("compare.html", wanted=wanted, estimate=estimate)
 
@@ -51,8 +53,9 @@ class Comparing:
     def _start(self, wanted: _Wanted) -> str:
         """A second press leads to the run that the first one started."""
         with self.store.transaction(f"route:{wanted.name}"):
-            models = set(wanted.names) - {experiments.current(self.store, wanted.name).model}
+            today = wanted.model or experiments.current(self.store, wanted.name).model
+            models = set(wanted.names) - {today}
             for run in runs.recent(self.store, wanted.name, "compare"):
-                if run.finished_at is None and models <= set(run.params["models"]):
+                if not run.finished_at and run.model == today and models <= {*run.params["models"]}:
                     return run.id
-            return rehearsal.compare(self.store, self.config, wanted.name, wanted.names).id
+            return rehearsal.compare(self.store, self.config, wanted.name, wanted.names, today).id

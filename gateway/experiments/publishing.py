@@ -2,6 +2,7 @@
 
 import math
 import time
+from typing import Literal
 
 from gateway.config import Config, Mode
 from gateway.store.learning import events, splits
@@ -12,6 +13,8 @@ from policies.split import Split
 from policies.tree import Tree
 
 HEARTBEAT = 3600.0  # a split that no learner has renewed for this long lapses
+
+Hold = Literal["paused", "observing", "edited", "starved", "lapsed"]
 
 
 def limits(config: Config) -> Limits:
@@ -41,9 +44,21 @@ def suspended(store: Store, config: Config, route: str) -> bool:
     return splits.switches(store, route).paused or mode(store, config, route) == "observe"
 
 
+def hold(store: Store, config: Config, experiment: Experiment) -> Hold | None:
+    """Why everyone gets the baseline, whatever is served, tested or pinned."""
+    route, rollout = experiment.route, experiment.rollout
+    if suspended(store, config, route):
+        return "paused" if splits.switches(store, route).paused else "observing"
+    if rollout.held:
+        return "edited"
+    if rollout.starved and not rollout.pinned:
+        return "starved"
+    split = splits.load(store, route, experiment.model)
+    return "lapsed" if split and split.expires_at and split.expires_at < time.time() else None
+
+
 def barred(tree: Tree) -> frozenset[str]:
-    """The variants that a release may pick, and that must not be sent."""
-    return frozenset(each.id for each in tree.having("pending", "rejected", "adopted"))
+    return frozenset(each.id for each in tree if each.barred)
 
 
 def publish(store: Store, config: Config, experiment: Experiment) -> None:

@@ -67,12 +67,14 @@ class Survey:
                 edits.follow(store, self._config, experiment, template)
 
 
-def current(store: Store, config: Config, route: str) -> Experiment:
-    """The route's current experiment, even if no learner has seen its traffic yet."""
+def current(store: Store, config: Config, route: str, model: str | None = None) -> Experiment:
+    """The route's experiment, by default the current one, even if no learner has seen it yet."""
     if not experiments.find(store, route):
         for logged in traffic.routes(store):
             if logged.name == route:
                 Survey(store, config).look(logged)
                 for experiment in experiments.find(store, route):
                     detection.detect(store, config, route, experiment.model)
-    return experiments.current(store, route)
+    if model is None:
+        return experiments.current(store, route)
+    return experiments.load(store, route, model)

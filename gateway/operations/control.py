@@ -11,7 +11,7 @@ from gateway.config import Config, Mode
 from gateway.errors import CausewayError, NotFound
 from gateway.experiments import releases
 from gateway.experiments.editing import change
-from gateway.experiments.publishing import mode
+from gateway.experiments.publishing import hold, mode
 from gateway.learner import schedule, survey
 from gateway.store.learning import events, experiments, runs, splits
 from gateway.store.learning.experiments import Experiment
@@ -22,6 +22,12 @@ from policies.tree import Variant
 
 LONGEST_REASON = 500
 LONGEST_NAME = 100
+
+_WHILE = {
+    "paused": "the route is paused",
+    "observing": "the route only observes",
+    "edited": "the judge has yet to check the edited prompt",
+}
 
 
 class Stale(CausewayError):
@@ -72,16 +78,15 @@ def reject(store: Store, config: Config, route: str, variant_id: str, order: Ord
 def pin(store: Store, config: Config, route: str, variant_id: str, order: Order = PLAIN) -> str:
     """Send one variant to all but the holdout, without a test, until `unpin`."""
     with _Act(store, config, route, order, "pin", variant_id).checked() as act:
-        done = f"Pinned variant {variant_id}"
-        if splits.switches(store, route).paused:
-            done += ", which nobody gets while the route is paused"
-        elif mode(store, config, route) == "observe":
-            done += ", which nobody gets while the route only observes"
         for experiment in act.holding():
             with change(store, config, experiment):
                 _refuse_rejected(experiment.tree.variants[variant_id])
+                _refuse_adopted(experiment.tree.variants[variant_id])
                 experiment.tree.mark(variant_id, "active", approved=True)
                 experiment.rollout.pinned = variant_id
+            done = f"Pinned variant {variant_id}"
+            if held := hold(store, config, experiment):
+                done += f", which nobody gets while {_WHILE[held]}"
             act.record(done, experiment)
     return act.message
 
@@ -109,7 +114,9 @@ def rollback(
                     experiment.rollout.roll_back(to_baseline=to_baseline)
                 serving = experiment.rollout.serving
                 done = f"Rolled back to {f'release {serving}' if serving else 'the baseline'}"
-                act.record(done, experiment, release=before.serving or before.challenger)
+                ended = before.challenger if serving == before.serving else before.serving
+                act.variant_id = before.pinned
+                act.record(done, experiment, release=ended)
         if not act.message:
             raise CausewayError(
                 f"route {route!r} has nothing served, tested or pinned to roll back"
@@ -152,7 +159,7 @@ def add_variant(
     store: Store, config: Config, route: str, text: str, order: Order = PLAIN
 ) -> Variant:
     """Add the operator's own variant. It counts as approved, and is tested like any other."""
-    experiment, settings = _chosen(store, config, route, order), config.route(route)
+    experiment, settings = survey.current(store, config, route, order.model), config.route(route)
     problems = checks.problems(
         text,
         kind=settings.rewrite,
@@ -177,7 +184,7 @@ def add_variant(
 
 def learn(store: Store, config: Config, route: str, order: Order = PLAIN) -> str:
     """Queue a learning cycle, without waiting for it."""
-    experiment = _chosen(store, config, route, order)
+    experiment = survey.current(store, config, route, order.model)
     params = schedule.marks(store, config, experiment) | {"asked": True, "search": True}
     with _Act(store, config, route, order, "learn").checked():
         version = experiment.model_version
@@ -208,6 +215,7 @@ class _Act:
     action: Action
     variant_id: str | None = None
     message: str = ""
+    """A line for each experiment that it changed."""
 
     @contextmanager
     def checked(self) -> Iterator["_Act"]:
@@ -236,7 +244,9 @@ class _Act:
         """Without an experiment, the action is on the whole route."""
         reason = _line(self.order.reason, LONGEST_REASON)
         message = f"{done}: {reason}" if reason else f"{done}."
-        self.message = self.message or message
+        several = self.order.model is None and len(experiments.find(self.store, self.route)) > 1
+        said = f"For {experiment.model}: {message}" if experiment and several else message
+        self.message = f"{self.message}\n{said}".lstrip()
         events.record(
             *(self.store, self.route, experiment.model if experiment else "", self.action, message),
             release=release,
@@ -247,6 +257,7 @@ class _Act:
 
 
 def _activate(experiment: Experiment, variant_id: str) -> None:
+    _refuse_adopted(experiment.tree.variants[variant_id])
     experiment.tree.mark(variant_id, "active", approved=True)
     experiment.rollout.exploration.favour(variant_id)
 
@@ -258,17 +269,16 @@ def _refuse_rejected(variant: Variant) -> None:
         )
 
 
+def _refuse_adopted(variant: Variant) -> None:
+    if variant.status == "adopted":
+        raise CausewayError(f"the application's own prompt already has variant {variant.id}'s text")
+
+
 def _learn_soon(store: Store, config: Config, experiment: Experiment) -> None:
     if mode(store, config, experiment.route) != "observe":
         version = experiment.model_version
         where, params = (experiment.route, experiment.model), {"asked": True}
         runs.enqueue(store, *where, "fit", model_version=version, params=params)
-
-
-def _chosen(store: Store, config: Config, route: str, order: Order) -> Experiment:
-    if order.model is None:
-        return survey.current(store, config, route)
-    return experiments.load(store, route, order.model)
 
 
 def _experiments(store: Store, route: str) -> list[Experiment]:

@@ -9,7 +9,8 @@ from gateway.config import Config
 from gateway.errors import CausewayError, NotFound
 from gateway.experiments.editing import change
 from gateway.learner.steps.examples import Filler
-from gateway.store.learning import experiments
+from gateway.learner.upgrade.report import UpgradeReport
+from gateway.store.learning import experiments, runs
 from gateway.store.learning.experiments import MAX_MODELS, Experiment
 from gateway.store.log import imports
 from gateway.store.log.imports import Imported
@@ -93,24 +94,47 @@ def suggest(
     baseline, examples, found = experiment.template.text, Filler(store), []
     for query in queries:
         variant, effect = release.suggest(query)
+        if variant and _is_ruled_out(experiment, variant.id):
+            variant, effect = None, 0.0
         prompt = variant.render(baseline) if variant else baseline
         found.append(Suggestion(query, examples.fill(variant, prompt, query, own=True), effect))
     return found
 
 
 def best_prompt(store: Store, route: str, model: str | None = None) -> str:
-    """The one prompt that the latest fit would send to everybody, else BudgetAPO's latest."""
+    """The one prompt that the latest fit would send to everybody, or BudgetAPO's if newer."""
     experiment = _experiment(store, route, model)
-    if experiment.latest_fit is None:
-        for view in recent_upgrades(store, route):
-            found, run = view.report, view.run
-            current = run.model == experiment.model and run.created_at >= experiment.known_since
-            if current and found and found.prompt is not None:
-                lost = found.after is not None and found.after <= (found.before or 0)
-                return found.baseline if lost else found.prompt
+    baseline = experiment.template.text
+    if found := _optimized_since_the_fit(store, experiment):
+        winner = next((each.variant for each in found.candidates if each.kept), "")
+        lost = found.after is not None and found.after <= (found.before or 0)
+        if found.prompt is not None and not (lost or _is_ruled_out(experiment, winner)):
+            return found.prompt
+        if experiment.latest_fit is None:
+            return baseline
     experiment, release = _latest_fit(store, route, model)
-    report = experiments.load_report(store, route, release.number)
-    return report.best_prompt if report else release.variants[0].render(experiment.template.text)
+    ranked: list[Variant | None] = [*release.variants[:1]]
+    if report := experiments.load_report(store, route, release.number):
+        tried = sorted((each for each in report.overlap if each.rows), key=lambda o: -o.effect)
+        ranked = [*map(release.by_prompt().get, (report.best_prompt, *(o.prompt for o in tried)))]
+    best = next((v for v in ranked if not (v and _is_ruled_out(experiment, v.id))), None)
+    return best.render(baseline) if best else baseline
+
+
+def _optimized_since_the_fit(store: Store, experiment: Experiment) -> UpgradeReport | None:
+    fits = runs.recent(store, experiment.route, "fit") if experiment.latest_fit else []
+    fitted_at = (run.created_at for run in fits if run.model == experiment.model and not run.error)
+    since = max([experiment.known_since, *fitted_at])
+    for view in recent_upgrades(store, experiment.route):
+        ours = view.run.model == experiment.model and view.run.created_at >= since
+        if ours and view.report and view.report.prompt is not None:
+            return view.report
+    return None
+
+
+def _is_ruled_out(experiment: Experiment, variant_id: str) -> bool:
+    """One that is only pending may be shown: a person is about to read it."""
+    return any(each.id == variant_id for each in experiment.tree.having("rejected", "adopted"))
 
 
 def _experiment(store: Store, route: str, model: str | None) -> Experiment:
@@ -145,7 +169,8 @@ def _as_in_file(baseline: str, prompts: Counter[str]) -> str:
 
 def _adopt(experiment: Experiment, rows: Sequence[Imported], template: Template) -> None:
     if template != experiment.template:
-        experiment.template, experiment.latest_fit = template, None
+        experiment.template = template
+        experiment.start_over("`import` was given another baseline")
         experiment.tree.variants.pop(Variant.of(template.text, "whole").id, None)
     ours = {"", experiment.model, experiment.model_version}
     known = set(experiment.prompts().values())

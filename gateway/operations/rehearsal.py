@@ -41,15 +41,31 @@ def optimize(
     return _tested(store, config, search, on_progress)
 
 
-def compare(store: Store, config: Config, route: str, models: Sequence[str], **size: Any) -> Run:
-    """Queue a comparison. `size` is its `queries`, and each search's `budget`."""
-    return planning.queue(store, config, *_candidates(store, config, route, models), **size)
+def compare(
+    store: Store,
+    config: Config,
+    route: str,
+    models: Sequence[str],
+    today: str | None = None,
+    **size: Any,
+) -> Run:
+    """Queue a comparison with `today`, by default the most requested model.
+
+    `size` is its `queries`, and each search's `budget`.
+    """
+    return planning.queue(store, config, *_candidates(store, config, route, models, today), **size)
 
 
 def price_comparison(
-    store: Store, config: Config, route: str, models: Sequence[str], **size: Any
+    store: Store,
+    config: Config,
+    route: str,
+    models: Sequence[str],
+    today: str | None = None,
+    **size: Any,
 ) -> Estimate:
-    return planning.estimate(store, config, *_candidates(store, config, route, models), **size)
+    source, others = _candidates(store, config, route, models, today)
+    return planning.estimate(store, config, source, others, **size)
 
 
 def finish_comparison(
@@ -79,9 +95,9 @@ def _tested(store: Store, config: Config, search: Run, on_progress: jobs.OnProgr
 
 
 def _candidates(
-    store: Store, config: Config, route: str, models: Sequence[str]
+    store: Store, config: Config, route: str, models: Sequence[str], today: str | None
 ) -> tuple[Experiment, list[str]]:
-    current = survey.current(store, config, route)
+    current = survey.current(store, config, route, today)
     if not current.model:
         raise CausewayError(f"route {route!r} was imported without a model, so none is today's")
     names = [_printable(name) for name in dict.fromkeys(map(str.strip, models)) if name]

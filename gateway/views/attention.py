@@ -49,9 +49,12 @@ def retirements(store: Store, config: Config) -> Iterator[Matter]:
 
 
 def _withdrawals(store: Store) -> Iterator[Matter]:
-    for event in events.latest_by_route(store, (*LOSSES, *SETTLING), time.time() - 7 * DAY):
-        if event.kind in LOSSES:
+    settled = set()  # by a later event on the whole route
+    for event in events.latest(store, (*LOSSES, *SETTLING), time.time() - 7 * DAY):
+        if event.kind in LOSSES and event.route not in settled:
             yield Matter("withdrawal", event.route, event.model, event.reason, event.created_at)
+        elif not event.model:
+            settled.add(event.route)
 
 
 def _approvals(store: Store) -> Iterator[Matter]:
@@ -62,6 +65,7 @@ def _approvals(store: Store) -> Iterator[Matter]:
 
 
 def _spent_caps(store: Store) -> Iterator[Matter]:
-    for event in events.latest_by_route(store, ("budget_spent",), day_of(time.time()) * DAY):
+    today = events.latest(store, ("budget_spent",), day_of(time.time()) * DAY)
+    for event in {each.route: each for each in today}.values():
         text = f"Learning has stopped: {event.reason}."
         yield Matter("cap", event.route, None, text, event.created_at)

@@ -1,14 +1,12 @@
 """A rollout as `status` and the console show it."""
 
-import time
-
 from msgspec import Struct
 
 from gateway.config import Config, Mode
-from gateway.experiments.publishing import limits, mode
+from gateway.experiments.publishing import Hold, hold, limits, mode
 from gateway.llm import prices
 from gateway.scoring.scorers import RouteScorer
-from gateway.store.learning import splits, tallies
+from gateway.store.learning import tallies
 from gateway.store.learning.experiments import Experiment
 from gateway.store.protocol import Store
 from policies import outlook
@@ -56,32 +54,32 @@ class Standing(Struct, frozen=True, kw_only=True):
 def standing(store: Store, config: Config, experiment: Experiment) -> Standing:
     route, rollout = experiment.route, experiment.rollout
     counted = tallies.load(store, route, experiment.model)
-    split = splits.load(store, route, experiment.model)
-    lapsed = bool(split and split.expires_at and split.expires_at < time.time())
-    paused = splits.switches(store, route).paused
+    held = hold(store, config, experiment)
     days = outlook.days_to_decision(rollout, counted, limits(config)) if rollout.shares else None
     watched = counted.since(rollout.window_start)
-    shown = rollout.served or rollout.tested
+    # A pinned variant has the traffic, and what a release once gained says nothing of it.
+    served, tested = (None, None) if rollout.pinned else (rollout.served, rollout.tested)
+    shown = served or tested
     judged = not RouteScorer(config, route).needs_reference
     return Standing(
         mode=mode(store, config, route),
-        paused=paused,
-        expired=lapsed or rollout.starved,
+        paused=held == "paused",
+        expired=held in ("starved", "lapsed"),
         serving=rollout.serving,
         challenger=rollout.challenger,
         queued=rollout.queued,
         pinned=rollout.pinned,
         exploring=list(rollout.exploration.live),
         shares=rollout.shares,
-        lift=outlook.lift(rollout.served, None, watched),
-        test=outlook.lift(rollout.tested, rollout.serving, counted),
-        rated=outlook.rated_lift(shown, None, watched if rollout.served else counted),
+        lift=outlook.lift(served, None, watched),
+        test=outlook.lift(tested, rollout.serving, counted),
+        rated=outlook.rated_lift(shown, None, watched if served else counted),
         judge_alone=bool(judged and shown and not shown.cleared),
         usd_per_1000=_costs(config, experiment, counted),
         scored_per_day=rollout.scored_per_day,
         days_to_decision=days,
         warnings=_warnings(rollout),
-        waiting_for=_waiting_for(rollout, days, paused=paused, lapsed=lapsed),
+        waiting_for=_waiting_for(rollout, days, held),
     )
 
 
@@ -92,7 +90,8 @@ def _costs(config: Config, experiment: Experiment, counted: Tallies) -> Costs:
         tokens = outlook.cost_per_request(group, counted)
         return 1000 * tokens * price.unit if price and tokens else None
 
-    serving, challenger = experiment.rollout.serving, experiment.rollout.challenger
+    rollout = experiment.rollout
+    serving, challenger = (None, None) if rollout.pinned else (rollout.serving, rollout.challenger)
     return Costs(usd(None), serving and usd(serving), challenger and usd(challenger))
 
 
@@ -107,16 +106,16 @@ def _warnings(rollout: Rollout) -> list[str]:
     return warnings
 
 
-def _waiting_for(rollout: Rollout, days: float | None, *, paused: bool, lapsed: bool) -> str:
-    if paused:
+def _waiting_for(rollout: Rollout, days: float | None, held: Hold | None) -> str:
+    if held == "paused":
         return "an operator to resume it: the route is paused"
-    if rollout.held:
+    if held == "edited":
         return "the judge to check the variants against the edited prompt"
     if rollout.pinned:
         return f"an operator to unpin variant {rollout.pinned}: nothing is tested meanwhile"
-    if rollout.starved:
+    if held == "starved":
         return "outcomes: they stopped coming, so all traffic gets the baseline"
-    if lapsed:
+    if held == "lapsed":
         return "a learner: none is watching, so all traffic gets the baseline"
     if not rollout.shares or not (rollout.tested or rollout.exploration.live):
         return ""

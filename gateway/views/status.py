@@ -105,9 +105,10 @@ def _status(
 def _state(experiment: Experiment, rollout: Standing) -> State:
     if rollout.mode == "observe" or rollout.paused:
         return "observing"
-    if (rollout.serving or rollout.pinned) and not rollout.expired:
+    sent = not (rollout.expired or experiment.rollout.held)
+    if sent and (rollout.serving or rollout.pinned):
         return "serving"
-    if rollout.challenger and not rollout.expired:
+    if sent and rollout.challenger:
         return "testing"
     return "learning" if experiment.tree.variants else "observing"
 

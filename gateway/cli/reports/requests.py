@@ -36,6 +36,7 @@ def _gist(listed: Listed) -> str:
 
 def request(view: RequestView, turns: Sequence[Placed]) -> Lines:
     sent = view.request
+    answers = [each.reference for each in view.feedback if each.reference]
     yield facts(
         [
             ("Id", sent.id),
@@ -51,7 +52,8 @@ def request(view: RequestView, turns: Sequence[Placed]) -> Lines:
             ("Variant", sent.variant),
             ("Why", view.why),
             *(("Outcome", f"{score(each.outcome)} by {each.scorer}") for each in view.outcomes),
-            *(("Correct answer", each.reference) for each in view.feedback),
+            *(("Correct answer", each) for each in answers[:1]),
+            *(("Earlier answer", each) for each in answers[1:]),
             *(("Comment", each.comment) for each in view.feedback),
         ]
     )

@@ -33,6 +33,7 @@ from gateway.views.standing import Standing
 from gateway.views.status import RouteStatus
 from policies.outlook import Lift
 from policies.split import Share
+from policies.tree import BASELINE, Variant
 from reward.report import Interval
 
 
@@ -121,13 +122,12 @@ def _notes(route: RouteStatus) -> Iterator[str]:
 
 def route(view: RouteView) -> Lines:
     rollout, status = view.rollout, view.status
-    busiest = view.model == status.model
     yield plain(status.name, "bold")
     yield facts(
         [
-            ("State", _state(status) if busiest else None),
+            ("State", _state(status)),
             ("Mode", view.mode),
-            ("Model", status.model_version or view.model if busiest else view.model),
+            ("Model", status.model_version or view.model),
             ("Other models", ", ".join(model for model in view.models if model != view.model)),
             ("Lift", _lift(rollout) if rollout and rollout.lift else None),
             ("Test so far", _test(rollout)),
@@ -139,7 +139,7 @@ def route(view: RouteView) -> Lines:
                 or None,
             ),
             ("Judge", view.agreement),
-            *(("Note", note) for note in _notes(status) if busiest),
+            *(("Note", note) for note in _notes(status)),
         ]
     )
     if view.timeline.groups:
@@ -180,18 +180,12 @@ def _variant(node: Node, view: RouteView) -> Lines:
 
 def _fit(view: RouteView) -> Lines:
     if view.choosing and view.choosing.report.segments:
-        ids = view.variant_ids()
         yield heading(f"Which queries get which variant, in release {view.choosing.release}")
         yield table(
             ("Variant", "Queries", "Effect", "Telling words"),
             [
-                (
-                    ids.get(s.prompt, "removed"),
-                    percent(s.share),
-                    points(s.effect),
-                    ", ".join(s.words),
-                )
-                for s in view.choosing.report.segments
+                (_sent(pick), percent(s.share), points(s.effect), ", ".join(s.words))
+                for s, pick in zip(view.choosing.report.segments, view.choosing.picks, strict=True)
             ],
         )
     if view.latest_fit:
@@ -209,6 +203,12 @@ def _fit(view: RouteView) -> Lines:
                 *(("Warning", warning) for warning in report.warnings),
             ]
         )
+
+
+def _sent(pick: Variant | None) -> str:
+    if pick and pick.barred:
+        return f"{BASELINE}, as {pick.id} is {pick.status}"
+    return pick.id if pick else BASELINE
 
 
 def _history(view: RouteView) -> Lines:

@@ -65,11 +65,12 @@ def of_kinds(
     return msgspec.convert(store.query(sql, [route, list(kinds), since, limit]), list[Event])
 
 
-def latest_by_route(store: Store, kinds: Sequence[str], since: float) -> list[Event]:
-    """Each route's last event of these kinds, newest first."""
+def latest(store: Store, kinds: Sequence[str], since: float) -> list[Event]:
+    """The last event of these kinds for each route and model, newest first."""
     sql = """
         SELECT * FROM (
-            SELECT DISTINCT ON (route) * FROM events WHERE kind = ANY(?) AND created_at >= ?
-            ORDER BY route, created_at DESC
+            SELECT DISTINCT ON (route, model) * FROM events
+            WHERE kind = ANY(?) AND created_at >= ?
+            ORDER BY route, model, created_at DESC
         ) AS latest ORDER BY created_at DESC"""
     return msgspec.convert(store.query(sql, [list(kinds), since]), list[Event])

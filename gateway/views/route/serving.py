@@ -1,14 +1,13 @@
 """What new conversations get now, read from the same split that the proxy serves from."""
 
-import time
 from collections import Counter
 from collections.abc import Iterator
-from typing import Literal
 
 from msgspec import Struct
 
 from gateway.config import Config
 from gateway.experiments import publishing
+from gateway.experiments.publishing import Hold
 from gateway.store.learning import experiments, splits
 from gateway.store.learning.experiments import Experiment
 from gateway.store.log import pages
@@ -20,8 +19,6 @@ from reward.report import Report
 
 FEWEST_PICKS = 50
 """Logged picks of a release that say more about its mix than its fit's own queries do."""
-
-Hold = Literal["paused", "observing", "lapsed"]
 
 
 class Portion(Struct, frozen=True):
@@ -42,7 +39,6 @@ class Serving(Struct, frozen=True):
     portions: list[Portion]
     """Rewrites before the baseline, and the largest first. Their fractions sum to 1."""
     hold: Hold | None = None
-    """Why everyone gets the baseline, whatever is served, tested or pinned."""
 
     def share(self, variant_id: str) -> float:
         return sum(each.fraction for each in self.of(variant_id))
@@ -58,12 +54,8 @@ def baseline_only(baseline: str, hold: Hold | None = None) -> Serving:
 def serving(store: Store, config: Config, experiment: Experiment) -> Serving:
     route, baseline = experiment.route, experiment.template.text
     split = splits.load(store, route, experiment.model) or Split()
-    if splits.switches(store, route).paused:
-        return baseline_only(baseline, "paused")
-    if publishing.mode(store, config, route) == "observe":
-        return baseline_only(baseline, "observing")
-    if split.expires_at and split.expires_at < time.time():
-        return baseline_only(baseline, "lapsed")
+    if hold := publishing.hold(store, config, experiment):
+        return baseline_only(baseline, hold)
     portions = [
         each
         for share in split.shares

@@ -75,7 +75,7 @@ def timeline(
     scorers = [name for name, _ in sizes.most_common()]
     if scorer not in scorers:
         scorer = next(iter(scorers), None)
-    milestones = events.of_kinds(store, route, MILESTONES, start)
+    milestones = [e for e in events.of_kinds(store, route, MILESTONES, start) if e.model == model]
     groups = {
         name: list(_averages(own, [e.created_at for e in milestones if e.kind in group.broken_by]))
         for name, group in GROUPS.items()

@@ -142,6 +142,10 @@ def test_suggest_and_export_return_a_prompt_word_for_word(causeway, tmp_path):
     assert "[b]{{digits}}" in causeway("suggest", "in.csv")[1]
     assert causeway("export", "--best-prompt")[1] == best
 
+    assert causeway("reject", release.variants[0].id)[0] == 0
+    assert causeway("export", "--best-prompt")[1] == "Base."
+    assert json.loads(causeway("suggest", "in.csv", "--json")[1])[0]["prompt"] == "Base."
+
 
 def stored(sql):
     with open_store(Config()) as store:

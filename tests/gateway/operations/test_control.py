@@ -6,11 +6,17 @@ from gateway.cli import app as cli
 from gateway.config import Config
 from gateway.errors import CausewayError
 from gateway.experiments import publishing
+from gateway.experiments.editing import change
 from gateway.operations import control
 from gateway.operations.control import Order
 from gateway.store.connect import open_store
+from gateway.store.learning import events, experiments
+from gateway.store.learning.experiments import Experiment
 from gateway.store.log import requests
-from policies.tree import BASELINE
+from gateway.views import attention
+from gateway.views.route.page import route_view
+from gateway.views.route.timeline import timeline
+from policies.tree import BASELINE, Variant
 from tests.harness.live import ROUTE, Live, request
 
 
@@ -135,3 +141,64 @@ def test_every_command_works_on_a_data_folder(tmp_path, capsys):
     assert causeway("mode", "review")["message"] == "Set the mode to review."
     assert "no route is named 'shpo'" in causeway("pause", route="shpo")
     assert "can't read" in causeway("add-variant", "--file", str(tmp_path / "absent"))
+
+
+def second_model(live, model="minor"):
+    experiments.create(live.store, Experiment(ROUTE, model, live.experiment.template))
+    experiment = experiments.load(live.store, ROUTE, model)
+    with change(live.store, live.config, experiment):
+        experiment.rollout.pinned = experiment.tree.add(Variant.of("Be minor.")).id
+
+
+def test_an_action_on_several_models_says_what_it_did_to_each(live):
+    promote(live)
+    second_model(live)
+    assert sorted(act(live, control.rollback).splitlines()) == [
+        "For minor: Rolled back to the baseline.",
+        "For subject: Rolled back to the baseline.",
+    ]
+
+
+def test_a_pin_has_no_lift_and_ending_it_is_not_held_against_the_release(live):
+    promote(live)
+    assert live.standing.lift
+    mine = act(live, control.add_variant, "Be mine.")
+    act(live, control.pin, mine.id)
+    assert (live.standing.lift, live.standing.judge_alone) == (None, False)
+    act(live, control.rollback)
+    assert (live.events[0].release, live.events[0].variant) == (None, mine.id)
+    assert live.standing.lift
+
+
+@pytest.mark.parametrize(
+    ("switch", "state", "hold"), [("starved", "serving", None), ("held", "learning", "edited")]
+)
+def test_the_state_and_the_message_follow_whether_a_pin_is_sent(live, switch, state, hold):
+    variant, experiment = promote(live), live.experiment
+    with change(live.store, live.config, experiment):
+        setattr(experiment.rollout, switch, True)
+    said = act(live, control.pin, variant.id)
+    view = route_view(live.store, live.config, ROUTE)
+    assert (view.status.state, view.serving.hold) == (state, hold)
+    assert ("nobody gets" in said) == (variant.id not in live.sent()) == bool(hold)
+
+
+@pytest.mark.parametrize("action", [control.approve, control.pin, control.add_variant])
+def test_an_adopted_variant_cannot_be_brought_back_to_be_sent_twice(live, action):
+    variant, experiment = live.offer("Be good."), live.experiment
+    with change(live.store, live.config, experiment):
+        experiment.tree.mark(variant.id, "adopted")
+    with pytest.raises(CausewayError, match="already has"):
+        act(live, action, variant.text if action is control.add_variant else variant.id)
+
+
+def test_a_loss_needs_a_person_until_its_own_model_or_the_whole_route_moves_on(live):
+    def needed():
+        return [matter.model for matter in attention.matters(live.store, live.config)]
+
+    events.record(live.store, ROUTE, "subject", "withdrawn", "It did harm.")
+    events.record(live.store, ROUTE, "minor", "promoted", "It won.")
+    assert needed() == ["subject"]
+    assert [e.kind for e in timeline(live.store, ROUTE, "minor", 0).milestones] == ["promoted"]
+    act(live, control.pause)
+    assert needed() == []
