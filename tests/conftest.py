@@ -1,4 +1,5 @@
 import os
+import time
 
 import pytest
 
@@ -10,6 +11,13 @@ pytest_plugins = ["tests.stores"]
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # Without cached bytecode, each of them spends half a minute compiling torch.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+@pytest.fixture(autouse=True)
+def clear_of_midnight():
+    """The daily caps must not renew during a test."""
+    if (left := -time.time() % 86_400) < 90:
+        time.sleep(left + 1)
 
 
 @pytest.fixture

@@ -22,6 +22,7 @@ CYCLES = 3
 MOST_TEST_TRAFFIC, MOST_TRAFFIC_TO_DETECT = 600, 200
 BETWEEN_LOOKS = 5  # requests
 PAUSE = 0.1  # seconds after each of those, so that a fast upstream doesn't outrun the learner
+LEARNER_LAG = 30  # seconds that it may still be behind when the traffic ends
 
 
 class Tour:
@@ -139,6 +140,9 @@ class Tour:
                     rewritten += self._stage.shop.serve(question).variant != tree.BASELINE
                 sent += BETWEEN_LOOKS
                 update(f"serving traffic: {sent} requests, {rewritten} rewritten", 0, None)
+                time.sleep(PAUSE)
+            deadline = time.monotonic() + LEARNER_LAG
+            while not done() and time.monotonic() < deadline:
                 time.sleep(PAUSE)
         return sent
 

@@ -1,4 +1,5 @@
 import re
+import time
 from html import unescape
 
 import pytest
@@ -11,6 +12,7 @@ from gateway.store.engines.remote import RemoteStore
 from gateway.store.journal.appending import Journal
 from gateway.store.learning import experiments, runs
 from gateway.store.learning.experiments import Experiment
+from gateway.store.learning.ledger import day_of
 from gateway.store.log import requests, searching
 from gateway.store.records import Request
 from gateway.views import status
@@ -38,6 +40,7 @@ def test_an_empty_gateway_shows_the_lines_that_connect_an_application(any_store,
 
 
 def test_the_overview_shows_the_interval_that_decides_and_the_next_step(console, scene, config):
+    scene.store.execute("UPDATE calls SET day = ?", [day_of(time.time())])  # It may have turned.
     [support] = status.routes(scene.store, config, scene.support)
     lift, page = support.rollout.lift, words(console.get("/"))
     assert f"{points(lift.estimate)} points {points(lift.low)} to {points(lift.high)}" in page

@@ -62,6 +62,8 @@ def test_a_judge_alone_promotes_a_good_variant_and_never_valid_but_empty_json(tm
             lambda: list(play("parcels", 60)) and gateway.status("parcels")["state"] == "serving"
         )
 
+        served = "SELECT id FROM requests WHERE route = 'parcels' AND arm = 'serving' LIMIT 1"
+        eventually(lambda: list(play("parcels", 1)) and gateway.sql(served))
         replies = [reply.choices[0].message.content for reply in play("parcels", 40)]
         assert sum('"city"' in reply for reply in replies) > 25
         list(play("freight", 40))

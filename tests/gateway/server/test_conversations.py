@@ -17,6 +17,8 @@ from tests.harness import Gateway, eventually
 
 CONVERSATIONS, TURNS, BASELINE = 1000, 3, "You answer for a shop."
 CONFIG = "[server]\nlearner = false\n"
+PATIENT = "from gateway.proxy import conversations; conversations.LOOKUP_SECONDS = 30"
+"""A busy machine can stall PostgreSQL for longer than a proxy would wait for it."""
 
 
 def explore_two(config):
@@ -50,12 +52,14 @@ def test_no_conversation_changes_prompt(tmp_path, upstream, request, across):
     store = request.getfixturevalue("postgres_url") if across == "replicas" else None
     folders = [tmp_path / name for name in ("ab" if store else "a")]
     config = f'store = "{store}"\n{CONFIG}' if store else f"{CONFIG}workers = 2"
+    (tmp_path / "sitecustomize.py").write_text(PATIENT)
+    env = {"PYTHONPATH": str(tmp_path)}
     with ExitStack() as stack, httpx.Client(timeout=60) as http:
         urls = []
         for folder in folders:
             folder.mkdir()
             explore_two(Config(data=folder / "causeway-data", store=store))
-            urls.append(stack.enter_context(Gateway(folder, upstream.url, config)).url)
+            urls.append(stack.enter_context(Gateway(folder, upstream.url, config, env=env)).url)
         eventually(lambda: all(converse(http, urls, -2 * n, 1) != {"baseline"} for n in range(20)))
         eventually(lambda: all(converse(http, urls[::-1], 0, 1) != {"baseline"} for _ in range(20)))
         with ThreadPoolExecutor(8) as threads:

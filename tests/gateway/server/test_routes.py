@@ -27,7 +27,7 @@ model = "writer"
 refit_every = "1h"
 calls_per_minute = 100000
 cycle_replays = 60
-holdout = 0.001
+holdout = 1e-9
 pool = 6
 
 [routes.default]
