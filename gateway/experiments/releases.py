@@ -1,9 +1,24 @@
 """The releases that an experiment has in play, and what they could still send."""
 
+from collections.abc import Callable
+
+from gateway.experiments import publishing
 from gateway.store.learning import experiments
 from gateway.store.learning.experiments import Experiment
 from gateway.store.protocol import Store
+from policies.release import Release
 from policies.tree import Variant
+
+
+def as_sent(experiment: Experiment, release: Release | None) -> Callable[[str], Variant | None]:
+    """A release's choice for a query. As in the proxy, a barred pick gets the baseline."""
+    barred = publishing.barred(experiment.tree)
+
+    def choose(query: str) -> Variant | None:
+        variant = release.choose(query) if release else None
+        return None if variant and variant.id in barred else variant
+
+    return choose
 
 
 def in_play(store: Store, experiment: Experiment) -> dict[int, list[Variant]]:

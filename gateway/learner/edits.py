@@ -44,6 +44,7 @@ def recheck(job: Job) -> Summary:
     If the judge can't be asked, it fails, and `schedule` queues it again while the route is held.
     """
     experiment = job.experiment()
+    admission.reserve(job)
     if experiment.rollout.held:
         why = _conflict(job, experiment) if job.config.judge.model else None
         with job.change(experiment):

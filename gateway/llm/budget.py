@@ -51,15 +51,16 @@ class Budget:
                 return max(0, min(left, reservation.unused + self.for_reserving()))
         return self.for_learning(route)
 
-    def usd_for(self, route: str, *, first_call: bool) -> float:
-        """The route's dollars left, or with `first_call` (watching, reserved runs) the day's."""
-        cap = self.config.learning.daily_usd
-        left = cap - sum(use.usd for use in self.usage)
-        if first_call:
+    def usd_for(self, route: str, *, priority: bool) -> float:
+        """The route's dollars left, or with `priority` (watching, reserved runs) the day's."""
+        learning = self.config.learning
+        left = learning.daily_usd - sum(use.usd for use in self.usage)
+        if priority:
             return left
-        share = cap / len(self.routes) * (1 - WATCHING * is_judged(self.config, route))
+        kept = WATCHING * is_judged(self.config, route)
+        kept += self.kept_for_upgrade() / max(learning.daily_calls, 1)
         spent = sum(use.usd for use in self.usage if use.route == route and not use.watching)
-        return min(left, share - spent)
+        return min(left, learning.daily_usd / len(self.routes) * (1 - kept) - spent)
 
     def kept_for_upgrade(self) -> int:
         """Calls for one upgrade and its test: at most a quarter of the cap, and none if too few."""

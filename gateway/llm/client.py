@@ -13,10 +13,10 @@ from gateway.config import Config
 from gateway.errors import ConfigError
 from gateway.llm import catalog, endpoints, prices, transport
 from gateway.llm.endpoints import Endpoint
-from gateway.llm.failures import CallFailed, Cause, Rejected, Unreachable, cause_of
+from gateway.llm.failures import CallFailed, Cause, Rejected, Throttled, Unreachable, cause_of
 from gateway.llm.http import NO_REPLY, Response
-from gateway.llm.ledger import BudgetSpent, Ledger, Role
-from gateway.store.learning.ledger import Call, live_traffic_throttled
+from gateway.llm.ledger import WATCH, BudgetSpent, Ledger, Role
+from gateway.store.learning.ledger import Call, throttled_models
 from gateway.store.learning.runs import Run
 from gateway.store.protocol import Store
 from gateway.wire.reply import Reply
@@ -32,6 +32,7 @@ QUIET_AFTER_LIVE_429 = 20.0
 LONGEST_YIELD = 300.0
 BYTES_PER_TOKEN = 3  # an overestimate of tokens, which the reply's usage corrects
 LARGEST_INPUT, USUAL_OUTPUT = 200_000, 1000  # tokens
+SHORTEST_KEY = 8  # a shorter one stands in for none, and masking it would garble messages
 OPENAI_CAP = "max_completion_tokens"
 
 
@@ -58,7 +59,7 @@ class Calls:
         self._cap_fields: dict[Role, str] = {}
         self._storeless: set[str] = set()
         self._resume_at = 0.0
-        self._looked_at = 0.0
+        self._looked_at: dict[str | None, float] = {}
         self._looking = threading.Lock()
 
     def subject(self, model: str, wire: Wire, body: bytes) -> Reply:
@@ -105,7 +106,7 @@ class Calls:
         reading = min(len(body) / BYTES_PER_TOKEN, LARGEST_INPUT)
         estimate = price.cost(reading, USUAL_OUTPUT) if price else None
         for attempt in range(ATTEMPTS):
-            self._yield_to_live_traffic()
+            self._yield_to_live_traffic(endpoint)
             call = self._ledger.charge(self.run, role, endpoint.name, estimate, retry=attempt > 0)
             time.sleep(max(0, max(call.sent_at, self._resume_at) - time.time()))
             sent_at = time.monotonic()
@@ -141,20 +142,29 @@ class Calls:
         delay = retry_after or FIRST_BACKOFF * 2**attempt * random.uniform(0.5, 1.5)
         self._resume_at = max(self._resume_at, time.time() + min(delay, LONGEST_BACKOFF))
 
-    def _yield_to_live_traffic(self) -> None:
-        """While the application's own requests are being rate limited, add nothing to the load."""
+    def _yield_to_live_traffic(self, endpoint: Endpoint) -> None:
+        """While the application's own requests are rate limited there, add nothing to the load.
+
+        Watching doesn't wait, since other routes are behind it and it soon comes round again.
+        """
+        server = endpoint.server
+        give_up_at = time.time() + (0 if self.run.kind == WATCH else LONGEST_YIELD)
         with self._looking:
-            if (start := time.time()) - self._looked_at < 1:
+            if time.time() - self._looked_at.get(server, 0) < 1:
                 return
-            while live_traffic_throttled(self._store, time.time() - QUIET_AFTER_LIVE_429):
-                if time.time() - start > LONGEST_YIELD:
-                    raise Unreachable("the upstream keeps answering live traffic with 429")
+            while server in self._throttled_servers():
+                if time.time() >= give_up_at:
+                    raise Throttled("the upstream keeps answering live traffic with 429")
                 time.sleep(1)
-            self._looked_at = time.time()
+            self._looked_at[server] = time.time()
+
+    def _throttled_servers(self) -> set[str | None]:
+        models = throttled_models(self._store, time.time() - QUIET_AFTER_LIVE_429)
+        return {endpoints.listed(self.config, model).server for model in models}
 
     def _failure(self, role: Role, endpoint: Endpoint, response: Response) -> CallFailed:
         who, status, said = f"the {role} {endpoint.model!r}", response.status, response.complaint
-        if endpoint.key:
+        if endpoint.key and len(endpoint.key) >= SHORTEST_KEY:
             said = said.replace(endpoint.key, "[key]")
         message = f"{who} {'gave no reply' if status == NO_REPLY else f'answered {status}'}: {said}"
         match cause_of(response):

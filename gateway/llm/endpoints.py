@@ -29,6 +29,11 @@ class Endpoint:
         return self.provider or catalog.provider_at(self.url)
 
     @property
+    def server(self) -> str | None:
+        """The same for endpoints that may share a rate limit."""
+        return self.seller or self.url
+
+    @property
     def key(self) -> str | None:
         return os.environ.get(self.key_env or "", "").strip() or None
 

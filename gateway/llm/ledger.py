@@ -49,8 +49,11 @@ class Ledger:
         self._counted_at = 0.0
 
     def available(self, route: str) -> int:
-        """What is left today of this route's fair share for learning."""
-        return self.budget(route).for_learning(route)
+        """What is left today of this route's share for learning, under whichever cap binds."""
+        budget = self.budget(route)
+        calls, price = budget.for_learning(route), rows.usual_price(self._store, route)
+        paid_for = budget.usd_for(route, priority=False) / price if price else calls
+        return int(max(0, min(calls, paid_for)))
 
     def reservable(self, route: str) -> int:
         """The most that a run of this route could reserve now."""
@@ -69,6 +72,17 @@ class Ledger:
                     f"daily_calls = {self._config.learning.daily_calls} are free"
                 )
             rows.reserve(self._store, run.id, calls)
+
+    def reserve_up_to(self, run: Run, calls: int) -> None:
+        with self._store.transaction(rows.LOCK):
+            self.reserve(run, min(calls, self.reservable(run.route)))
+
+    def require_dollars(self, route: str, calls: int) -> None:
+        """Raise `BudgetSpent` if a new day would pay for far more of these calls than today."""
+        budget, cap = self.budget(route), self._config.learning.daily_usd
+        left = budget.usd_for(route, priority=True)
+        if left < min(calls * rows.usual_price(self._store, route), cap / 2):
+            raise BudgetSpent(f"only ${max(left, 0):.2f} of today's daily_usd = {cap:g} is left")
 
     def spend(self, route: str | None = None) -> Spend:
         usage = rows.usage(self._store, day_of(time.time()))
@@ -141,8 +155,8 @@ class Ledger:
         return f"route {route!r} has used its share of daily_calls = {cap} until midnight UTC"
 
     def _beyond_dollars(self, budget: Budget, call: Call) -> str | None:
-        first_call = call.watching or any(held.run == call.run for held in budget.reservations)
-        left = budget.usd_for(call.route, first_call=first_call)
+        priority = call.watching or any(held.run == call.run for held in budget.reservations)
+        left = budget.usd_for(call.route, priority=priority)
         if left > 0 if call.usd is None else call.usd <= max(left, 0):
             return None
         cap = self._config.learning.daily_usd

@@ -15,6 +15,7 @@ from gateway.config import Config
 from gateway.experiments.publishing import mode
 from gateway.llm.cases import Case, NotReplayable, client_request
 from gateway.llm.client import BudgetSpent, Calls, Unreachable
+from gateway.llm.failures import Throttled
 from gateway.llm.ledger import WATCH, Ledger
 from gateway.scoring.answers import Answer, check
 from gateway.scoring.scorers import RouteScorer
@@ -107,8 +108,9 @@ def _run_scorer(store: Store, config: Config, experiment: Experiment) -> bool:
         answer = _answer(request, _conversation(store, request), references.get(request.id))
         try:
             outcome, missed = own.score(answer, calls)
-        except Unreachable:
-            outcomes.save(store, route, [Outcome(request.id, own.version, None)])
+        except Unreachable as error:
+            if not isinstance(error, Throttled):
+                outcomes.save(store, route, [Outcome(request.id, own.version, None)])
             raise
         reason = " ".join(missed) or None
         outcomes.save(store, route, [Outcome(request.id, own.version, outcome, reason)])

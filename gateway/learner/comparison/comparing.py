@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from gateway.errors import CausewayError
-from gateway.experiments import publishing
+from gateway.experiments import releases
 from gateway.learner.comparison import measures
 from gateway.learner.comparison.planning import Plan, unseen
 from gateway.learner.comparison.report import ComparisonReport, Entry, Finding, Measure, recommend
@@ -20,6 +20,7 @@ from gateway.learner.steps.replay import Case, Replay, Replayer
 from gateway.learner.upgrade.report import UpgradeReport
 from gateway.llm import prices
 from gateway.llm.client import BudgetSpent, Unreachable
+from gateway.llm.ledger import Ledger
 from gateway.store.learning import events, experiments, runs
 from gateway.store.learning.experiments import Experiment
 from gateway.store.log import versions
@@ -54,9 +55,14 @@ def run(job: Job) -> ComparisonReport:
     contenders = list(_contenders(job, source, plan, saved.measure == "quality", notes))
     cases = contenders[0].replayer.recall(saved.cases)
     yardstick = measures.Yardstick(job, saved.measure, cases, saved.verdicts)
+    scoring = {"quality": contenders[0].replayer.scorer.calls_per_score, "preference": 2}
+    calls = len(cases) * len(contenders) * (1 + scoring.get(saved.measure, 0))
+    Ledger(job.store, job.config).reserve_up_to(job.run, calls)
     try:
         _play(job, contenders, list(cases.values()), yardstick, saved)
     except BudgetSpent as reason:
+        if not any(each.replays for each in contenders[1:]):
+            raise
         notes.append(f"It ended early: {reason}.")
 
     monthly = versions.requests_per_month(job.store, source.route, source.model, time.time())
@@ -104,8 +110,7 @@ def _as_served(job: Job, source: Experiment) -> Callable[[str], Variant | None]:
     if rollout.pinned or not rollout.serving:
         return _always(source.tree.variants.get(rollout.pinned or ""))
     release = experiments.load_release(job.store, source.route, rollout.serving)
-    barred = publishing.barred(source.tree)
-    return lambda query: None if (v := release.choose(query)) and v.id in barred else v
+    return releases.as_sent(source, release)
 
 
 def _always(variant: Variant | None) -> Callable[[str], Variant | None]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from gateway.learner.steps.job import Job
+from gateway.llm.failures import CallFailed, Unreachable
 from gateway.llm.ledger import BudgetSpent
 from gateway.store.learning.experiments import Experiment
 
@@ -25,6 +26,16 @@ class Needs:
         except BudgetSpent as reason:
             self._budget = True
             self.add(f"budget: {reason}")
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """A call that the writer fails ends the block, and the variants so far are still tried."""
+        try:
+            yield
+        except Unreachable:
+            raise
+        except CallFailed as reason:
+            self.add(f"a reply from the writer: {reason}")
 
     def record(self, job: Job, experiment: Experiment) -> None:
         with job.change(experiment):

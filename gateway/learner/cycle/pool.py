@@ -11,6 +11,7 @@ from gateway.store.learning import triplets
 from gateway.store.learning.experiments import Experiment
 from policies import growth
 from policies.tree import BASELINE, Variant
+from reward.triplets import is_test_query
 
 SETS = 3
 SHOTS = 3
@@ -54,7 +55,8 @@ def _with_examples(job: Job, experiment: Experiment) -> list[Variant]:
     if not (given := examples.of_route(job.config, experiment.route)):
         return []
     nearest = examples.save(job.store, given)
-    shown = [examples.shown(each) for each in random.Random(0).sample(given, len(given))]
+    fair = [each for each in given if not is_test_query(each.query)] or given
+    shown = [examples.shown(each) for each in random.Random(0).sample(fair, len(fair))]
     blocks = ["\n\n".join(shown[at : at + SHOTS]) for at in range(0, len(shown), SHOTS)][:SETS]
     blocks.append(nearest)
     variants = [Variant.of(block, "append", BASELINE, "examples") for block in blocks]

@@ -27,6 +27,7 @@ def run(job: Job) -> Summary:
     played = trying.played_so_far(job, experiment)
     if not played or _has_untried(job, experiment, played):
         return Summary("The tree still has variants to try.")
+    job.require_running_route()
     if not trying.allowance(job):
         return Summary("No calls are left today for trying new variants.")
     fitted = fitting.fit(job, experiment, fitting.gather(job, experiment, hold_out=True))

@@ -4,6 +4,7 @@ import random
 import time
 from collections.abc import Sequence
 
+from gateway.errors import CausewayError
 from gateway.experiments import lacks
 from gateway.learner.cycle import fitting, mending, pool
 from gateway.learner.cycle.needs import Needs
@@ -22,16 +23,19 @@ MIN_OUTCOMES = 20
 ROUND = 60
 RETRY_AFTER_SECONDS = 86_400
 
+_NO_OUTCOME = "the scorer gave no outcome that could be read"
+
 
 def by_replay(job: Job, experiment: Experiment, cases: list[Case], needs: Needs) -> None:
     with needs.within_budget():
         if not allowance(job):
-            raise BudgetSpent("this route's share of daily_calls is spent until midnight UTC")
+            raise BudgetSpent("this route's share of the daily caps is spent until midnight UTC")
         queries = [case.query for case in cases if not is_test_query(case.query)]
-        pool.grow(job, experiment, job.config.learning.pool, queries, needs)
+        with needs.writing():
+            pool.grow(job, experiment, job.config.learning.pool, queries, needs)
         with job.change(experiment):
             experiment.rollout.explore([])
-        _replay_in_rounds(job, experiment, cases, allowance(job))
+        _replay_in_rounds(job, experiment, cases, needs)
 
 
 def on_live_traffic(job: Job, experiment: Experiment, needs: Needs) -> None:
@@ -42,27 +46,28 @@ def on_live_traffic(job: Job, experiment: Experiment, needs: Needs) -> None:
     if lacks.may_spend(job.store, job.config, experiment):
         wanted = experiment.rollout.exploration.wanted - len(experiment.tree.having("pending"))
         size = len(growth.pool(experiment.tree)) + max(0, wanted)
-        with needs.within_budget():
+        with needs.within_budget(), needs.writing():
             if job.may_mend:
-                mending.for_live_traffic(job, experiment)
+                with needs.writing():
+                    mending.for_live_traffic(job, experiment)
             pool.grow(job, experiment, min(size, job.config.learning.max_variants), [], needs)
     with job.change(experiment):
         experiment.rollout.explore(variant.id for variant in experiment.tree.having("active"))
 
 
-def allowance(job: Job) -> int:
+def allowance(job: Job, spent: int = 0) -> int:
     """The replays that this cycle may spend on its fit. Some are left for admitting the result."""
     learning, route = job.config.learning, job.run.route
     calls = Ledger(job.store, job.config).available(route)
-    replays = calls // (1 + RouteScorer(job.config, route).calls_per_score)
+    replays = spent + calls // (1 + RouteScorer(job.config, route).calls_per_score)
     return min(learning.cycle_replays, replays - min(2 * MAX_PAIRS, replays // 4))
 
 
 def _replay_in_rounds(
-    job: Job, experiment: Experiment, cases: Sequence[Case], replays: int
+    job: Job, experiment: Experiment, cases: Sequence[Case], needs: Needs
 ) -> None:
     """Replay training queries under the baseline and the living variants, a round at a time."""
-    baseline = experiment.template.text
+    baseline, replays = experiment.template.text, allowance(job)
     by_query = {c.query[:MAX_QUERY_CHARS]: c for c in cases if not is_test_query(c.query)}
     replayer, rng = Replayer(job, experiment), random.Random(job.run.id)
     played, failed = played_so_far(job, experiment), failed_lately(job, experiment)
@@ -78,17 +83,23 @@ def _replay_in_rounds(
         failed=failed,
     ):
         job.experiment(since=experiment.since)
+        job.require_running_route()
         job.progress(f"replaying logged requests ({spent} of at most {replays})")
         pairs = [(by_query[query], contenders.get(prompt)) for query, prompt in plan]
         results = list(zip(plan, replayer.run(pairs, purpose="fit"), strict=True))
         scored = [Triplet(*pair, r.outcome) for pair, r in results if r.outcome is not None]
+        if not (scored or played):
+            errors = (replay.error for _, replay in results if replay.error)
+            raise CausewayError(f"no replay could be scored: {next(errors, _NO_OUTCOME)}")
         if not scored:
             return
         played += scored
         failed |= {pair for pair, replay in results if replay.outcome is None}
         spent += len(plan)
+        replays = min(replays, allowance(job, spent))  # By now their price is known.
         if job.may_mend and replays - spent >= ROUND / 2:
-            contenders |= {child.render(baseline): child for child in mender.grow(played)}
+            with needs.writing():
+                contenders |= {child.render(baseline): child for child in mender.grow(played)}
 
 
 def played_so_far(job: Job, experiment: Experiment) -> list[Triplet]:

@@ -2,9 +2,11 @@
 
 import random
 
+from gateway.experiments import releases
 from gateway.learner.steps.job import Job
 from gateway.learner.steps.replay import Case, Replayer
-from gateway.llm.ledger import BudgetSpent
+from gateway.llm.ledger import BudgetSpent, Ledger
+from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import experiments
 from gateway.store.learning.experiments import Experiment
 from policies.admission import MAX_PAIRS, Admission
@@ -14,6 +16,12 @@ from reward.triplets import is_test_query
 
 CASES = 2000
 BATCH = 12
+
+
+def reserve(job: Job) -> None:
+    """Set aside what is free of one duel's calls, so that it isn't held to the route's share."""
+    each = 1 + RouteScorer(job.config, job.run.route).calls_per_score
+    Ledger(job.store, job.config).reserve_up_to(job.run, 2 * MAX_PAIRS * each)
 
 
 def admit(
@@ -43,10 +51,8 @@ def duel(
     replayer = replayer or Replayer(job, experiment)
     cases = [case for case in replayer.cases(CASES) if is_test_query(case.query)]
     random.Random(job.run.id).shuffle(cases)
-    duels = [
-        (case, rival.choose(case.query) if rival else None, release.choose(case.query))
-        for case in cases
-    ]
+    old, new = releases.as_sent(experiment, rival), releases.as_sent(experiment, release)
+    duels = [(case, old(case.query), new(case.query)) for case in cases]
     duels = [(case, theirs, ours) for case, theirs, ours in duels if _id(theirs) != _id(ours)]
     return _play(job, replayer, duels[:MAX_PAIRS])
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from msgspec import Struct
 
 from gateway.config import Config
-from gateway.experiments import editing
+from gateway.errors import CausewayError
+from gateway.experiments import editing, publishing
 from gateway.store.learning import experiments, runs
 from gateway.store.learning.experiments import Experiment
 from gateway.store.learning.runs import Run
@@ -52,6 +53,10 @@ class Job:
         experiment = experiments.load(self.store, self.run.route, self.run.model)
         editing.require_since(experiment, since)
         return experiment
+
+    def require_running_route(self) -> None:
+        if publishing.suspended(self.store, self.config, self.run.route):
+            raise CausewayError("the route is paused, or only observed")
 
     def change(self, experiment: Experiment) -> AbstractContextManager[None]:
         return editing.change(self.store, self.config, experiment)

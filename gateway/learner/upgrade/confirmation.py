@@ -12,10 +12,8 @@ from gateway.learner.steps.job import Job
 from gateway.learner.steps.replay import Replayer
 from gateway.learner.upgrade.preparation import source_of
 from gateway.learner.upgrade.report import UpgradeReport
-from gateway.llm.ledger import Ledger
 from gateway.store.learning import events, experiments, runs
 from gateway.store.log import versions
-from policies.admission import MAX_PAIRS
 from policies.upgrades import Upgrade
 
 
@@ -38,10 +36,9 @@ def run(job: Job) -> UpgradeReport:
 
 def _test(job: Job, upgrade: Upgrade, report: UpgradeReport) -> UpgradeReport:
     store, route = job.store, job.run.route
-    experiment, ledger = job.experiment(since=job.run.params["since"]), Ledger(store, job.config)
+    experiment = job.experiment(since=job.run.params["since"])
     replayer = Replayer(job, source_of(job, experiment, upgrade), experiment.model)
-    most = 2 * MAX_PAIRS * (1 + replayer.scorer.calls_per_score)
-    ledger.reserve(job.run, min(most, ledger.reservable(route)))
+    admission.reserve(job)
     release = experiments.load_release(store, route, job.run.params["release"])
     result = admission.admit(job, experiment, release, replayer)
 

@@ -52,10 +52,11 @@ def declare(store: Store, config: Config, route: str, model: str, reason: str) -
 
 
 def retry_with_rows(store: Store, config: Config, experiment: Experiment) -> Run | None:
-    """Queue the run that had too few rows, if there is one."""
+    """Queue the run that had too few rows, if there is one, on the experiment's own."""
     with change(store, config, experiment):
-        upgrade = experiment.detector.awaiting_rows
-        return queue(store, experiment, upgrade) if upgrade else None
+        if (upgrade := experiment.detector.awaiting_rows) is None:
+            return None
+        return queue(store, experiment, msgspec.structs.replace(upgrade, source=None))
 
 
 def rehearse(

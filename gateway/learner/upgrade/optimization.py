@@ -51,9 +51,9 @@ def _upgrade(job: Job, upgrade: Upgrade) -> UpgradeReport:
     replayer, budget = Replayer(job, source, experiment.model), _budget(job, upgrade)
     preparation.require_ready(job, upgrade)
     if (saved := msgspec.convert(job.run.checkpoint, Checkpoint | None)) is None:
+        preparation.inherit_tree(job, experiment, source)
         cases = preparation.scorable(job, experiment, upgrade, replayer)
         preparation.reserve(job, experiment, upgrade, budget)
-        preparation.inherit_tree(job, experiment, source)
         job.checkpoint(saved := preparation.plan(job, source, upgrade, cases))
 
     metered = Metered(job, experiment, replayer, saved, budget)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from gateway.errors import CausewayError, NotFound
-from gateway.experiments import lacks, publishing
+from gateway.experiments import lacks
 from gateway.learner.steps import examples
 from gateway.learner.steps.admission import CASES
 from gateway.learner.steps.job import Job
@@ -33,12 +33,16 @@ def source_of(job: Job, experiment: Experiment, upgrade: Upgrade) -> Experiment:
     """Whose log is replayed. A model that has had little or no traffic borrows the old one's."""
     if upgrade.source is None:
         return experiment
-    return experiments.load(job.store, experiment.route, upgrade.source)
+    source = experiments.load(job.store, experiment.route, upgrade.source)
+    if upgrade.reason and source.template != experiment.template:
+        source.carry_over(experiment.template)  # The prompt changed in the same deploy.
+        source.tree.rebase()
+    return source
 
 
 def require_ready(job: Job, upgrade: Upgrade) -> None:
-    if upgrade.reason and publishing.suspended(job.store, job.config, job.run.route):
-        raise CausewayError("the route is paused, or only observed")
+    if upgrade.reason:
+        job.require_running_route()
     if lacking := lacks.of_setup(job.config):
         raise CausewayError(f"it needs {lacking[0]}")
 
@@ -64,6 +68,8 @@ def reserve(job: Job, experiment: Experiment, upgrade: Upgrade, budget: int) -> 
     needed = budget * (1 + RouteScorer(job.config, route).calls_per_score)
     wanted = calls_for(job.config, route, budget, pairs=0).total
     try:
+        if upgrade.reason:
+            ledger.require_dollars(route, needed)
         ledger.reserve(job.run, max(needed, min(wanted, ledger.reservable(route))))
     except BudgetSpent as reason:
         if not upgrade.reason or needed > job.config.learning.daily_calls:

@@ -67,6 +67,16 @@ def usage(store: Store, day: int) -> list[Spent]:
     return [Spent(**row) for row in store.query(sql, [day])]
 
 
+def usual_price(store: Store, route: str) -> float:
+    """Dollars for one of the route's latest calls to the subject or the judge, or 0."""
+    sql = """
+        SELECT coalesce(avg(coalesce(usd, 0)), 0) AS usd FROM (
+            SELECT usd FROM calls WHERE sent_at > ? AND route = ? AND role <> 'writer'
+            ORDER BY sent_at DESC LIMIT 100
+        ) AS latest"""
+    return float(store.query(sql, [time.time() - 7 * DAY, route])[0]["usd"])
+
+
 def nth_latest(store: Store, n: int, since: float) -> float | None:
     """When the n-th latest call was sent or is due to be, if that is after `since`."""
     sql = "SELECT sent_at FROM calls WHERE sent_at > ? ORDER BY sent_at DESC LIMIT 1 OFFSET ?"
@@ -106,9 +116,10 @@ def routes_seen(store: Store, since: float) -> set[str]:
     return {row["name"] for row in store.query(sql, [since])}
 
 
-def live_traffic_throttled(store: Store, since: float) -> bool:
-    sql = "SELECT 1 AS throttled FROM request_log WHERE created_at > ? AND status = 429 LIMIT 1"
-    return bool(store.query(sql, [since]))
+def throttled_models(store: Store, since: float) -> list[str]:
+    """The models that have answered live traffic with 429."""
+    sql = "SELECT DISTINCT model FROM request_log WHERE created_at > ? AND status = 429"
+    return [row["model"] for row in store.query(sql, [since])]
 
 
 def standing_run(store: Store, route: str, kind: str) -> Run:

@@ -1,0 +1,155 @@
+"""Learning goes on, or says why it can't, when rows, money, the writer or the scorer fail it."""
+
+from contextlib import suppress
+
+import pytest
+from aiohttp import web
+
+from gateway.experiments.editing import change
+from gateway.learner import edits
+from gateway.learner.comparison import planning
+from gateway.learner.jobs import Worker
+from gateway.llm.ledger import BudgetSpent, Ledger
+from gateway.operations import control
+from gateway.scoring import live
+from gateway.store.learning import runs
+from gateway.store.log import requests
+from policies.templates import Template
+from tests.gateway.learner import conftest
+from tests.gateway.learner.cycle.test_refit import cycle
+from tests.harness import system_of
+from tests.harness.records import request
+
+FOUR_CENTS_A_CALL = {"models": {"chat": {"input_usd": 2000, "output_usd": 0}}}
+
+
+def set_up(shop, **settings):
+    shop.config = shop.config.overlaid(settings)
+
+
+def drain(shop, usd=None):
+    """Spend all that the route may spend on learning."""
+    run = runs.enqueue(shop.store, "shop", "chat", "fit")
+    ledger = Ledger(shop.store, shop.config)
+    with suppress(BudgetSpent):
+        while True:
+            ledger.charge(run, "subject", "chat", usd)
+    runs.finish(shop.store, run.id)
+
+
+def test_an_upgrade_that_lacked_the_old_models_rows_runs_on_the_new_ones(shop):
+    shop.log(["o1"] * 15, "old", reference=True)
+    shop.look()
+    shop.log(["n1"] * 80, "new", reference=True)
+    shop.look()
+    shop.work()
+    runs.enqueue(shop.store, "shop", "new", "fit")
+    shop.work()
+    assert [run.status for run in shop.runs()] == ["failed", "done"]
+    assert shop.experiment("new").rollout.challenger
+
+
+def test_a_model_and_a_prompt_that_change_together_are_optimized_together(shop, monkeypatch):
+    shop.log(["o1"] * 80, "old", reference=True)
+    shop.look()
+    monkeypatch.setattr(conftest, "BASELINE", edited := f"{conftest.BASELINE} Use digits.")
+    shop.log(["n1"] * 80, "new", reference=True)
+    shop.look()
+    shop.work()
+    assert {system_of(body) for body in shop.upstream.calls_to("new")} == {edited}
+    assert shop.runs()[0].result["verdict"] == "nothing_better"
+
+
+def test_a_cycle_leaves_dollars_for_admitting_its_release(shop):
+    set_up(shop, **FOUR_CENTS_A_CALL, learning={"pool": 4})
+    shop.log(["v1"] * 200, reference=True)
+    cycle(shop)
+    assert shop.experiment().rollout.challenger
+
+
+def test_an_upgrade_waits_for_tomorrows_dollars(shop):
+    set_up(shop, learning={"daily_usd": 1})
+    shop.log(["v1"] * 80, reference=True)
+    shop.look()
+    drain(shop, usd=0.05)
+    shop.log(["v2"] * 25, reference=True)
+    shop.look()
+    shop.work()
+    assert "after midnight" in shop.runs()[0].error
+    assert shop.experiment().detector.postponed
+
+
+def test_the_check_after_an_edit_is_made_though_learning_has_spent_its_calls(shop):
+    set_up(shop, judge={"model": "judge"}, routes={"shop": {"score": "exact"}})
+    set_up(shop, learning={"daily_calls": 240})
+    shop.upstream.answer = lambda body: (
+        "<conflict>none</conflict>" if body["model"] == "judge" else shop.answer(body)
+    )
+    shop.log(["v1"] * 80, reference=True)
+    shop.serve("Reply in digits.")
+    drain(shop)
+    with change(shop.store, shop.config, experiment := shop.experiment()):
+        edited = Template.literal(f"{conftest.BASELINE} Thanks.")
+        edits.follow(shop.store, shop.config, experiment, edited)
+    shop.work()
+    assert "scored 1.00 against 0.00" in shop.runs("recheck")[0].result["summary"]
+    assert not shop.experiment().rollout.held
+
+
+def test_a_comparison_is_not_held_to_the_share_that_its_searches_used(shop):
+    shop.configure(daily_calls=400)
+    shop.log(["v1"] * 120, reference=True)
+    for route in "abcde":
+        run = runs.enqueue(shop.store, route, "chat", "fit")
+        Ledger(shop.store, shop.config).charge(run, "subject", "chat", None)
+        runs.finish(shop.store, run.id)
+    planning.queue(shop.store, shop.config, shop.experiment(), ["next"])
+    shop.work()
+    assert shop.runs("compare")[0].result["conclusion"].startswith("Move to next")
+
+
+def test_a_writer_that_rejects_the_evidence_does_not_end_the_cycle(shop):
+    def answer(body):
+        if body["model"] == "writer" and "Hm," in str(body):
+            return web.json_response({"error": {"message": "too long"}}, status=400)
+        return shop.answer(body)
+
+    shop.configure(pool=2, cycle_replays=120)
+    shop.log(["v1"] * 80, reference=True)
+    shop.upstream.answer = answer
+    run = runs.enqueue(shop.store, "shop", "chat", "fit", params={"search": True})
+    Worker(shop.store, shop.config).work()
+    assert runs.load(shop.store, run.id).status == "done"
+    assert "too long" in shop.experiment().waiting_for
+
+
+def test_a_cycle_whose_replays_cannot_be_scored_fails_and_names_the_cause(shop):
+    set_up(shop, judge={"model": "judge"}, learning={"pool": 2, "cycle_replays": 24})
+    shop.upstream.answer = lambda body: "Hm." if body["model"] == "judge" else shop.answer(body)
+    shop.log(["v1"] * 60, score=1.0)
+    assert "the scorer gave no outcome" in cycle(shop).error
+
+
+def test_pausing_stops_a_cycle_at_the_end_of_its_round(shop):
+    def answer(body):
+        control.pause(shop.store, shop.config, "shop")
+        return shop.answer(body)
+
+    shop.configure(pool=4, concurrency=1)
+    shop.log(["v1"] * 120, reference=True)
+    shop.upstream.answer = lambda body: (answer if body["model"] == "chat" else shop.answer)(body)
+    run = cycle(shop)
+    assert ("paused" in run.error, run.subject_calls) == (True, 60)
+
+
+@pytest.mark.parametrize(("throttled", "outcomes"), [("chat", []), ("far", [1.0] * 5)])
+def test_the_judge_yields_only_to_its_own_server_and_loses_no_reply(shop, throttled, outcomes):
+    far = {"url": "http://127.0.0.1:1/v1", "models": ["far"]}
+    set_up(shop, judge={"model": "judge"}, routes={"shop": {"judge_share": 1}})
+    set_up(shop, upstreams={"far": far})
+    shop.upstream.answer = lambda _: "<score>1</score>"
+    shop.log(["v1"] * 5, reply="1001")
+    refused = request("x", route="other", model=throttled, status=429, ended="upstream_error")
+    requests.add(shop.store, [refused])
+    live.score_live(shop.store, shop.config, "shop")
+    assert [row["outcome"] for row in shop.store.query("SELECT outcome FROM outcomes")] == outcomes
