@@ -3,7 +3,9 @@ from starlette.testclient import TestClient
 
 from benchmarks.console.scene import MODEL
 from gateway.console.rendering import LARGEST_FORM, link
-from gateway.store.learning import events, experiments, splits
+from gateway.experiments.editing import change
+from gateway.store.learning import events, experiments, runs, splits
+from gateway.store.learning.experiments import Experiment
 from gateway.store.log import pages, searching
 from gateway.views.premises import premises
 
@@ -101,3 +103,19 @@ def test_only_the_consoles_own_pages_may_post(app, scene, headers, allowed):
     assert response.status_code == (200 if allowed else 403)
     assert splits.switches(scene.store, scene.support).paused == allowed
     assert "default-src 'none'" in response.headers["content-security-policy"]
+
+
+def test_a_minor_model_is_compared_with_the_busiest(console, scene):
+    template = experiments.load(scene.store, scene.support, MODEL).template
+    experiments.create(scene.store, Experiment(scene.support, "minor", template))
+    console.post(link("/compare", name=scene.support, model="minor", models=MODEL))
+    run = runs.recent(scene.store, scene.support, "compare")[0]
+    assert (run.model, run.params["models"]) == ("minor", [MODEL])
+
+
+def test_an_adopted_variant_is_shown_with_no_button(console, scene, config):
+    variant, experiment = scene.variants[1].id, experiments.load(scene.store, scene.support, MODEL)
+    with change(scene.store, config, experiment):
+        experiment.tree.mark(variant, "adopted")
+    page = console.get(link("/route", name=scene.support)).text
+    assert (f'id="{variant}"' in page, f'"Pin {variant}"' in page) == (True, False)

@@ -7,12 +7,13 @@ from gateway.config import Config
 from gateway.errors import CausewayError
 from gateway.experiments import publishing
 from gateway.experiments.editing import change
-from gateway.operations import control
+from gateway.operations import control, offline
 from gateway.operations.control import Order
 from gateway.store.connect import open_store
 from gateway.store.learning import events, experiments
 from gateway.store.learning.experiments import Experiment
 from gateway.store.log import requests
+from gateway.store.log.imports import Imported
 from gateway.views import attention
 from gateway.views.route.page import route_view
 from gateway.views.route.timeline import timeline
@@ -202,3 +203,9 @@ def test_a_loss_needs_a_person_until_its_own_model_or_the_whole_route_moves_on(l
     assert [e.kind for e in timeline(live.store, ROUTE, "minor", 0).milestones] == ["promoted"]
     act(live, control.pause)
     assert needed() == []
+
+
+def test_an_import_with_another_baseline_ends_the_test_of_the_old_one(live):
+    live.offer("Be good.")
+    act(live, offline.import_triplets, [Imported("Hi", "You sell hats.", 1.0)], "You sell hats.")
+    assert (live.experiment.template.text, live.standing.challenger) == ("You sell hats.", None)
