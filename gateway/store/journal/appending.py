@@ -72,8 +72,6 @@ class Journal:
             if self._timer is None:
                 self._close_later()
             try:
-                if self._held or self._gap:
-                    self._catch_up()
                 self._write(frame)
             except OSError as error:
                 self.refused += 1
@@ -87,12 +85,13 @@ class Journal:
 
     def close(self) -> None:
         """End the current segment. A later `append` starts another."""
+        with suppress(OSError):
+            while self._catch_up():
+                pass
         with self._lock:
             if self._timer is not None:
                 self._timer.cancel()
                 self._timer = None
-            with suppress(OSError):
-                self._catch_up()
             if self._file is not None:
                 os.close(self._file)
                 self._file = None
@@ -128,15 +127,18 @@ class Journal:
         self._gap.records += 1
         return False
 
-    def _catch_up(self) -> None:
-        """Write what was held, and then the account of what was lost."""
-        while self._held:
-            self._write(self._held[0])
-            self._held_bytes -= len(self._held.popleft())
-        if self._gap is not None:
-            self._write(encode(self._gap))
-            log.warning("%d records were lost: %s", self._gap.records, self._gap.cause)
-            self._gap = None
+    def _catch_up(self) -> bool:
+        """Write one held record, so that appends get their turn, and at last the gap, if any."""
+        with self._lock:
+            if self._held:
+                self._write(self._held[0])
+                self._held_bytes -= len(self._held.popleft())
+                return True
+            if self._gap is not None:
+                self._write(encode(self._gap))
+                log.warning("%d records were lost: %s", self._gap.records, self._gap.cause)
+                self._gap = None
+            return False
 
     def _close_later(self) -> None:
         self._timer = threading.Timer(SEGMENT_SECONDS, self.close)

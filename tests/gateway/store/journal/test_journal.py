@@ -147,7 +147,7 @@ def test_what_the_disk_refuses_is_held_while_there_is_room_and_then_counted(
     monkeypatch.setattr(appending, "HELD_BYTES", 1_500_000)
     with files_limited_to(1_500_000):
         kept = [journal.append(request(id, body=b"x" * 1_000_000)) for id in "abcd"]
-        kept.append(journal.append(feedback("a", score=1)))
+        kept.append(journal.append(feedback("a", comment="x" * 1_000_000)))
     assert (kept, journal.refused) == ([True, True, False, False, False], 4)
     for id in later:
         journal.append(request(id))
