@@ -69,6 +69,7 @@ def erase(store: Store, folder: Folder, users: Sequence[str], requests: Sequence
         store.execute(
             f"DELETE FROM sources WHERE query_hash IN (SELECT md5(query) {theirs})", params
         )
+        _blank_inherited_queries(store, theirs, params)
         sql = f"DELETE FROM announced_turns WHERE conversation IN (SELECT conversation {theirs})"
         store.execute(sql, params)
         sql = f"""
@@ -97,6 +98,17 @@ def sweep(store: Store) -> None:
         )
         bodies.sweep(store)
         traces.prune_examples(store)
+
+
+def _blank_inherited_queries(store: Store, theirs: str, params: list[Any]) -> None:
+    """A conversation's tool turns are logged with a copy of the query that began them."""
+    sql = f"""
+        SELECT id FROM request_log
+        JOIN (SELECT DISTINCT conversation, query {theirs}) AS erased USING (conversation, query)
+        EXCEPT SELECT id {theirs}"""
+    if ids := [row["id"] for row in store.query(sql, params * 2)]:
+        store.execute("DELETE FROM replays WHERE case_id = ANY(?)", [ids])
+        store.execute("UPDATE request_log SET query = '' WHERE id = ANY(?)", [ids])
 
 
 def _delete_requests(store: Store, condition: str, params: list[Any]) -> int:

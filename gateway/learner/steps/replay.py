@@ -36,6 +36,8 @@ LOOKED_AT_PER_CASE = 3
 LOADED_AT_ONCE = 100
 MOST_BYTES = 96 * 2**20  # of request bodies held at once
 
+_ERASED = "its request has been erased"
+
 
 class Replayer:
     """Replays an experiment's traffic to its own model, or to `model` for a rehearsal.
@@ -100,6 +102,8 @@ class Replayer:
         """
         blanks = [self._blank(case, variant, purpose, key) for case, variant in pairs]
         done = replays.load(self._job.store, [blank.id for blank in blanks]) if key else {}
+        left = replays.unerased(self._job.store, [blank.case_id for blank in blanks])
+        done |= {b.id: structs.replace(b, error=_ERASED) for b in blanks if b.case_id not in left}
         due = {
             blank.id: (blank, *pair)
             for blank, pair in zip(blanks, pairs, strict=True)

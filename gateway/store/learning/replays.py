@@ -52,13 +52,22 @@ class Replayable(NamedTuple):
 
 
 def add(store: Store, replay: Replay, prompt: str) -> None:
+    """Unless its request was erased while it was under way."""
     row = msgspec.structs.asdict(replay) | {
-        "prompt_hash": texts.save(store, [prompt])[prompt],
         "reply": None if replay.error else replay.reply,
         "criteria": msgspec.json.encode(replay.criteria).decode(),
         "rejections": msgspec.json.encode(replay.rejections).decode(),
     }
-    store.insert("replays", [row])
+    with store.transaction("log"):
+        if unerased(store, [replay.case_id]):
+            store.insert("replays", [row | {"prompt_hash": texts.save(store, [prompt])[prompt]}])
+
+
+def unerased(store: Store, case_ids: Sequence[str]) -> set[str]:
+    sql = f"""
+        SELECT id FROM request_log WHERE id = ANY(?)
+        UNION ALL SELECT id FROM {ROWS} AS given WHERE id = ANY(?)"""
+    return {row["id"] for row in store.query(sql, [list(case_ids)] * 2)}
 
 
 def load(store: Store, ids: Sequence[str]) -> dict[str, Replay]:

@@ -55,7 +55,7 @@ def searched_baselines(store: Store, route: str) -> Iterator[tuple[str, str]]:
     """Each search's and comparison's id, and the baseline that its report holds."""
     sql = """
         SELECT id, result FROM jobs
-        WHERE route = ? AND kind IN ('budgetapo', 'compare') AND result <> 'null'"""
+        WHERE route = ? AND kind IN ('budgetapo', 'admit', 'compare') AND result <> 'null'"""
     for row in store.query(sql, [route]):
         yield row["id"], msgspec.json.decode(row["result"]).get("baseline", "")
 

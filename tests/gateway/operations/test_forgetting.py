@@ -73,3 +73,11 @@ def test_the_teams_baseline_stays_and_the_variants_written_from_them_are_listed(
 
     assert ([each.variant for each in done.variants], done.routes) == ([parent.id, child.id], [])
     assert len(experiments.load(bench.store, "shop", "subject").tree.variants) == 3
+
+
+def test_a_tool_turn_loses_its_copy_of_an_erased_query(any_bench, tmp_path):
+    store, turn = any_bench.store, {"wire": "responses", "conversation": "c", "body": b"{}"}
+    requests.add(store, [request("a", query="zanzibar?", **turn), request("b", query="", **turn)])
+    assert requests.load(store, ["b"])[0].query == "zanzibar?"
+    forget(store, any_bench.configure(data=tmp_path), requests=["a"])
+    assert store.query("SELECT id, query FROM request_log") == [{"id": "b", "query": ""}]
