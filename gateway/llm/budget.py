@@ -51,16 +51,22 @@ class Budget:
                 return max(0, min(left, reservation.unused + self.for_reserving()))
         return self.for_learning(route)
 
-    def usd_for(self, route: str, *, priority: bool) -> float:
-        """The route's dollars left, or with `priority` (watching, reserved runs) the day's."""
+    def usd_for_watching(self) -> float:
+        return self.config.learning.daily_usd - sum(use.usd for use in self.usage)
+
+    def usd_for_reserved(self) -> float:
+        """The day's dollars, less what is kept for watching."""
+        kept = WATCHING * self.config.learning.daily_usd / len(self.routes)
+        judged = (route for route in self.routes if is_judged(self.config, route))
+        unspent = (max(0, kept - self._usd(route, watching=True)) for route in judged)
+        return self.usd_for_watching() - sum(unspent)
+
+    def usd_for_learning(self, route: str) -> float:
         learning = self.config.learning
-        left = learning.daily_usd - sum(use.usd for use in self.usage)
-        if priority:
-            return left
         kept = WATCHING * is_judged(self.config, route)
         kept += self.kept_for_upgrade() / max(learning.daily_calls, 1)
-        spent = sum(use.usd for use in self.usage if use.route == route and not use.watching)
-        return min(left, learning.daily_usd / len(self.routes) * (1 - kept) - spent)
+        share = learning.daily_usd / len(self.routes) * (1 - kept)
+        return min(self.usd_for_reserved(), share - self._usd(route, watching=False))
 
     def kept_for_upgrade(self) -> int:
         """Calls for one upgrade and its test: at most a quarter of the cap, and none if too few."""
@@ -77,6 +83,9 @@ class Budget:
 
     def watched(self, route: str) -> int:
         return sum(use.calls for use in self.usage if use.route == route and use.watching)
+
+    def _usd(self, route: str, *, watching: bool) -> float:
+        return sum(use.usd for use in self.usage if (use.route, use.watching) == (route, watching))
 
     def _share(self) -> int:
         return self.config.learning.daily_calls // len(self.routes)

@@ -52,7 +52,7 @@ class Ledger:
         """What is left today of this route's share for learning, under whichever cap binds."""
         budget = self.budget(route)
         calls, price = budget.for_learning(route), rows.usual_price(self._store, route)
-        paid_for = budget.usd_for(route, priority=False) / price if price else calls
+        paid_for = budget.usd_for_learning(route) / price if price else calls
         return int(max(0, min(calls, paid_for)))
 
     def reservable(self, route: str) -> int:
@@ -80,8 +80,8 @@ class Ledger:
     def require_dollars(self, route: str, calls: int) -> None:
         """Raise `BudgetSpent` if a new day would pay for far more of these calls than today."""
         budget, cap = self.budget(route), self._config.learning.daily_usd
-        left = budget.usd_for(route, priority=True)
-        if left < min(calls * rows.usual_price(self._store, route), cap / 2):
+        left = budget.usd_for_reserved()
+        if left < min(calls * rows.usual_price(self._store, route), cap / 4):
             raise BudgetSpent(f"only ${max(left, 0):.2f} of today's daily_usd = {cap:g} is left")
 
     def spend(self, route: str | None = None) -> Spend:
@@ -155,8 +155,12 @@ class Ledger:
         return f"route {route!r} has used its share of daily_calls = {cap} until midnight UTC"
 
     def _beyond_dollars(self, budget: Budget, call: Call) -> str | None:
-        priority = call.watching or any(held.run == call.run for held in budget.reservations)
-        left = budget.usd_for(call.route, priority=priority)
+        if call.watching:
+            left = budget.usd_for_watching()
+        elif any(held.run == call.run for held in budget.reservations):
+            left = budget.usd_for_reserved()
+        else:
+            left = budget.usd_for_learning(call.route)
         if left > 0 if call.usd is None else call.usd <= max(left, 0):
             return None
         cap = self._config.learning.daily_usd

@@ -10,7 +10,7 @@ from gateway.errors import CausewayError, NotFound
 from gateway.experiments.editing import change
 from gateway.learner.steps.examples import Filler
 from gateway.learner.upgrade.report import UpgradeReport
-from gateway.store.learning import experiments, runs
+from gateway.store.learning import experiments
 from gateway.store.learning.experiments import MAX_MODELS, Experiment
 from gateway.store.log import imports
 from gateway.store.log.imports import Imported
@@ -18,7 +18,7 @@ from gateway.store.protocol import Store
 from gateway.views.upgrades import recent_upgrades
 from policies.release import Release
 from policies.templates import Template
-from policies.tree import Variant
+from policies.tree import BASELINE, Variant
 
 MAX_PROMPTS = 2000
 
@@ -108,7 +108,7 @@ def best_prompt(store: Store, route: str, model: str | None = None) -> str:
     if found := _optimized_since_the_fit(store, experiment):
         winner = next((each.variant for each in found.candidates if each.kept), "")
         lost = found.after is not None and found.after <= (found.before or 0)
-        if found.prompt is not None and not (lost or _is_ruled_out(experiment, winner)):
+        if found.prompt and not (lost or winner == BASELINE or _is_ruled_out(experiment, winner)):
             return found.prompt
         if experiment.latest_fit is None:
             return baseline
@@ -122,9 +122,7 @@ def best_prompt(store: Store, route: str, model: str | None = None) -> str:
 
 
 def _optimized_since_the_fit(store: Store, experiment: Experiment) -> UpgradeReport | None:
-    fits = runs.recent(store, experiment.route, "fit") if experiment.latest_fit else []
-    fitted_at = (run.created_at for run in fits if run.model == experiment.model and not run.error)
-    since = max([experiment.known_since, *fitted_at])
+    since = max(experiment.known_since, experiments.fitted_at(store, experiment))
     for view in recent_upgrades(store, experiment.route):
         ours = view.run.model == experiment.model and view.run.created_at >= since
         if ours and view.report and view.report.prompt is not None:
@@ -170,7 +168,9 @@ def _as_in_file(baseline: str, prompts: Counter[str]) -> str:
 def _adopt(experiment: Experiment, rows: Sequence[Imported], template: Template) -> None:
     if template != experiment.template:
         experiment.template = template
+        since = experiment.known_since
         experiment.start_over("`import` was given another baseline")
+        experiment.since = since  # Imported rows name their whole prompt, so they still count.
         experiment.tree.variants.pop(Variant.of(template.text, "whole").id, None)
     ours = {"", experiment.model, experiment.model_version}
     known = set(experiment.prompts().values())

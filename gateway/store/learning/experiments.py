@@ -184,6 +184,13 @@ def load_report(store: Store, route: str, number: int) -> Report | None:
     return msgspec.json.decode(rows[0]["report"], type=Report) if rows else None
 
 
+def fitted_at(store: Store, experiment: Experiment) -> float:
+    """When its latest fit was made, or 0."""
+    sql = "SELECT created_at FROM releases WHERE route = ? AND number = ?"
+    rows = store.query(sql, [experiment.route, experiment.latest_fit or 0])
+    return float(rows[0]["created_at"]) if rows else 0.0
+
+
 def discard_release(store: Store, route: str, number: int) -> None:
     """Delete a superseded release, unless it was ever offered to live traffic."""
     sql = """

@@ -10,11 +10,13 @@ from gateway.learner import edits
 from gateway.learner.comparison import planning
 from gateway.learner.jobs import Worker
 from gateway.llm.ledger import BudgetSpent, Ledger
-from gateway.operations import control
+from gateway.operations import control, offline
 from gateway.scoring import live
-from gateway.store.learning import runs
+from gateway.store.learning import experiments, runs
 from gateway.store.log import requests
+from policies.release import Release
 from policies.templates import Template
+from policies.tree import Variant
 from tests.gateway.learner import conftest
 from tests.gateway.learner.cycle.test_refit import cycle
 from tests.harness import system_of
@@ -153,3 +155,27 @@ def test_the_judge_yields_only_to_its_own_server_and_loses_no_reply(shop, thrott
     requests.add(shop.store, [refused])
     live.score_live(shop.store, shop.config, "shop")
     assert [row["outcome"] for row in shop.store.query("SELECT outcome FROM outcomes")] == outcomes
+
+
+def test_a_reserved_run_leaves_the_dollars_that_are_kept_for_watching(shop):
+    set_up(shop, judge={"model": "judge"}, learning={"daily_usd": 1})
+    ledger = Ledger(shop.store, shop.config)
+    runs.enqueue(shop.store, "shop", "chat", "compare")
+    ledger.reserve(run := runs.claim(shop.store, "holder"), 100)
+    with suppress(BudgetSpent):
+        while True:
+            ledger.charge(run, "subject", "chat", 0.125)
+    assert ledger.spend().usd == 0.5
+
+
+@pytest.mark.parametrize(("deck", "best"), [(["Reply in digits."], "digits"), ([], "Fitted")])
+def test_the_best_prompt_is_the_fits_unless_a_later_search_has_won(shop, deck, best):
+    shop.log(["v1"] * 120, reference=True)
+    with change(shop.store, shop.config, experiment := shop.experiment()):
+        fitted = Release.fixed("shop", "chat", experiment.tree.add(Variant.of("Fitted.")))
+        experiment.latest_fit = experiments.save_release(shop.store, experiment, fitted).number
+    shop.deck = deck
+    runs.enqueue(shop.store, "shop", "chat", "budgetapo", params={"reason": ""})
+    shop.work()
+    runs.enqueue(shop.store, "shop", "chat", "fit")
+    assert best in offline.best_prompt(shop.store, "shop")

@@ -10,7 +10,7 @@ from gateway.experiments.editing import change
 from gateway.operations import control, offline
 from gateway.operations.control import Order
 from gateway.store.connect import open_store
-from gateway.store.learning import events, experiments
+from gateway.store.learning import events, experiments, triplets
 from gateway.store.learning.experiments import Experiment
 from gateway.store.log import requests
 from gateway.store.log.imports import Imported
@@ -209,3 +209,4 @@ def test_an_import_with_another_baseline_ends_the_test_of_the_old_one(live):
     live.offer("Be good.")
     act(live, offline.import_triplets, [Imported("Hi", "You sell hats.", 1.0)], "You sell hats.")
     assert (live.experiment.template.text, live.standing.challenger) == ("You sell hats.", None)
+    assert len(triplets.imported(live.store, live.experiment)) == 1
