@@ -20,6 +20,8 @@ _PACKED_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers", ".zip", ".gz", ".zst")
 _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\x1f"
 _TITLE_LINES = 20
+_FENCE = "```"
+_MARKDOWN_RULE = re.compile(r"\s*\|?(?: *:?-+:? *\|)+(?: *:?-+:?)?\s*")
 _OPENS_A_DOCUMENT = re.compile(r"\A\s*\[|[\[{,]\s*\Z")
 _NOT_SPACE = re.compile(r"\S")
 
@@ -74,13 +76,19 @@ def _csv(lines: Iterator[str], is_header: IsHeader) -> Iterator[Row]:
     reader = csv.reader(
         chain(top[skipped + 1 :], lines), delimiter=delimiter, skipinitialspace=padded, strict=True
     )
+    fenced = any(line.startswith(_FENCE) for line in top[:skipped])
+    known = {name.casefold() for name in names}
     start = skipped + 2
     try:
         for cells in reader:
             place, start = f"line {start}", skipped + 2 + reader.line_num
-            if not "".join(cells).strip() or tuple(map(str.strip, cells)) == names:
+            if not (joined := "".join(cells).strip()) or (fenced and joined == _FENCE):
                 continue
-            if "".join(cells[len(names) :]).strip():
+            if {cell.strip().casefold() for cell in cells} == known:  # files get concatenated
+                names = tuple(map(str.strip, cells))
+            elif reader.line_num == 1 and _MARKDOWN_RULE.fullmatch(delimiter.join(cells)):
+                yield Row(place, fault="it is the rule of a Markdown table; save the table as CSV")
+            elif "".join(cells[len(names) :]).strip():
                 fault = f"it has {len(cells)} cells and the header {len(names)}"
                 yield Row(place, fault=f"{fault}; put quotes round text that holds {delimiter!r}")
             else:

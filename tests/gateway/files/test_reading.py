@@ -147,6 +147,26 @@ def test_a_single_column_needs_no_quotes(saved):
     assert read_queries(Source(path)) == ["One, two; three", "Four\nfive"]
 
 
+def test_a_code_fence_round_the_file_is_not_a_row(saved):
+    path = saved('```csv\nquery\nWhy?\n"Fix:\n```\nx\n```"\n```\n')
+    assert read_queries(Source(path)) == ["Why?", "Fix:\n```\nx\n```"]
+    assert read_queries(Source(saved("query\n```\n"))) == ["```"]
+
+
+@pytest.mark.parametrize("second", ["Text,Label\nBye,b\n", "label,text\nb,Bye\n"])
+def test_a_repeated_header_names_the_rows_below_it(saved, second):
+    path = saved(f"text,label\nHi,a\n{second}")
+    assert read_labelled(Source(path)).complete() == [("Hi", "a"), ("Bye", "b")]
+
+
+@pytest.mark.parametrize(
+    "text", ["| text | label |\n|:--|--:|\n| Hi | a |\n", "text | label\n--- | ---\nHi | a\n"]
+)
+def test_a_markdown_table_is_refused(saved, text):
+    with pytest.raises(CausewayError, match=r"line 2: .*Markdown table"):
+        read_labelled(Source(saved(text))).complete()
+
+
 def test_examples(saved):
     assert read_labelled(Source(saved("question,expected\n2+2?,4\n"))).rows == [("2+2?", "4")]
 
