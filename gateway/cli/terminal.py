@@ -1,6 +1,7 @@
 """Printing to a terminal, where other people's text must not act as markup or as escape codes."""
 
 import re
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -19,6 +20,8 @@ from rich.text import Text
 Lines = Iterator[RenderableType]
 
 PIPE_WIDTH = 200
+LINE_SECONDS = 60
+"""Off a terminal, progress is a line this often."""
 
 # C0 and C1 controls but for tab and newline, the bidirectional overrides, and lone surrogates.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -81,13 +84,14 @@ def facts(pairs: Iterable[tuple[str, object]]) -> Table:
 
 @contextmanager
 def progress(title: str) -> Iterator[Callable[[str, float, float | None], None]]:
-    """A bar on stderr, so that `--json` stays clean. Yields `update(step, done, total)`."""
+    """Yields `update(step, done, total)`. It writes to stderr, so that `--json` stays clean."""
     console = Console(stderr=True)
+    if not console.is_terminal:
+        yield _occasional_lines(title)
+        return
     step = TextColumn("{task.description}", markup=False)
     columns = (SpinnerColumn(), step, BarColumn(), TimeElapsedColumn())
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
+    with Progress(*columns, console=console, transient=True) as bar:
         task = bar.add_task(one_line(title), total=None)
         yield lambda step, done, total: bar.update(
             task,
@@ -95,3 +99,15 @@ def progress(title: str) -> Iterator[Callable[[str, float, float | None], None]]
             completed=done,
             total=total or None,
         )
+
+
+def _occasional_lines(title: str) -> Callable[[str, float, float | None], None]:
+    said_at = time.monotonic()
+
+    def update(step: str, _done: float, _total: float | None) -> None:
+        nonlocal said_at
+        if time.monotonic() > said_at + LINE_SECONDS:
+            said_at = time.monotonic()
+            show(one_line(step or title), stderr=True)
+
+    return update

@@ -36,6 +36,7 @@ IN_LABELLED_FILES: Names = {
     "messages": [],
 }
 """In a log, `answer` or `output` is what the model said. Here it is what it should have said."""
+IN_QUERY_FILES: Names = {"query": [*IN_LOGS["query"], "text input_text"], "messages": []}
 
 NESTED = "."
 """Ends the name of a column that holds a whole JSON object, whose fields are columns too."""

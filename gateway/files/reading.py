@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 from gateway.errors import CausewayError
 from gateway.files import chats, spreadsheets, tables, values
-from gateway.files.columns import IN_LABELLED_FILES, Columns
+from gateway.files.columns import IN_LABELLED_FILES, IN_QUERY_FILES, Columns
 from gateway.files.values import Scale
 from gateway.store.log.imports import Imported
 from policies.nearest import Example
@@ -83,7 +83,7 @@ def read_triplets(source: Source, scale: Scale, baseline: str | None = None) -> 
 
 
 def read_queries(source: Source) -> list[str]:
-    return _read(source, Columns(("query",), (), source.columns), _query).complete()
+    return _read(source, Columns(("query",), (), source.columns, IN_QUERY_FILES), _query).complete()
 
 
 def read_labelled(source: Source) -> Reading[Example]:

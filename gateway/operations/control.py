@@ -114,6 +114,8 @@ def rollback(
                     experiment.rollout.roll_back(to_baseline=to_baseline)
                 serving = experiment.rollout.serving
                 done = f"Rolled back to {f'release {serving}' if serving else 'the baseline'}"
+                if before.challenger:
+                    done += f", and ended the test of release {before.challenger}"
                 ended = before.challenger if serving == before.serving else before.serving
                 act.variant_id = before.pinned
                 act.record(done, experiment, release=ended)

@@ -106,10 +106,12 @@ def best_prompt(store: Store, route: str, model: str | None = None) -> str:
     experiment = _experiment(store, route, model)
     baseline = experiment.template.text
     if found := _optimized_since_the_fit(store, experiment):
-        winner = next((each.variant for each in found.candidates if each.kept), "")
+        kept = next((each.variant for each in found.candidates if each.kept), BASELINE)
         lost = found.after is not None and found.after <= (found.before or 0)
-        if found.prompt and not (lost or winner == BASELINE or _is_ruled_out(experiment, winner)):
-            return found.prompt
+        if (winner := experiment.tree.variants.get(kept)) and not (
+            lost or _is_ruled_out(experiment, kept)
+        ):
+            return winner.render(baseline)
         if experiment.latest_fit is None:
             return baseline
     experiment, release = _latest_fit(store, route, model)

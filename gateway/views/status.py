@@ -92,7 +92,7 @@ def _status(
             status.retirement = ending.sentence(time.time())
         status.variants = len(experiment.tree.having("active", "pending"))
         status.pending = len(experiment.tree.having("pending"))
-        status.doing = last.progress if last and last.status == "running" else ""
+        status.doing = last.progress if last and runs.is_under_way(store, last.id) else ""
         status.state = _state(experiment, rollout)
         remedy: Remedy | None = "mode" if rollout.mode == "observe" else None
         blocking = [Need(text, remedy) for text in lacks.of_route(store, config, experiment)]

@@ -19,6 +19,7 @@ QUEUED_WITHIN = 60.0
 """Seconds after a change in which a run counts as its own. They share a transaction."""
 
 ENDINGS = ("withdrawn", "ended", "expired", "rollback", "reset", "promoted")
+_ON_TRAFFIC = "on whatever traffic comes for this model"
 
 
 class Fate(Struct, frozen=True):
@@ -95,7 +96,7 @@ def _fate(store: Store, run: Run, release: int) -> Fate:
     if release == rollout.serving:
         return Fate("serving", f"It won its live test, and is served as release {release}.")
     if release == rollout.challenger:
-        return Fate("testing", f"It is in its live test, as release {release}.")
+        return Fate("testing", f"It is in its live test, as release {release}, {_ON_TRAFFIC}.")
     if release == rollout.queued:
         return Fate("queued", f"It waits for its live test, as release {release}.")
     later = events.of_kinds(store, run.route, ENDINGS, run.created_at)[::-1]

@@ -169,10 +169,13 @@ def _trend(averages: Sequence[Average]) -> tuple[str, str, str]:
 
 def _variant(node: Node, view: RouteView) -> Lines:
     variant, indent = node.variant, 2 * min(node.depth, 8)
-    effect = "untried" if node.effect is None else f"effect {points(node.effect)}"
+    effect = "not fitted" if node.effect is None else f"effect {points(node.effect)}"
     tokens = f"{'' if node.tokens_measured else 'about '}{signed(node.extra_tokens)} tokens"
     status = "pinned" if view.rollout and view.rollout.pinned == variant.id else variant.status
-    about = f"  {status}, {effect}, share {percent(node.share or 0)}, {tokens}"
+    share = (
+        f"share {percent(view.serving.share(variant.id))} now, {percent(node.share or 0)} lately"
+    )
+    about = f"  {status}, {effect}, {share}, {tokens}"
     yield Text.assemble(" " * indent, plain(variant.id, "bold"), plain(about, "dim"))
     change = plain(variant.text, "green") if variant.kind == "append" else None
     yield Padding.indent(change or marked(view.baseline, node.prompt), indent + 2)
@@ -184,7 +187,12 @@ def _fit(view: RouteView) -> Lines:
         yield table(
             ("Variant", "Queries", "Effect", "Telling words"),
             [
-                (_sent(pick), percent(s.share), points(s.effect), ", ".join(s.words))
+                (
+                    _sent(pick),
+                    percent(s.share),
+                    UNKNOWN if pick and pick.barred else points(s.effect),
+                    ", ".join(s.words),
+                )
                 for s, pick in zip(view.choosing.report.segments, view.choosing.picks, strict=True)
             ],
         )

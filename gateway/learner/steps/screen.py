@@ -21,6 +21,7 @@ class Screen:
         """`shown` are the queries that the writer is given, however old they are."""
         self._job, self._template, self._shown = job, experiment.template, set(shown)
         self._route = job.config.route(experiment.route)
+        self._rejected = {v.id: set(rules.of(v.text)) for v in experiment.tree.having("rejected")}
         self.refused: list[str] = []
         """Why each candidate, or each rule of one, was stopped."""
 
@@ -32,12 +33,13 @@ class Screen:
 
     def passes(self, text: str) -> bool:
         """Whether `text` may become a variant. The judge is asked last, since it costs a call."""
-        return self._harmless(text) and self._consistent(text)
+        return self._unrejected(text) and self._harmless(text) and self._consistent(text)
 
     def draft(self, parent: str, draft: rules.Draft) -> rules.Draft:
         """The draft without the new rules that fail. Those that it inherits have passed before."""
         if self._route.rewrite == "replace":
             return draft._replace(readings=list(filter(self.passes, draft.readings)))
+        draft = draft._replace(readings=[t for t in draft.readings if self._unrejected(t, parent)])
         new = list(dict.fromkeys(r for text in draft.readings for r in rules.added(parent, text)))
         listed = draft.aimed and len(new) > 1
         sound = [rule for rule in new if self._harmless(rule)] if listed else new
@@ -47,6 +49,12 @@ class Screen:
             return draft
         unsound = set(new).difference(sound)
         return draft._replace(readings=[rules.without(text, unsound) for text in draft.readings])
+
+    def _unrejected(self, text: str, parent: str = "") -> bool:
+        """A rejected variant doesn't come back with its rules in another order, or among others."""
+        has, inherited = set(rules.of(text)), set(rules.of(parent))
+        back = (id for id, theirs in self._rejected.items() if theirs <= has and theirs - inherited)
+        return self._record([f"it has every rule of {id}, which was rejected" for id in back])
 
     def _harmless(self, text: str) -> bool:
         return self._record(

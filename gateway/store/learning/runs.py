@@ -95,6 +95,12 @@ def renew(store: Store, holder: str, run_id: str) -> None:
         store.execute(sql, [time.time() + LEASE_SECONDS, holder, run_id])
 
 
+def is_under_way(store: Store, run_id: str) -> bool:
+    """A run whose process has ended is still `running`, until another resumes it."""
+    sql = "SELECT 1 AS live FROM jobs WHERE id = ? AND status = 'running' AND leased_until > ?"
+    return bool(store.query(sql, [run_id, time.time()]))
+
+
 def holds(store: Store, holder: str, run_id: str) -> bool:
     sql = "SELECT 1 AS held FROM jobs WHERE id = ? AND holder = ? AND status = 'running'"
     return bool(store.query(sql, [run_id, holder]))

@@ -136,7 +136,7 @@ def test_suggest_and_export_return_a_prompt_word_for_word(causeway, tmp_path):
         with experiments.edit(store, "shop", "") as experiment:
             release = Release.fixed("shop", "", *experiment.tree)
             experiment.latest_fit = experiments.save_release(store, experiment, release).number
-    (tmp_path / "in.csv").write_text("query\nb\na\nb\n")
+    (tmp_path / "in.csv").write_text("text,label\nb,1\na,2\nb,1\n")
     suggested = json.loads(causeway("suggest", "in.csv", "--json")[1])
     assert suggested == [{"query": query, "prompt": best, "effect": 0} for query in "bab"]
     assert "[b]{{digits}}" in causeway("suggest", "in.csv")[1]

@@ -1,5 +1,6 @@
 """Learning goes on, or says why it can't, when rows, money, the writer or the scorer fail it."""
 
+import re
 from contextlib import suppress
 
 import pytest
@@ -14,6 +15,7 @@ from gateway.operations import control, offline
 from gateway.scoring import live
 from gateway.store.learning import experiments, runs
 from gateway.store.log import requests
+from gateway.views import status
 from policies.release import Release
 from policies.templates import Template
 from policies.tree import Variant
@@ -179,3 +181,17 @@ def test_the_best_prompt_is_the_fits_unless_a_later_search_has_won(shop, deck, b
     shop.work()
     runs.enqueue(shop.store, "shop", "chat", "fit")
     assert best in offline.best_prompt(shop.store, "shop")
+
+    with change(shop.store, shop.config, experiment):
+        edited = Template.literal(f"{conftest.BASELINE} Thanks.")
+        edits.follow(shop.store, shop.config, experiment, edited)
+    assert re.search(f"Thanks.*{best}", offline.best_prompt(shop.store, "shop"), re.DOTALL)
+
+
+def test_a_run_whose_process_has_ended_is_not_shown_as_under_way(shop):
+    shop.log(["v1"])
+    runs.enqueue(shop.store, "shop", "chat", "fit")
+    runs.report_progress(shop.store, runs.claim(shop.store, "holder/1").id, "fitting")
+    assert status.routes(shop.store, shop.config)[0].doing == "fitting"
+    shop.store.execute("UPDATE jobs SET leased_until = 1")
+    assert status.routes(shop.store, shop.config)[0].doing == ""

@@ -8,6 +8,11 @@ from gateway.learner.cycle import pool
 from gateway.learner.cycle.needs import Needs
 from gateway.learner.steps.grow import Grower
 from gateway.learner.steps.job import Job
+from gateway.learner.steps.screen import Screen
+from gateway.store.learning.experiments import Experiment
+from policies.rules import Draft
+from policies.templates import Template
+from policies.tree import Variant
 from reward.embeddings import SentenceEmbedder
 from reward.triplets import is_test_query
 from tests.harness import query_of
@@ -60,3 +65,11 @@ def test_a_writer_with_nothing_to_say_is_named_in_waiting_for(bench):
     bench.upstream.answer, needs = lambda body: "", Needs()
     pool.grow(job(bench), bench.experiment, 2, [], needs)
     assert needs.phrases == ["a usable reply from the writer: its last was empty"]
+
+
+def test_a_rejected_variant_does_not_come_back_in_another_order(bench):
+    experiment = Experiment("shop", "chat", Template.literal("You track parcels."))
+    experiment.tree.add(Variant.of("- Be brief.\n- Be warm.", status="rejected"))
+    readings = ["- Be warm.\n- Be brief.", "- Be warm.\n- Be slow.\n- Be brief.", "- Be warm."]
+    draft = Screen(job(bench), experiment).draft("", Draft(readings, aimed=True))
+    assert draft.readings == ["- Be warm."]
