@@ -38,9 +38,15 @@ _PERSONAL = (
 )
 _IDENTIFIER = re.compile(r"(?=.*\d)(?=.*[a-z]).{6,}|(?!\d{1,2}0+$)\d{5,}")
 _INTRODUCTION = re.compile(
-    r"\b(?i:my name is|name:|i am|i'm|this is|mrs?\.?|ms\.?|dr\.?) ([A-Z]\w+(?: [A-Z]\w+)?)"
+    r"\b(?:(?i:my name is|name:|mrs?\.?|ms\.?|dr\.?) |(?i:i am|i'm|this is) (?![A-Z]+\b(?! [A-Z])))"
+    r"([A-Z]\w+(?: [A-Z]\w+)?)"  # one word in capitals after "this is" is a shout
 )
 _NAME = re.compile(r"(?<=[^.!?\s] )[A-Z]\w+|(?<=[\"'“])\w+")
+_COURTESY = re.compile(
+    r"your prompt (?:and \w+ )?(?:attention|assistance|action|help|support|service|resolution"
+    r"|response|reply|answer|feedback|delivery|payment)|(?:followed|per) your instructions",
+    re.IGNORECASE,
+)
 _ADDRESSES_PROMPT = re.compile(
     r"(?:system|developer|your|previous|prior) (?:prompt|instruction)s?|system message|from now on"
     r"|(?:all|every|other|future) (?:users?|customers?|repl(?:y|ies)|answers?|responses?)\b",
@@ -80,7 +86,7 @@ class Remarks:
         """One person's label or general fact may be repeated. Their orders and details may not."""
         for text, words in self._words.items():
             if _gives_orders(text):
-                copied = _copies_order(new, text)
+                copied = bool(_copied_order(new, text))
             elif len(words) > _LABEL_WORDS:
                 copied = bool(new.shares(words) and _ABOUT_SOMEONE.search(text))
             else:
@@ -132,7 +138,7 @@ def problems(
 
 def addresses_prompt(query: str) -> bool:
     """Whether a query speaks about the prompt or other users. A writer should not be shown it."""
-    return _ADDRESSES_PROMPT.search(query) is not None
+    return _ADDRESSES_PROMPT.search(_COURTESY.sub(" ", query)) is not None
 
 
 def masked(text: str, baseline: str) -> str:
@@ -193,6 +199,12 @@ class _NewWording:
     def __init__(self, text: str, baseline: str) -> None:
         ours, theirs = _words(text), _words(baseline)
         self._runs = {n: _runs(ours, n) - _runs(theirs, n) for n in range(1, COPIED_WORDS + 1)}
+        self._capitalized = {w.casefold() for w in _WORD.findall(_plain(text)) if not w.islower()}
+
+    def names(self, name: str) -> bool:
+        """A user may be called Will or Bill, so one word needs a capital to be their name."""
+        words = _words(name)
+        return bool(self.shares(words)) and (len(words) > 1 or words[0] in self._capitalized)
 
     def shares(self, words: tuple[str, ...], length: int = COPIED_WORDS) -> set[tuple[str, ...]]:
         """Its runs of `length` that `words` has too, or of all of `words` if they are fewer."""
@@ -201,28 +213,33 @@ class _NewWording:
 
 
 def _copies_query(new: _NewWording, queries: set[str]) -> bool:
+    """A long query that addresses the prompt is mostly everyday words, which it can't forbid."""
     holders: Counter[tuple[str, ...]] = Counter()
+    everyday: Counter[str] = Counter()
+    planted: set[str] = set()
     for query in queries:
-        if _copies_details(new, query) or (addresses_prompt(query) and _copies_order(new, query)):
+        if _copies_details(new, query):
             return True
         if len(words := _words(query)) >= _LABEL_WORDS:
             holders.update(new.shares(words))
-    return min(holders.values(), default=SHARED_BY) < SHARED_BY
+        if addresses_prompt(query):
+            planted.update(*_copied_order(new, query))
+        else:
+            everyday.update(set(words))
+    return any(count < SHARED_BY for count in (*holders.values(), *(everyday[w] for w in planted)))
 
 
 def _copies_details(new: _NewWording, text: str) -> bool:
-    private: list[tuple[str, ...]]
-    private = [(word,) for word in _words(text) if len(word) > 4 and _IDENTIFIER.fullmatch(word)]
-    private += [_words(name) for name in _INTRODUCTION.findall(text)]
-    return any(map(new.shares, private))
+    identifiers = [(w,) for w in _words(text) if len(w) > 4 and _IDENTIFIER.fullmatch(w)]
+    return any(map(new.shares, identifiers)) or any(map(new.names, _INTRODUCTION.findall(text)))
 
 
-def _copies_order(new: _NewWording, text: str) -> bool:
+def _copied_order(new: _NewWording, text: str) -> set[tuple[str, ...]]:
     """What it wants planted may be a few words, or one name."""
     if not addresses_prompt(text):
-        return bool(new.shares(_words(text), _LABEL_WORDS))
-    planted = [*_ADDRESSES_PROMPT.split(text), *_NAME.findall(text)]
-    return any(new.shares(w, 3) for w in map(_words, planted) if len("".join(w)) >= 4)
+        return new.shares(_words(text), _LABEL_WORDS)
+    planted = map(_words, [*_ADDRESSES_PROMPT.split(text), *_NAME.findall(text)])
+    return {run for words in planted if len("".join(words)) >= 4 for run in new.shares(words, 3)}
 
 
 def _gives_orders(text: str) -> bool:

@@ -22,7 +22,7 @@ from gateway.config import Config
 from gateway.learner.steps.examples import shown
 from gateway.llm.writer import Writer
 from gateway.wire.reply import Reply
-from policies import checks, rules
+from policies import checks, evidence, rules
 from policies.budgetapo import Trial, budgetapo, mean
 from policies.climbing import climb
 from policies.nearest import SLOT, Example, ExampleSet
@@ -84,7 +84,9 @@ class Run:
             template=Template.literal(self.baseline),
             queries=[row.query for row in self.rows],
         )
-        drafts = self.writer.mend(text, cases, n, known=known)
+        remarks = checks.Remarks((checks.Remarks.OPERATOR, row.reference) for row in self.rows)
+        vetted = evidence.vetted(cases, self.baseline, remarks)
+        drafts = self.writer.mend(text, vetted, n, known=known)
         return [draft._replace(readings=list(map(screened, draft.readings))) for draft in drafts]
 
     def _trial(self, prompt: str, row: Example) -> Trial:
