@@ -21,6 +21,7 @@ from benchmarks.budget.endpoint import Endpoint
 from gateway.config import Config
 from gateway.learner.steps.examples import shown
 from gateway.llm.writer import Writer
+from gateway.scoring.scorers import criterion
 from gateway.wire.reply import Reply
 from policies import checks, evidence, rules
 from policies.budgetapo import Trial, budgetapo, mean
@@ -96,7 +97,8 @@ class Run:
         [choice] = self.model.ask(prompt, row.query, max_tokens=longest, temperature=0).choices
         reply = choice.message.content or ""
         score = REFERENCE_SCORERS[self.scorer](reply, row.reference)
-        return Trial(score, row.query, reply, reference=row.reference)
+        named = (criterion("fields", reply, row.reference),) * (self.scorer == "fields")
+        return Trial(score, row.query, reply, named, reference=row.reference)
 
 
 def _ours(run: Run, *, examples: bool = False) -> str:
@@ -140,6 +142,7 @@ class _Gepa:
         def record(trial: Trial) -> dict[str, str]:
             verdict = "Correct" if trial.outcome == 1 else "Incorrect"
             feedback = f"{verdict}. The right answer is: {trial.reference}"
+            feedback = " ".join((feedback, *trial.criteria))
             return {"Inputs": trial.request, "Generated Outputs": trial.reply, "Feedback": feedback}
 
         return {"prompt": list(map(record, eval_batch.outputs))}

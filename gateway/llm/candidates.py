@@ -80,6 +80,12 @@ def without_cases(text: str, baseline: str) -> str:
     return _CASE.sub(lambda line: line[0] if line[1] in baseline else "", text).strip()
 
 
+def without_example(text: str, example: str) -> str:
+    """Less the lines copied from the reply of a worked example, which is about another trade."""
+    theirs = {line for each in candidates(example) for line in each.splitlines()}
+    return "\n".join(line for line in text.split("\n") if line.strip() not in theirs).strip()
+
+
 def flaw(text: str) -> Flaw | None:
     """Whether a candidate is the writer declining, or no instruction at all."""
     if _REFUSAL.search(_QUOTATION.sub("", text.replace("’", "'"))[:_OPENING]):

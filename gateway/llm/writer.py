@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 from gateway.config import Route
 from gateway.llm import prompts
-from gateway.llm.candidates import Flaw, candidates, flaw, without_cases
+from gateway.llm.candidates import Flaw, candidates, flaw, without_cases, without_example
 from gateway.llm.client import BudgetSpent, CallFailed, Calls
 from gateway.wire.reply import Reply
 from policies import evidence, rules
@@ -138,13 +138,16 @@ class Writer:
         )
         example = () if route.rewrite == "replace" else _example(operator)
         reply = self._calls.ask("writer", *example, request)
-        return self._usable(reply)
+        return self._usable(reply, example[-1] if example else "")
 
-    def _usable(self, reply: Reply) -> list[str]:
+    def _usable(self, reply: Reply, example: str) -> list[str]:
         """The reply's candidates. An oversized one is left for the checks to refuse and record."""
         route, baseline = self._route, self._template.text
         cut_short = reply.finish_reason in CUT_SHORT
-        found = [without_cases(t, baseline) for t in candidates(reply.text, cut_short=cut_short)]
+        found = [
+            without_example(without_cases(text, baseline), example)
+            for text in candidates(reply.text, cut_short=cut_short)
+        ]
         longest = route.max_variant_chars
         if route.rewrite == "replace":
             longest += len(baseline)

@@ -116,9 +116,7 @@ class RouteScorer:
         if answer.reference is None:
             return None, ""
         compare = REFERENCE_SCORERS.get(name, self._similarity)
-        matches = field_matches(answer.reply, answer.reference) if name == "fields" else {}
-        wrong = [path for path, right in matches.items() if not right][:FIELDS_NAMED]
-        why = prompts.render("criterion", scorer=name, wrong=wrong)
+        why = criterion(name, answer.reply, answer.reference)
         return compare(answer.reply, answer.reference), why
 
     def _judged(self, answer: Answer, calls: Calls) -> judge.Verdict:
@@ -159,3 +157,10 @@ def _embedder(name: str) -> SentenceEmbedder:
 
 def _digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:8]
+
+
+def criterion(scorer: str, reply: str, reference: str) -> str:
+    """What a scorer of references asked of a reply. It never gives the right answer."""
+    matches = field_matches(reply, reference) if scorer == "fields" else {}
+    wrong = [path for path, right in matches.items() if not right][:FIELDS_NAMED]
+    return prompts.render("criterion", scorer=scorer, wrong=wrong)

@@ -118,3 +118,11 @@ def test_a_writer_that_copies_the_present_rules_is_no_longer_shown_them(bench):
         False,
         False,
     ]
+
+
+def test_a_line_copied_from_the_worked_example_is_no_rule(bench):
+    copied = "- Reply with the name of the shelf alone, and nothing else."
+    reply = f"<prompt>\n- A leak is urgent.\n{copied}\n</prompt>"
+    [draft] = writer(bench, reply).mend("", [Trial(0, "It leaks", "low", reference="urgent")], 1)
+    assert copied in str(bench.upstream.received[-1]["messages"])
+    assert draft.readings == ["- A leak is urgent."]
