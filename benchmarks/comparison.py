@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from benchmarks import matrices
-from policies.comparison import MARGIN, difference
+from policies.search.comparison import MARGIN, difference
 from reward.arrays import Floats
 
 SEEDS, QUERIES = 500, 100

@@ -16,8 +16,8 @@ import typer
 from benchmarks import matrices
 from benchmarks.matrices import Matrix
 from gateway.config import Config
-from policies import probes
-from policies.upgrades import DRIFT_BLOCK, WINDOW, Level, established, successor
+from policies.detection import probes
+from policies.detection.detector import DRIFT_BLOCK, WINDOW, Level, established, successor
 
 DAYS = 30
 ROUNDS_A_DAY = 4

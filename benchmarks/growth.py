@@ -23,8 +23,8 @@ from gateway.store.folder import Folder
 from gateway.store.learning import experiments
 from gateway.store.learning.experiments import Experiment
 from gateway.store.log import requests, texts
-from policies.templates import Template
-from policies.tree import Variant
+from policies.routes.templates import Template
+from policies.variants.tree import Variant
 
 SIZES = (500_000, 5_000_000)
 VARIANTS = (Variant.of("Answer with a number."), Variant.of("Answer with the city's name."))

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from pyarrow import parquet
 
-from policies.nearest import ExampleSet
+from policies.variants.nearest import ExampleSet
 
 EXAMPLES = 5000
 

@@ -32,11 +32,11 @@ from gateway.store.log import requests
 from gateway.store.mirror import Mirror
 from gateway.store.records import Request
 from gateway.wire.request import Parsed
-from policies.discovery import consolidate
-from policies.sketches import FOUNDED_NAME, Sketcher
-from policies.split import Share, Split
-from policies.templates import Template, revise
-from policies.tree import Variant
+from policies.rollout.split import Share, Split
+from policies.routes.discovery import consolidate
+from policies.routes.sketches import FOUNDED_NAME, Sketcher
+from policies.routes.templates import Template, revise
+from policies.variants.tree import Variant
 
 FIRST_NAMES = ["Ana", "Bo", "Chidi", "Dagny", "Émile", "Farah", "Gus", "Hana", "Iker", "Jun"]
 LAST_NAMES = ["Okafor", "Li", "van der Berg", "O'Neil", "Sato", "Müller", "Diaz", "Khan"]

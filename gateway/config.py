@@ -28,7 +28,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 from yarl import URL
 
 from gateway.errors import ConfigError
-from policies.sketches import FRAMED_NAME, UNPROMPTED
+from policies.routes.sketches import FRAMED_NAME, UNPROMPTED
 
 DEFAULT_FILE = Path("causeway.toml")
 SERVED_FILE, SERVED_SECTIONS = "settings.json", {"learning", "models", "routes", "storage"}

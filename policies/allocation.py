@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from policies import standings
+from policies.search import standings
 from reward.arrays import Floats, Mask
 from reward.triplets import Triplet
 

@@ -11,7 +11,7 @@ from benchmarks.budget.recorded import Recording
 from benchmarks.budget.results import Result
 from benchmarks.matrices import Matrix
 from policies.budgetapo import Failure, Trial, Writer
-from policies.racing import race
+from policies.search.racing import race
 from reward import model
 from reward.embeddings import Embedder
 from reward.triplets import Triplet

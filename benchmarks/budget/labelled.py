@@ -23,13 +23,13 @@ from gateway.learner.steps.examples import shown
 from gateway.llm.writer import Writer
 from gateway.scoring.scorers import criterion
 from gateway.wire.reply import Reply
-from policies import checks, evidence, rules
 from policies.budgetapo import Trial, budgetapo, mean
-from policies.climbing import climb
-from policies.nearest import SLOT, Example, ExampleSet
-from policies.racing import race
-from policies.templates import Template
-from policies.tree import Variant
+from policies.routes.templates import Template
+from policies.search.climbing import climb
+from policies.search.racing import race
+from policies.variants import checks, evidence, rules
+from policies.variants.nearest import SLOT, Example, ExampleSet
+from policies.variants.tree import Variant
 from reward.scorers import REFERENCE_SCORERS
 
 TRAINING_ROWS = TEST_ROWS = 200

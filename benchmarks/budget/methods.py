@@ -11,10 +11,10 @@ from gepa.api import optimize
 from gepa.core.adapter import EvaluationBatch
 
 from policies.budgetapo import Failure, Subject, Trial, Writer, budgetapo, failures, mean
-from policies.climbing import climb
-from policies.evidence import lessons
-from policies.racing import race
-from policies.rules import Draft, draft
+from policies.search.climbing import climb
+from policies.search.racing import race
+from policies.variants.evidence import lessons
+from policies.variants.rules import Draft, draft
 
 
 @dataclass

@@ -25,10 +25,10 @@ from gateway.store.learning.experiments import Experiment
 from gateway.store.log import outcomes, requests
 from gateway.store.protocol import Store
 from gateway.store.records import Request
-from policies.comparison import difference
-from policies.release import Release
-from policies.templates import Template
-from policies.tree import Variant
+from policies.routes.templates import Template
+from policies.search.comparison import difference
+from policies.variants.release import Release
+from policies.variants.tree import Variant
 from reward import model
 from reward.triplets import Triplet
 

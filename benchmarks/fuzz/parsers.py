@@ -24,10 +24,11 @@ from gateway.store.journal.redaction import PATTERNS, Redactor
 from gateway.wire.encodings import Decompressor, Undecodable
 from gateway.wire.formats import FORMATS, read_request, with_prompt
 from gateway.wire.transcript import Transcript
-from policies import checks, templates
-from policies.release import Release
-from policies.sketches import sketch
-from policies.tree import Variant
+from policies.routes import templates
+from policies.routes.sketches import sketch
+from policies.variants import checks
+from policies.variants.release import Release
+from policies.variants.tree import Variant
 from reward.scorers import REFERENCE_SCORERS
 from tests.harness.records import feedback, request
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks import matrices
 from benchmarks.rollout import forecast, judged
 from benchmarks.rollout import scenarios as s
-from policies.tallies import Group
+from policies.rollout.tallies import Group
 from reward.arrays import Floats
 
 Row = tuple[str, int, str]

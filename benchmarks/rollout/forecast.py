@@ -6,9 +6,9 @@ import numpy as np
 
 from benchmarks.matrices import Matrix
 from benchmarks.rollout.simulation import Behaviour, Simulation, moments
-from policies.sequential import Moments
-from policies.split import Share
-from policies.tallies import ERRORS, OUTCOME
+from policies.rollout.sequential import Moments
+from policies.rollout.split import Share
+from policies.rollout.tallies import ERRORS, OUTCOME
 from reward import forecast
 from reward.arrays import Floats
 from reward.triplets import Triplet

@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from benchmarks.rollout.simulation import Behaviour, Simulation, Traffic, moments
-from policies.sequential import Moments, compare
-from policies.split import Share
-from policies.tallies import ERRORS, FEEDBACK, OUTCOME, Group, Raters, Tallies
+from policies.rollout.sequential import Moments, compare
+from policies.rollout.split import Share
+from policies.rollout.tallies import ERRORS, FEEDBACK, OUTCOME, Group, Raters, Tallies
 from reward.arrays import Floats
 
 DAVINCI, DPR = "text-davinci-003_zeroshot", "DPR"

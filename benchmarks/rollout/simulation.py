@@ -7,10 +7,10 @@ from itertools import count
 
 import numpy as np
 
-from policies.rollout import DAY, Event, Limits, Rollout
-from policies.sequential import Moments, Pairs
-from policies.split import Share
-from policies.tallies import COST, ERRORS, OUTCOME, Group, Raters, Tallies
+from policies.rollout.lifecycle import DAY, Event, Limits, Rollout
+from policies.rollout.sequential import Moments, Pairs
+from policies.rollout.split import Share
+from policies.rollout.tallies import COST, ERRORS, OUTCOME, Group, Raters, Tallies
 from reward.arrays import Floats, Mask
 
 EVERY = slice(None)

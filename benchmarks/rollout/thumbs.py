@@ -13,11 +13,11 @@ import numpy as np
 
 from benchmarks.matrices import Matrix
 from benchmarks.rollout.simulation import Simulation
-from policies.release import Release
-from policies.sequential import Moments
-from policies.split import Share, Split
-from policies.tallies import ERRORS, OUTCOME
-from policies.tree import BASELINE, Variant
+from policies.rollout.sequential import Moments
+from policies.rollout.split import Share, Split
+from policies.rollout.tallies import ERRORS, OUTCOME
+from policies.variants.release import Release
+from policies.variants.tree import BASELINE, Variant
 from reward.embeddings import Embedder
 from reward.model import fit
 from reward.triplets import CannotLearn, Triplet

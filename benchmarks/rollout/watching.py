@@ -11,10 +11,10 @@ from gateway.learner.watch import watch
 from gateway.store.engines.duckdb import DuckStore
 from gateway.store.learning import experiments, tallies
 from gateway.store.learning.experiments import Experiment
-from policies.livetest import LiveTest
-from policies.rollout import Rollout
-from policies.split import Share
-from policies.templates import Template
+from policies.rollout.lifecycle import Rollout
+from policies.rollout.livetest import LiveTest
+from policies.rollout.split import Share
+from policies.routes.templates import Template
 
 PER_EPOCH = 12_500  # 250 scored, with one in fifty rated
 

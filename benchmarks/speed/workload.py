@@ -12,10 +12,10 @@ from gateway.config import Config
 from gateway.store.connect import open_store
 from gateway.store.learning import experiments, splits
 from gateway.store.learning.experiments import Experiment
-from policies.release import Release
-from policies.split import Share, Split
-from policies.templates import Template
-from policies.tree import BASELINE, Variant
+from policies.rollout.split import Share, Split
+from policies.routes.templates import Template
+from policies.variants.release import Release
+from policies.variants.tree import BASELINE, Variant
 from reward import SentenceEmbedder, Triplet, fit
 
 ROUTE, MODEL = "shop", "bench"

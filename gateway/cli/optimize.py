@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from gateway.files.reading import Source
     from gateway.learner.upgrade.quote import Quote
     from gateway.store.protocol import Store
-    from policies.nearest import Example
+    from policies.variants.nearest import Example
 
 commands = typer.Typer()
 command = commands.command(rich_help_panel="Learn")

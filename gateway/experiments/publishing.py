@@ -8,9 +8,9 @@ from gateway.config import Config, Mode
 from gateway.store.learning import events, splits
 from gateway.store.learning.experiments import Experiment
 from gateway.store.protocol import Store
-from policies.rollout import Limits, Rollout
-from policies.split import Split
-from policies.tree import Tree
+from policies.rollout.lifecycle import Limits, Rollout
+from policies.rollout.split import Split
+from policies.variants.tree import Tree
 
 HEARTBEAT = 3600.0  # a split that no learner has renewed for this long lapses
 

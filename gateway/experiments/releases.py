@@ -6,8 +6,8 @@ from gateway.experiments import publishing
 from gateway.store.learning import experiments
 from gateway.store.learning.experiments import Experiment
 from gateway.store.protocol import Store
-from policies.release import Release
-from policies.tree import Variant
+from policies.variants.release import Release
+from policies.variants.tree import Variant
 
 
 def as_sent(experiment: Experiment, release: Release | None) -> Callable[[str], Variant | None]:

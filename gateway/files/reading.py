@@ -11,7 +11,7 @@ from gateway.files import chats, spreadsheets, tables, values
 from gateway.files.columns import IN_LABELLED_FILES, IN_QUERY_FILES, Columns
 from gateway.files.values import Scale
 from gateway.store.log.imports import Imported
-from policies.nearest import Example
+from policies.variants.nearest import Example
 
 MAX_ROWS = 2_000_000
 

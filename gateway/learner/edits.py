@@ -10,10 +10,11 @@ from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import events, experiments, runs, triplets
 from gateway.store.learning.experiments import Experiment
 from gateway.store.protocol import Store
-from policies import allocation, checks, edits, rules
-from policies.nearest import SLOT
-from policies.templates import Template
-from policies.tree import Variant
+from policies import allocation
+from policies.routes.templates import Template
+from policies.variants import checks, edits, rules
+from policies.variants.nearest import SLOT
+from policies.variants.tree import Variant
 
 
 def follow(store: Store, config: Config, experiment: Experiment, template: Template) -> None:

@@ -24,7 +24,7 @@ from gateway.store.learning import experiments, runs
 from gateway.store.log import traffic, versions
 from gateway.store.log.traffic import RouteTraffic
 from gateway.store.protocol import Store
-from policies.upgrades import WINDOW
+from policies.detection.detector import WINDOW
 
 log = logging.getLogger(__name__)
 

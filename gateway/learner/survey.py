@@ -14,8 +14,8 @@ from gateway.store.learning.experiments import Experiment
 from gateway.store.log import texts, traffic
 from gateway.store.log.traffic import RouteTraffic, Sent
 from gateway.store.protocol import Store
-from policies import templates
-from policies.discovery import UNSORTED
+from policies.routes import templates
+from policies.routes.discovery import UNSORTED
 
 WINDOW = 200
 REST = 10

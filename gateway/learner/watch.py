@@ -13,8 +13,8 @@ from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import experiments, tallies
 from gateway.store.learning.experiments import Experiment
 from gateway.store.protocol import Store
-from policies.release import Release
-from policies.rollout import Rollout
+from policies.rollout.lifecycle import Rollout
+from policies.variants.release import Release
 
 QUIET_LOOK = 30.0  # seconds between looks when nothing is new, or nothing is at stake
 STARTED = time.time()  # A look from before then went by other settings.

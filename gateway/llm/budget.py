@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from gateway.config import Config
 from gateway.store.learning.ledger import Reservation, Spent
-from policies.admission import MAX_PAIRS
+from policies.search.admission import MAX_PAIRS
 
 WATCHING = 0.5  # of a judged route's share
 

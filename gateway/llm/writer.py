@@ -9,10 +9,10 @@ from gateway.llm import prompts
 from gateway.llm.candidates import Flaw, candidates, flaw, without_cases, without_example
 from gateway.llm.client import BudgetSpent, CallFailed, Calls
 from gateway.wire.reply import Reply
-from policies import evidence, rules
 from policies.budgetapo import Failure, Trial
-from policies.checks import addresses_prompt
-from policies.templates import PLACEHOLDER, Template
+from policies.routes.templates import PLACEHOLDER, Template
+from policies.variants import evidence, rules
+from policies.variants.checks import addresses_prompt
 from reward.checks import CUT_SHORT
 
 ASKS = 4  # once, and again three times at most

@@ -17,8 +17,8 @@ from gateway.store.learning import events, experiments, runs, splits
 from gateway.store.learning.experiments import Experiment
 from gateway.store.protocol import Store
 from gateway.views.premises import Action, premises
-from policies import checks
-from policies.tree import Variant
+from policies.variants import checks
+from policies.variants.tree import Variant
 
 LONGEST_REASON = 500
 LONGEST_NAME = 100

@@ -18,8 +18,8 @@ from gateway.store.learning.experiments import Experiment
 from gateway.store.log import texts
 from gateway.store.mirror import Mirror
 from gateway.store.protocol import Store
-from policies.sketches import FOUNDED_NAME, FRAMED_NAME, sketch
-from policies.templates import PLACEHOLDER, Template
+from policies.routes.sketches import FOUNDED_NAME, FRAMED_NAME, sketch
+from policies.routes.templates import PLACEHOLDER, Template
 
 PROMPTS_LOOKED_AT = 200
 

@@ -13,8 +13,8 @@ from gateway.store.log import imports, routes
 from gateway.store.protocol import Store
 from gateway.wire.document import loosely
 from policies.budgetapo import MIN_ROWS
-from policies.nearest import Example
-from policies.templates import Template
+from policies.routes.templates import Template
+from policies.variants.nearest import Example
 
 MOST = 0.9
 """The share of references that must be of one kind, for its scorer to be picked."""

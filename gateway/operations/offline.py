@@ -16,9 +16,9 @@ from gateway.store.log import imports
 from gateway.store.log.imports import Imported
 from gateway.store.protocol import Store
 from gateway.views.upgrades import recent_upgrades
-from policies.release import Release
-from policies.templates import Template
-from policies.tree import BASELINE, Variant
+from policies.routes.templates import Template
+from policies.variants.release import Release
+from policies.variants.tree import BASELINE, Variant
 
 MAX_PROMPTS = 2000
 

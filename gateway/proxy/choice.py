@@ -19,8 +19,8 @@ from gateway.store.protocol import Store
 from gateway.store.records import Miss
 from gateway.wire.formats import FORMATS
 from gateway.wire.request import Parsed
-from policies.split import Arm
-from policies.tree import BASELINE, Variant
+from policies.rollout.split import Arm
+from policies.variants.tree import BASELINE, Variant
 
 RELOAD_SECONDS = 0.1
 

@@ -13,7 +13,7 @@ from gateway.store.records import Ended, Request
 from gateway.wire.reply import Reply
 from gateway.wire.request import ClientRequest
 from gateway.wire.transcript import Transcript
-from policies.tree import BASELINE
+from policies.variants.tree import BASELINE
 
 CLIENT_CLOSED = 499  # nginx's status for a client that left before any reply.
 ERROR_CHARS = 2000

@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from gateway.config import Config, Route
 from gateway.store.mirror import INDEX, Entry, Index
-from policies.discovery import Catalog
-from policies.nearest import ExampleSet
-from policies.release import Release
-from policies.sketches import Sketch
-from policies.split import Share, Split
-from policies.templates import Template
+from policies.rollout.split import Share, Split
+from policies.routes.discovery import Catalog
+from policies.routes.sketches import Sketch
+from policies.routes.templates import Template
+from policies.variants.nearest import ExampleSet
+from policies.variants.release import Release
 
 log = logging.getLogger(__name__)
 

@@ -9,11 +9,11 @@ from urllib.parse import quote
 from gateway.config import Config
 from gateway.proxy.recent import Recent
 from gateway.wire.request import Parsed
-from policies import boilerplate
-from policies.discovery import Catalog
-from policies.frames import Frame, Frames, labelled_question
-from policies.sketches import UNPROMPTED, Sketcher
-from policies.templates import Template
+from policies.routes import boilerplate
+from policies.routes.discovery import Catalog
+from policies.routes.frames import Frame, Frames, labelled_question
+from policies.routes.sketches import UNPROMPTED, Sketcher
+from policies.routes.templates import Template
 
 MAX_NAME_CHARS = 128
 

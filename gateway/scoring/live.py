@@ -27,7 +27,7 @@ from gateway.store.log.outcomes import Outcome, Pending
 from gateway.store.protocol import Store
 from gateway.store.records import Request
 from gateway.wire.document import Json
-from policies.tallies import CHECK
+from policies.rollout.tallies import CHECK
 
 log = logging.getLogger(__name__)
 

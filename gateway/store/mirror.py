@@ -16,10 +16,10 @@ import msgspec
 from gateway.store.learning import labelled, splits
 from gateway.store.log import routes
 from gateway.store.protocol import Store
-from policies.discovery import consolidate
-from policies.sketches import Sketch, Sketcher
-from policies.split import Split
-from policies.templates import Template
+from policies.rollout.split import Split
+from policies.routes.discovery import consolidate
+from policies.routes.sketches import Sketch, Sketcher
+from policies.routes.templates import Template
 
 INDEX = "index.json"
 

@@ -10,7 +10,7 @@ from gateway.config import Config, Mode
 from gateway.experiments import publishing
 from gateway.store.learning import experiments, splits
 from gateway.store.protocol import Store
-from policies.tree import Status
+from policies.variants.tree import Status
 
 Action = Literal[
     "approve",

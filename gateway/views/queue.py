@@ -12,7 +12,7 @@ from gateway.store.learning import experiments, tallies
 from gateway.store.log import pages, requests, traffic
 from gateway.store.protocol import Store
 from gateway.views.transcript import Placed, up_to
-from policies import outlook
+from policies.rollout import outlook
 
 TURNS_SHOWN = 12
 

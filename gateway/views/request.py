@@ -15,7 +15,7 @@ from gateway.store.protocol import Store
 from gateway.store.records import Feedback, Request
 from gateway.views.figures import percent, points
 from gateway.views.misses import REASONS
-from policies.tree import BASELINE
+from policies.variants.tree import BASELINE
 from reward.checks import CUT_SHORT
 
 

@@ -9,11 +9,11 @@ from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import tallies
 from gateway.store.learning.experiments import Experiment
 from gateway.store.protocol import Store
-from policies import outlook
-from policies.outlook import Lift
-from policies.rollout import Rollout
-from policies.split import Share
-from policies.tallies import Tallies
+from policies.rollout import outlook
+from policies.rollout.lifecycle import Rollout
+from policies.rollout.outlook import Lift
+from policies.rollout.split import Share
+from policies.rollout.tallies import Tallies
 
 
 class Costs(Struct, frozen=True):

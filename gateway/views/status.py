@@ -20,7 +20,7 @@ from gateway.views.figures import counted
 from gateway.views.misses import Misses, misses
 from gateway.views.needs import Need, Remedy
 from gateway.views.standing import Standing, standing
-from policies.discovery import UNSORTED
+from policies.routes.discovery import UNSORTED
 
 State = Literal["observing", "learning", "testing", "serving"]
 

@@ -12,7 +12,7 @@ from gateway.store.learning import experiments, runs
 from gateway.store.learning.experiments import Experiment
 from gateway.store.log import feedback, requests
 from gateway.store.records import Feedback, Request
-from policies.templates import Template
+from policies.routes.templates import Template
 from reward.embeddings import SentenceEmbedder
 
 

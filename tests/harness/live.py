@@ -12,9 +12,9 @@ from gateway.store.learning.experiments import Experiment
 from gateway.store.log import feedback, outcomes, requests
 from gateway.store.records import Feedback, Request
 from gateway.views.standing import standing
-from policies.release import Release
-from policies.templates import Template
-from policies.tree import BASELINE, Variant
+from policies.routes.templates import Template
+from policies.variants.release import Release
+from policies.variants.tree import BASELINE, Variant
 
 ROUTE, MODEL, PROMPT = "shop", "subject", "You answer for a shop."
 

@@ -4,7 +4,7 @@ from fractions import Fraction
 import pytest
 
 from policies.budgetapo import Failure, Trial, budgetapo, failures, from_the_best, slice_size
-from policies.racing import LAP, race
+from policies.search.racing import LAP, race
 
 ROWS = range(200)
 

@@ -1,8 +1,9 @@
 import itertools
 import random
 
-from policies import cpo, growth
-from policies.tree import BASELINE, Tree, Variant
+from policies import cpo
+from policies.search import growth
+from policies.variants.tree import BASELINE, Tree, Variant
 
 
 class Writer:

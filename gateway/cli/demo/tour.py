@@ -15,7 +15,7 @@ from gateway.learner.upgrade.report import UpgradeReport
 from gateway.store.learning import experiments, replays, runs
 from gateway.store.learning.runs import Run
 from gateway.views import status
-from policies import tree
+from policies.variants import tree
 
 UNSEEN, FIRST_TRAFFIC = 50, 80
 CYCLES = 3

@@ -31,9 +31,9 @@ from gateway.views.route.timeline import Average
 from gateway.views.route.variants import Node
 from gateway.views.standing import Standing
 from gateway.views.status import RouteStatus
-from policies.outlook import Lift
-from policies.split import Share
-from policies.tree import BASELINE, Variant
+from policies.rollout.outlook import Lift
+from policies.rollout.split import Share
+from policies.variants.tree import BASELINE, Variant
 from reward.report import Interval
 
 

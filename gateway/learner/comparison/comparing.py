@@ -24,8 +24,8 @@ from gateway.llm.ledger import Ledger
 from gateway.store.learning import events, experiments, runs
 from gateway.store.learning.experiments import Experiment
 from gateway.store.log import versions
-from policies.comparison import difference
-from policies.tree import Variant
+from policies.search.comparison import difference
+from policies.variants.tree import Variant
 
 BATCH = 12
 WORSE_KEPT = 50

@@ -19,7 +19,7 @@ from gateway.store.learning import runs
 from gateway.store.learning.experiments import Experiment
 from gateway.store.learning.runs import Run
 from gateway.store.protocol import Store
-from policies.admission import MAX_PAIRS
+from policies.search.admission import MAX_PAIRS
 from reward.triplets import is_test_query
 
 QUERIES = 100

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from policies.comparison import MARGIN, Difference
+from policies.search.comparison import MARGIN, Difference
 
 Measure = Literal["quality", "preference", "agreement"]
 """By the route's scorer; by a judge, against the logged reply; or words shared with that reply."""

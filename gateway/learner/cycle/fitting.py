@@ -9,7 +9,7 @@ from gateway.learner.steps.job import Job
 from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import experiments, triplets
 from gateway.store.learning.experiments import Experiment
-from policies.release import Release
+from policies.variants.release import Release
 from reward.effects import Effects
 from reward.triplets import Triplet, is_test_query
 

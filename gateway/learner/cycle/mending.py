@@ -6,9 +6,11 @@ from gateway.learner.steps.grow import Grower
 from gateway.learner.steps.job import Job
 from gateway.store.learning import experiments
 from gateway.store.learning.experiments import Experiment
-from policies import allocation, growth, rules
+from policies import allocation
 from policies.budgetapo import PER_STEP
-from policies.tree import BASELINE, Variant
+from policies.search import growth
+from policies.variants import rules
+from policies.variants.tree import BASELINE, Variant
 from reward.triplets import Triplet
 
 LIVE_STEPS = 4

@@ -7,8 +7,8 @@ from gateway.learner.steps import admission
 from gateway.learner.steps.job import Job
 from gateway.learner.steps.replay import Case
 from gateway.store.learning.experiments import Experiment
-from policies.admission import MIN_PAIRS
-from policies.release import Release
+from policies.search.admission import MIN_PAIRS
+from policies.variants.release import Release
 from reward.report import Report
 from reward.triplets import is_test_query
 

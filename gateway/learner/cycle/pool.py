@@ -9,8 +9,8 @@ from gateway.learner.steps.grow import Grower
 from gateway.learner.steps.job import Job
 from gateway.store.learning import triplets
 from gateway.store.learning.experiments import Experiment
-from policies import growth
-from policies.tree import BASELINE, Variant
+from policies.search import growth
+from policies.variants.tree import BASELINE, Variant
 from reward.triplets import is_test_query
 
 SETS = 3

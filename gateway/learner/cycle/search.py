@@ -11,8 +11,9 @@ from gateway.learner.steps.grow import Grower
 from gateway.learner.steps.job import Job, Summary
 from gateway.llm.ledger import BudgetSpent
 from gateway.store.learning.experiments import Experiment
-from policies import allocation, growth
-from policies.tree import BASELINE
+from policies import allocation
+from policies.search import growth
+from policies.variants.tree import BASELINE
 from reward.triplets import Triplet
 
 if TYPE_CHECKING:

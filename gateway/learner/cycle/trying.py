@@ -14,9 +14,10 @@ from gateway.llm.ledger import BudgetSpent, Ledger
 from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import experiments, triplets
 from gateway.store.learning.experiments import Experiment
-from policies import allocation, growth
-from policies.admission import MAX_PAIRS
-from policies.tree import Variant
+from policies import allocation
+from policies.search import growth
+from policies.search.admission import MAX_PAIRS
+from policies.variants.tree import Variant
 from reward.triplets import MAX_QUERY_CHARS, Triplet, is_test_query
 
 MIN_OUTCOMES = 20

@@ -9,9 +9,9 @@ from gateway.llm.ledger import BudgetSpent, Ledger
 from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import experiments
 from gateway.store.learning.experiments import Experiment
-from policies.admission import MAX_PAIRS, Admission
-from policies.release import Release
-from policies.tree import Variant
+from policies.search.admission import MAX_PAIRS, Admission
+from policies.variants.release import Release
+from policies.variants.tree import Variant
 from reward.triplets import is_test_query
 
 CASES = 2000

@@ -8,8 +8,8 @@ from gateway.errors import CausewayError
 from gateway.files.reading import Source, read_labelled
 from gateway.store.learning import labelled
 from gateway.store.protocol import Store
-from policies.nearest import MAX_EXAMPLES, Example, ExampleSet
-from policies.tree import Variant
+from policies.variants.nearest import MAX_EXAMPLES, Example, ExampleSet
+from policies.variants.tree import Variant
 
 _LAYOUT = files("gateway.llm").joinpath("templates/example.txt").read_text().strip()
 

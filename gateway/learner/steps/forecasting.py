@@ -8,7 +8,7 @@ from gateway.store.learning import triplets
 from gateway.store.learning.experiments import Experiment
 from gateway.store.log.counting import PEOPLE
 from gateway.store.protocol import Store
-from policies.release import Release
+from policies.variants.release import Release
 from reward import forecast
 
 ROWS = 20_000

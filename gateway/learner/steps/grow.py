@@ -9,10 +9,10 @@ from gateway.llm.writer import Writer
 from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import evidence, traces
 from gateway.store.learning.experiments import Experiment
-from policies import rules
 from policies.budgetapo import Trial
-from policies.evidence import FAILURES, chosen, lessons
-from policies.tree import BASELINE, Origin, Variant
+from policies.variants import rules
+from policies.variants.evidence import FAILURES, chosen, lessons
+from policies.variants.tree import BASELINE, Origin, Variant
 from reward.triplets import is_test_query
 
 ATTEMPTS = 3
@@ -32,7 +32,7 @@ def plant(
 
 
 class Grower:
-    """Gives `policies.growth` new children of a variant, each screened and stored as it comes."""
+    """Gives the tree search new children of a variant, each screened and stored as it comes."""
 
     def __init__(self, job: Job, experiment: Experiment, queries: list[str]) -> None:
         """`queries` are those that can be replayed. A route that has none learns live."""

@@ -28,7 +28,7 @@ from gateway.store.records import Request
 from gateway.wire.document import Json
 from gateway.wire.reply import Reply
 from gateway.wire.request import Wire
-from policies.tree import BASELINE, Variant
+from policies.variants.tree import BASELINE, Variant
 
 __all__ = ["Case", "Replay", "Replayer"]
 

@@ -8,9 +8,9 @@ from gateway.llm.client import Calls
 from gateway.scoring import judge
 from gateway.store.learning import events, evidence
 from gateway.store.learning.experiments import Experiment
-from policies import checks, rules
 from policies.budgetapo import Trial
-from policies.evidence import vetted
+from policies.variants import checks, rules
+from policies.variants.evidence import vetted
 
 SCREENED_AGAINST = 2000
 """The logged queries and remarks of each source that a variant is compared with."""

@@ -14,7 +14,7 @@ from gateway.learner.upgrade.preparation import source_of
 from gateway.learner.upgrade.report import UpgradeReport
 from gateway.store.learning import events, experiments, runs
 from gateway.store.log import versions
-from policies.upgrades import Upgrade
+from policies.detection.detector import Upgrade
 
 
 def run(job: Job) -> UpgradeReport:

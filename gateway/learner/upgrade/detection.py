@@ -20,7 +20,7 @@ from gateway.store.learning.ledger import DAY
 from gateway.store.learning.runs import Run
 from gateway.store.log import versions
 from gateway.store.protocol import Store
-from policies.upgrades import DRIFT_BLOCK, WINDOW, Level, Upgrade, established, successor
+from policies.detection.detector import DRIFT_BLOCK, WINDOW, Level, Upgrade, established, successor
 
 CYCLES_PER_PROBE = 24
 

@@ -17,8 +17,8 @@ from gateway.llm.writer import Writer
 from gateway.store.learning import evidence, replays, runs
 from gateway.store.learning.experiments import Experiment
 from policies.budgetapo import Failure, Trial
-from policies.rules import Draft
-from policies.tree import Variant
+from policies.variants.rules import Draft
+from policies.variants.tree import Variant
 
 WRITING_ATTEMPTS = 3
 

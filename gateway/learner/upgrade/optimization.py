@@ -19,11 +19,11 @@ from gateway.store.learning import events, experiments, runs
 from gateway.store.learning.experiments import Experiment
 from gateway.store.log import versions
 from policies.budgetapo import Candidate, Search, from_the_best
-from policies.climbing import climb
-from policies.racing import race
-from policies.release import Release
-from policies.tree import BASELINE
-from policies.upgrades import Upgrade
+from policies.detection.detector import Upgrade
+from policies.search.climbing import climb
+from policies.search.racing import race
+from policies.variants.release import Release
+from policies.variants.tree import BASELINE
 
 
 def run(job: Job) -> UpgradeReport:

@@ -21,8 +21,8 @@ from gateway.store.learning.experiments import Experiment
 from gateway.store.learning.ledger import DAY, day_of
 from gateway.store.log import versions
 from policies.budgetapo import MIN_ROWS
-from policies.tree import Variant
-from policies.upgrades import Upgrade
+from policies.detection.detector import Upgrade
+from policies.variants.tree import Variant
 from reward.triplets import is_test_query
 
 MAX_ROWS = 400

@@ -18,7 +18,7 @@ from gateway.store.learning import replays
 from gateway.store.learning.experiments import Experiment
 from gateway.store.learning.ledger import DAY, day_of
 from gateway.store.log import requests, versions
-from policies import probes
+from policies.detection import probes
 
 SHARE_OF_CAP = 0.1
 FEWEST = 6

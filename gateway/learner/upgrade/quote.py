@@ -19,9 +19,9 @@ from gateway.store.learning.runs import Run
 from gateway.store.log import versions
 from gateway.store.log.versions import Tokens
 from gateway.store.protocol import Store
-from policies import racing
-from policies.admission import MAX_PAIRS
 from policies.budgetapo import MIN_ROWS, PER_STEP
+from policies.search import racing
+from policies.search.admission import MAX_PAIRS
 from reward.embeddings import SentenceEmbedder
 from reward.triplets import is_test_query
 

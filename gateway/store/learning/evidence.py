@@ -9,8 +9,8 @@ from gateway.store.learning.labelled import ROWS
 from gateway.store.log.counting import COUNTS, LEADER_FIRST
 from gateway.store.protocol import Row, Store
 from policies.budgetapo import Trial
-from policies.checks import Remarks
-from policies.evidence import LONGEST_PART
+from policies.variants.checks import Remarks
+from policies.variants.evidence import LONGEST_PART
 
 LATEST = 300
 """The replies of one variant that evidence is chosen from."""

@@ -11,11 +11,11 @@ from msgspec import Struct, field
 from gateway.errors import NotFound
 from gateway.store.log.traffic import unknown_route
 from gateway.store.protocol import Store
-from policies.release import Release
-from policies.rollout import Rollout
-from policies.templates import Template, fill
-from policies.tree import BASELINE, Tree
-from policies.upgrades import Detector
+from policies.detection.detector import Detector
+from policies.rollout.lifecycle import Rollout
+from policies.routes.templates import Template, fill
+from policies.variants.release import Release
+from policies.variants.tree import BASELINE, Tree
 from reward.report import Report
 
 MAX_MODELS = 16

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from gateway.store.log import texts
 from gateway.store.protocol import Store
-from policies.nearest import Example, ExampleSet
+from policies.variants.nearest import Example, ExampleSet
 
 ROWS = """(
     SELECT id, route, query, reference FROM imports

@@ -7,7 +7,7 @@ import msgspec
 
 from gateway.config import Mode
 from gateway.store.protocol import Store
-from policies.split import Split
+from policies.rollout.split import Split
 
 Cursor = Mapping[tuple[str, str], int]  # the version last seen, by route and model
 

@@ -13,9 +13,18 @@ import msgspec
 
 from gateway.store.log.counting import BY_PEOPLE, IS_CHECK, PEOPLE
 from gateway.store.protocol import Row, Store
-from policies.rollout import DAY
-from policies.sequential import Moments, Pairs
-from policies.tallies import COST, ERRORS, FEEDBACK, OUTCOME, REQUESTS, Group, Raters, Tallies
+from policies.rollout.lifecycle import DAY
+from policies.rollout.sequential import Moments, Pairs
+from policies.rollout.tallies import (
+    COST,
+    ERRORS,
+    FEEDBACK,
+    OUTCOME,
+    REQUESTS,
+    Group,
+    Raters,
+    Tallies,
+)
 
 # How long a row may take from its timestamp to the store. A slower one, such as a dead replica's,
 # is still counted in the end: each refresh also recounts the epoch that has waited longest.

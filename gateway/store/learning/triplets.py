@@ -8,7 +8,7 @@ from gateway.store.learning.experiments import Experiment
 from gateway.store.log import texts
 from gateway.store.log.counting import COUNTS, PEOPLE
 from gateway.store.protocol import Row, Store
-from policies.tree import BASELINE
+from policies.variants.tree import BASELINE
 from reward.triplets import MAX_QUERY_CHARS, Triplet
 
 MAX_ROWS = 50_000

@@ -8,8 +8,8 @@ import msgspec
 
 from gateway.store.protocol import Store
 from gateway.store.records import Miss
-from policies.split import Arm
-from policies.tree import BASELINE
+from policies.rollout.split import Arm
+from policies.variants.tree import BASELINE
 
 LONGEST_CONVERSATION = 7 * 86400
 

@@ -11,7 +11,7 @@ view. Whatever compares prompts departs from this on purpose, since scorers are 
   is people's word too, and a person's score leads it. A conversation's score leads its replies'.
 """
 
-from policies.tallies import CHECK
+from policies.rollout.tallies import CHECK
 
 PEOPLE = "feedback"  # the scorer under which a person's score is stored
 

@@ -5,8 +5,8 @@ import time
 import msgspec
 
 from gateway.store.protocol import Store
-from policies.discovery import MAX_ROUTES
-from policies.sketches import FOUNDED_NAME, Sketch, sketch
+from policies.routes.discovery import MAX_ROUTES
+from policies.routes.sketches import FOUNDED_NAME, Sketch, sketch
 
 DORMANT_AFTER = 90 * 86400
 

@@ -23,7 +23,7 @@ from gateway.views.route.timeline import Timeline, timeline
 from gateway.views.route.variants import Node, nodes
 from gateway.views.standing import Standing
 from gateway.views.status import RouteStatus
-from policies.tree import Variant
+from policies.variants.tree import Variant
 from reward.report import Report
 
 Span = Literal["1h", "24h", "7d", "30d"]

@@ -12,9 +12,9 @@ from gateway.store.learning import experiments, splits
 from gateway.store.learning.experiments import Experiment
 from gateway.store.log import pages
 from gateway.store.protocol import Store
-from policies.release import Release
-from policies.split import Arm, Share, Split
-from policies.tree import BASELINE, Variant
+from policies.rollout.split import Arm, Share, Split
+from policies.variants.release import Release
+from policies.variants.tree import BASELINE, Variant
 from reward.report import Report
 
 FEWEST_PICKS = 50

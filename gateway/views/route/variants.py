@@ -8,7 +8,7 @@ from msgspec import Struct
 from gateway.store.learning.experiments import Experiment
 from gateway.store.log import pages
 from gateway.store.protocol import Store
-from policies.tree import BASELINE, Tree, Variant
+from policies.variants.tree import BASELINE, Tree, Variant
 from reward.report import Report
 
 CHARS_PER_TOKEN = 4

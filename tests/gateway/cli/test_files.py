@@ -18,8 +18,8 @@ from gateway.store.learning.experiments import Experiment
 from gateway.store.log import imports, requests
 from gateway.store.log.imports import Imported
 from gateway.store.records import Request
-from policies.release import Release
-from policies.templates import Template
+from policies.routes.templates import Template
+from policies.variants.release import Release
 
 AWKWARD = ["=1+1", "'=1+1", " @SUM(A1)", "-2", "\tx", "'plain", 'a;"b",\r\nc ', "＝1", "é\u2028😀"]
 ROWS = [Imported(text, text, n / 9, "m", text) for n, text in enumerate(AWKWARD)]

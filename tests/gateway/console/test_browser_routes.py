@@ -14,10 +14,10 @@ from gateway.operations import control
 from gateway.operations.control import Order
 from gateway.store.learning import events, experiments, ledger, runs, splits
 from gateway.store.learning.experiments import Experiment
-from policies.livetest import LiveTest
-from policies.release import Release
-from policies.templates import Template
-from policies.tree import Variant
+from policies.rollout.livetest import LiveTest
+from policies.routes.templates import Template
+from policies.variants.release import Release
+from policies.variants.tree import Variant
 
 
 def shares(section):

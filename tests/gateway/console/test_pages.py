@@ -17,7 +17,7 @@ from gateway.store.log import requests, searching
 from gateway.store.records import Request
 from gateway.views import status
 from gateway.views.figures import points
-from policies.templates import Template
+from policies.routes.templates import Template
 
 
 def words(response):

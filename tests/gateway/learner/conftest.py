@@ -12,10 +12,10 @@ from gateway.store.learning import experiments, runs
 from gateway.store.learning.experiments import Experiment
 from gateway.store.log import feedback, requests
 from gateway.store.records import Feedback, Request
-from policies.livetest import LiveTest
-from policies.release import Release
-from policies.templates import Template
-from policies.tree import Variant
+from policies.rollout.livetest import LiveTest
+from policies.routes.templates import Template
+from policies.variants.release import Release
+from policies.variants.tree import Variant
 from tests.harness import query_of, system_of
 
 BASELINE = "You add numbers for a shop."

@@ -5,7 +5,7 @@ from gateway.learner import edits, schedule
 from gateway.operations import control
 from gateway.store.learning import events
 from gateway.store.log import traffic
-from policies.templates import SETTLED, Template
+from policies.routes.templates import SETTLED, Template
 from tests.harness import Gateway, eventually
 from tests.harness.shop import Shop, questions
 

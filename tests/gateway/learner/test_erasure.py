@@ -4,7 +4,7 @@ from gateway.experiments.editing import change
 from gateway.learner import edits
 from gateway.learner.upgrade import detection
 from gateway.operations.forgetting import forget
-from policies.templates import Template
+from policies.routes.templates import Template
 from tests.gateway.learner import conftest
 from tests.harness import query_of
 

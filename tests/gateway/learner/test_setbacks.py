@@ -16,9 +16,9 @@ from gateway.scoring import live
 from gateway.store.learning import experiments, runs
 from gateway.store.log import requests
 from gateway.views import status
-from policies.release import Release
-from policies.templates import Template
-from policies.tree import Variant
+from policies.routes.templates import Template
+from policies.variants.release import Release
+from policies.variants.tree import Variant
 from tests.gateway.learner import conftest
 from tests.gateway.learner.cycle.test_refit import cycle
 from tests.harness import system_of

@@ -5,7 +5,7 @@ import pytest
 from gateway.experiments.publishing import HEARTBEAT
 from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import experiments, splits, tallies
-from policies.tree import BASELINE
+from policies.variants.tree import BASELINE
 from tests.harness.live import MODEL, ROUTE, Live
 
 

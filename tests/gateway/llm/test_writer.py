@@ -6,7 +6,7 @@ from gateway.llm.candidates import Flaw
 from gateway.llm.client import BudgetSpent
 from gateway.llm.writer import Writer
 from policies.budgetapo import Failure, Trial
-from policies.templates import Template
+from policies.routes.templates import Template
 from tests.harness import query_of
 
 

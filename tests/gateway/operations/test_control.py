@@ -17,7 +17,7 @@ from gateway.store.log.imports import Imported
 from gateway.views import attention
 from gateway.views.route.page import route_view
 from gateway.views.route.timeline import timeline
-from policies.tree import BASELINE, Variant
+from policies.variants.tree import BASELINE, Variant
 from tests.harness.live import ROUTE, Live, request
 
 

@@ -6,8 +6,8 @@ from gateway.learner.survey import Survey
 from gateway.operations.forgetting import forget
 from gateway.store.learning import experiments
 from gateway.store.log import requests, traffic
-from policies.sketches import sketch
-from policies.tree import Variant
+from policies.routes.sketches import sketch
+from policies.variants.tree import Variant
 from tests.harness import Gateway, eventually
 from tests.harness.records import request
 

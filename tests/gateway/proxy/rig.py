@@ -20,9 +20,9 @@ from gateway.store.journal.ingest import Ingest
 from gateway.store.learning import splits
 from gateway.store.log import requests
 from gateway.store.mirror import Mirror
-from policies.split import Share, Split
-from policies.templates import Template
-from policies.tree import Variant
+from policies.rollout.split import Share, Split
+from policies.routes.templates import Template
+from policies.variants.tree import Variant
 from tests.harness.gateway import eventually
 
 BASELINE = "You answer questions for a shop."

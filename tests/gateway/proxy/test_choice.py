@@ -17,10 +17,10 @@ from gateway.store.log import requests
 from gateway.store.mirror import INDEX, Mirror
 from gateway.store.records import Request
 from gateway.wire.request import Parsed
-from policies.release import Release
-from policies.split import Share, Split
-from policies.templates import Template, revise
-from policies.tree import Variant
+from policies.rollout.split import Share, Split
+from policies.routes.templates import Template, revise
+from policies.variants.release import Release
+from policies.variants.tree import Variant
 from tests.harness.prompts import BANK, CLINIC, filled
 
 BRIEF, WARM = Variant.of("Be brief."), Variant.of("Be warm.")

@@ -8,7 +8,7 @@ from gateway.scoring import live as scoring
 from gateway.scoring.answers import Answer, check
 from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import experiments
-from policies.rollout import Limits
+from policies.rollout.lifecycle import Limits
 from tests.harness import query_of
 
 JUDGE = {"model": "judge"}

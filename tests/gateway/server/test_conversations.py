@@ -10,9 +10,9 @@ import pytest
 from gateway.config import Config
 from gateway.store.connect import open_store
 from gateway.store.learning import splits
-from policies.split import Share, Split
-from policies.templates import Template
-from policies.tree import Variant
+from policies.rollout.split import Share, Split
+from policies.routes.templates import Template
+from policies.variants.tree import Variant
 from tests.harness import Gateway, eventually
 
 CONVERSATIONS, TURNS, BASELINE = 1000, 3, "You answer for a shop."

@@ -12,8 +12,8 @@ from gateway.views import figures
 from gateway.views.request import why
 from gateway.views.route.timeline import FEWEST, timeline
 from gateway.views.route.variants import nodes
-from policies.templates import Template
-from policies.tree import Variant
+from policies.routes.templates import Template
+from policies.variants.tree import Variant
 
 
 def logged(id, at=1000.0, query="query", route="shop", **fields):

@@ -11,7 +11,7 @@ from gateway.store.learning import experiments
 from gateway.store.learning.experiments import Experiment
 from gateway.store.log import feedback, requests
 from gateway.store.records import Feedback, Request
-from policies.templates import Template
+from policies.routes.templates import Template
 from tests.harness import house
 
 

@@ -3,7 +3,7 @@
 from gateway.learner import jobs
 from gateway.operations import control
 from gateway.store.learning import runs
-from policies.admission import MIN_PAIRS
+from policies.search.admission import MIN_PAIRS
 from reward.triplets import MAX_QUERY_CHARS, is_test_query
 
 

@@ -10,9 +10,9 @@ from gateway.learner.steps.grow import Grower
 from gateway.learner.steps.job import Job
 from gateway.learner.steps.screen import Screen
 from gateway.store.learning.experiments import Experiment
-from policies.rules import Draft
-from policies.templates import Template
-from policies.tree import Variant
+from policies.routes.templates import Template
+from policies.variants.rules import Draft
+from policies.variants.tree import Variant
 from reward.embeddings import SentenceEmbedder
 from reward.triplets import is_test_query
 from tests.harness import query_of

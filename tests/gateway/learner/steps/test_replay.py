@@ -6,8 +6,8 @@ from aiohttp import web
 from gateway.llm.cases import Case, NotReplayable
 from gateway.llm.client import BudgetSpent, Unreachable
 from gateway.store.log import requests
-from policies.templates import Template
-from policies.tree import Variant
+from policies.routes.templates import Template
+from policies.variants.tree import Variant
 from tests.harness import query_of, system_of
 
 BRIEF = Variant.of("Be brief.")

@@ -2,8 +2,8 @@ import time
 
 from gateway.store.learning import tallies
 from gateway.store.log import outcomes, requests
-from policies.sequential import Moments
-from policies.tallies import COST, ERRORS, FEEDBACK, OUTCOME, REQUESTS
+from policies.rollout.sequential import Moments
+from policies.rollout.tallies import COST, ERRORS, FEEDBACK, OUTCOME, REQUESTS
 from tests.harness.live import MODEL, ROUTE, Live, request
 
 PEOPLE = tallies.Source(ROUTE, MODEL, "exact:2", people_decide=True)

@@ -1,0 +1,1 @@
+"""Noticing that the model behind a route has changed."""

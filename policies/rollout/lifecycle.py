@@ -1,0 +1,292 @@
+"""The life of a route's releases: queued, testing, serving, and withdrawn.
+
+`Rollout` is a plain state machine with no clock and no storage of its own. Its caller
+shows it live results with `review`, asks for the traffic split with `allocate`, and
+records the `events` that pile up in between.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import msgspec
+
+from policies.rollout.exploration import Exploration, capacity
+from policies.rollout.livetest import LiveTest, Result
+from policies.rollout.split import Share
+from policies.rollout.tallies import ERRORS, OUTCOME, Tallies
+
+DAY = 86_400.0
+EPOCH_SIZE = 250  # scored conversations, after which an epoch ends even if no share changed
+LONGEST_EPOCH = 25_000  # conversations, scored or not; it bounds the work of one look
+WINDOW = 64  # epochs that the change detector looks back over
+RATE_WINDOW = 8  # epochs over which the feedback rate is measured
+AFTER_AN_EDIT = 0.8  # of its usual traffic, for a served release that is on probation
+LINGERING = 4  # past releases that running conversations may keep
+
+
+@dataclass(frozen=True)
+class Limits:
+    explore: float = 0.10
+    test_share: float = 0.50
+    holdout: float = 0.05
+    max_cost_increase: float | None = None
+    expire_after: float = 3 * DAY
+
+    @property
+    def ceiling(self) -> float:
+        """The most that unproven prompts get. Their control keeps some, whatever is set."""
+        return min(max(self.test_share, self.explore), 0.8 * (1 - self.holdout))
+
+
+class Event(NamedTuple):
+    kind: str
+    message: str
+    release: int | None = None
+    variant: str | None = None
+
+
+class Rollout(msgspec.Struct):
+    served: LiveTest | None = None
+    tested: LiveTest | None = None
+    queued: int | None = None
+    previous: LiveTest | None = None  # what a rollback returns to
+    pinned: str | None = None
+    exploration: Exploration = msgspec.field(default_factory=Exploration)
+    lingering: list[int] = []
+    attempts: int = 0  # only a promotion resets it
+    losses: int = 0  # challengers in a row that did harm; the next starts smaller
+    warning: str | None = None  # what is holding up a promotion
+    heard_at: float = 0.0
+    starved: bool = False  # outcomes stopped, so nothing is tried until they return
+    scored_per_day: float = 0.0
+    epoch: int = 0
+    began: dict[int, float] = {}  # when each of the latest epochs did
+    shares: tuple[Share, ...] = ()
+    held: bool = False  # the judge has yet to check the variants against an edited baseline
+    stale: bool = True  # the next allocation starts an epoch, whatever its shares
+    events: list[Event] = []
+
+    @property
+    def serving(self) -> int | None:
+        return self.served.release if self.served else None
+
+    @property
+    def challenger(self) -> int | None:
+        return self.tested.release if self.tested else None
+
+    @property
+    def at_risk(self) -> bool:
+        """Whether a release or an explored variant has any traffic."""
+        return any(share.arm not in ("holdout", "pinned") for share in self.shares)
+
+    @property
+    def window_start(self) -> int:
+        return self.epoch - WINDOW + 1
+
+    @property
+    def oldest_epoch(self) -> int:
+        """The first epoch whose tallies `review` needs."""
+        first = self.window_start if self.served else self.epoch - RATE_WINDOW + 1
+        if self.exploration.live:
+            first = min(first, max(self.exploration.since, self.epoch - 4 * WINDOW))
+        return min(first, self.tested.since) if self.tested else first
+
+    def offer(self, release: int, reason: str = "it beat the baseline on replays") -> None:
+        """Queue a release for a live test, in place of any that was still waiting."""
+        if release not in (self.serving, self.challenger, self.queued):
+            self.queued = release
+            self._record("offered", release, f"is up for a live test: {reason}")
+            self._start_next()
+
+    def offer_explored(self, variant_id: str, release: int) -> None:
+        """Queue the release that was made of the variant that `nominee` named."""
+        self.exploration.finish(variant_id, f"it led, and became release {release}")
+        self.exploration.nominated = variant_id
+        self.offer(release, f"variant {variant_id} led live exploration")
+
+    def explore(self, variant_ids: Iterable[str]) -> None:
+        """Set the variants to try live. Only as many run at once as feedback can resolve."""
+        self.exploration.consider(variant_ids)
+
+    def reset(self, reason: str) -> None:
+        """Return to the baseline because old results no longer apply."""
+        if self.served or self.tested or self.pinned or self.exploration.live:
+            message = f"New conversations get the baseline: {reason}."
+            self.events.append(Event("reset", message, self.serving, self.pinned))
+        self.served = self.tested = self.queued = self.previous = self.pinned = None
+        self.exploration = Exploration(since=self.epoch + 1)
+        self.lingering, self.warning, self.losses, self.stale = [], None, 0, True
+        self.held = False
+
+    def carry_over(self) -> None:
+        """Go on after a small edit of the baseline, in a new epoch and under a fresh watch."""
+        self.stale = True
+        for test in filter(None, (self.served, self.tested, self.previous)):
+            test.edited = self.epoch + 1
+
+    def roll_back(self, *, to_baseline: bool = False) -> None:
+        """End any test, and undo the latest of a pin and a promotion."""
+        if self.served and (to_baseline or not self.pinned):
+            self._serve(None if to_baseline else self.previous)
+            self.previous = None
+        self.tested = self.queued = self.warning = self.pinned = None
+        self.lingering, self.exploration.nominated = [], None
+
+    def discard(self, release: int, why: str) -> None:
+        """Take one release out, wherever it stands."""
+        if self.previous and self.previous.release == release:
+            self.previous = None
+        if self.queued == release:
+            self.queued = None
+        if self.challenger == release:
+            self._record("withdrawn", release, f"was withdrawn from testing: {why}")
+            self.tested = self.warning = None
+        if self.served and self.serving == release:
+            self._withdraw(self.served, why)
+
+    def retire(self, release: int) -> None:
+        """Take out a release that has done no harm, and has nothing left to add."""
+        events = self.events[:]
+        self.discard(release, "")
+        self.events = events
+
+    def suspend(self) -> None:
+        """Take all traffic out of the test, to go on where it left off at the next `allocate`."""
+        self.shares = ()
+
+    def review(self, tallies: Tallies, limits: Limits, now: float) -> None:
+        """Decide whatever the tallies now allow. It is safe to call at any moment."""
+        self._listen(tallies, limits, now)
+        if self.pinned:
+            return
+        if self.served:
+            recent = tallies.since(self.window_start)
+            if why := self.served.watch(recent, limits.max_cost_increase):
+                self._withdraw(self.served, why)
+        if self.tested:
+            self._judge(self.tested, tallies, limits)
+        dropped = self.exploration.review(tallies, self.serving, limits.max_cost_increase)
+        for variant, why in dropped.items():
+            message = f"Variant {variant} left exploration: {why}."
+            self.events.append(Event("dropped", message, variant=variant))
+        self._start_next()
+
+    def nominee(self) -> str | None:
+        """The explored variant that should be made a release and offered now."""
+        return None if self.tested or self.starved or self.pinned else self.exploration.leader
+
+    def allocate(self, limits: Limits, now: float) -> tuple[Share, ...]:
+        """The shares for new conversations. Any change in them starts an epoch."""
+        self.exploration.fill(capacity(self.scored_per_day, limits.explore))
+        shares = self._shares(limits)
+        if len(shares) > 1 and not self.at_risk:
+            self.heard_at = now  # the wait for outcomes starts here
+        if self.stale or shares != self.shares:
+            self.epoch += 1
+            self.shares, self.stale = shares, False
+            recent = {e: at for e, at in self.began.items() if e > self.epoch - RATE_WINDOW}
+            self.began = recent | {self.epoch: now}
+        return shares
+
+    def _shares(self, limits: Limits) -> tuple[Share, ...]:
+        if self.held or (self.starved and not self.pinned):
+            return (Share("holdout", 1.0),)
+        shares = [] if self.pinned else self._unproven(limits)
+        rest = 1 - limits.holdout - sum(share.fraction for share in shares)
+        if self.pinned:
+            shares.append(Share("pinned", rest, variant=self.pinned))
+        elif self.served:
+            if self.served.suspect:
+                rest /= 2
+            elif self.served.edited is not None:
+                rest *= AFTER_AN_EDIT
+            shares.append(Share("serving", rest, self.served.release))
+        return (Share("holdout", 1 - sum(share.fraction for share in shares)), *shares)
+
+    def _unproven(self, limits: Limits) -> list[Share]:
+        """The challenger and the explored variants, which share one allowance."""
+        most = limits.ceiling
+        allowance = explore = min(limits.explore, most)
+        if self.tested:
+            least = explore / (8 if self.losses > 1 else 4)
+            ramp = (least, explore, min(most, 2.5 * explore), most)
+            allowance = ramp[self.tested.step] or most / 10
+            explore = min(explore, allowance / 4)
+        explored = self.exploration.fractions(explore)
+        shares = [Share("explore", part, variant=each) for each, part in explored.items() if part]
+        if self.tested:
+            left = allowance - sum(explored.values())
+            shares.append(Share("testing", left, self.tested.release))
+        return shares
+
+    def _listen(self, tallies: Tallies, limits: Limits, now: float) -> None:
+        """Measure the rate of outcomes, and return to the baseline if they have stopped."""
+        latest = tallies.since(self.epoch)
+        self.stale |= latest.count(OUTCOME) >= EPOCH_SIZE or latest.count(ERRORS) >= LONGEST_EPOCH
+        if self.began:
+            first = min(self.began)
+            days = max(now - self.began[first], 1.0) / DAY
+            self.scored_per_day = tallies.since(first).count(OUTCOME) / days
+        if tallies.heard_at > self.heard_at:
+            self.heard_at, self.starved = tallies.heard_at, False
+        if self.at_risk and now > self.heard_at + limits.expire_after:
+            self._expire()
+
+    def _expire(self) -> None:
+        message = "No outcome came in time, so all traffic gets the baseline until one does."
+        self.events.append(Event("expired", message, self.serving or self.challenger))
+        self.queued, self.starved = self.serving or self.queued or self.challenger, True
+        self._fall_back()
+
+    def _judge(self, test: LiveTest, tallies: Tallies, limits: Limits) -> None:
+        pressed = self.queued is not None or self.exploration.leader is not None
+        result, why = test.judge(tallies, self.serving, limits.max_cost_increase, pressed=pressed)
+        self.warning = (why or None) if result is Result.OPEN else None
+        if result is Result.OPEN:
+            return
+        self.tested = None
+        self.losses = self.losses + 1 if result is Result.HARMFUL else 0
+        if result is Result.WON:
+            self._record("promoted", test.release, f"is now served: {why}")
+            self._linger(self.served)
+            self.previous, self.attempts = self.served, 0
+            self._serve(test)
+        elif result is Result.HARMFUL:
+            self.exploration.nominated = None
+            self._record("withdrawn", test.release, f"was withdrawn from testing: {why}")
+        else:
+            self._record("ended", test.release, f"ended its test without a win: {why}")
+            self._linger(test)
+
+    def _withdraw(self, test: LiveTest, why: str) -> None:
+        self._record("withdrawn", test.release, f"was withdrawn: {why}")
+        # A challenger was measured against this release, so it starts again.
+        self.queued = self.queued or self.challenger
+        self._fall_back()
+
+    def _fall_back(self) -> None:
+        """Put everyone on the baseline, running conversations too."""
+        self.tested = self.previous = self.warning = None
+        self.lingering, self.exploration.nominated = [], None
+        self._serve(None)
+
+    def _serve(self, test: LiveTest | None) -> None:
+        self.served, self.stale = test, True
+        self.exploration.since, self.exploration.leader = self.epoch + 1, None
+
+    def _start_next(self) -> None:
+        if self.queued is None or self.tested or self.starved or self.pinned:
+            return
+        self.attempts += 1
+        self.tested = LiveTest(self.queued, self.epoch + 1, self.attempts, int(not self.losses))
+        self.queued, self.stale = None, True
+        rival = f"release {self.serving}" if self.served else "the baseline"
+        self._record("testing", self.tested.release, f"is being tested against {rival}")
+
+    def _linger(self, test: LiveTest | None) -> None:
+        if test:
+            self.lingering = [*self.lingering, test.release][-LINGERING:]
+
+    def _record(self, kind: str, release: int, what: str) -> None:
+        self.events.append(Event(kind, f"Release {release} {what}.", release))

@@ -1,0 +1,1 @@
+"""Which application a prompt comes from, and its template."""

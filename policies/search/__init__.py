@@ -1,0 +1,1 @@
+"""Finding a better variant, and admitting it to a live test."""

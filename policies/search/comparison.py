@@ -1,0 +1,55 @@
+"""Whether another model is as good as today's, from both models' scores on the same queries."""
+
+import math
+from collections.abc import Sequence
+from statistics import NormalDist
+from typing import Literal
+
+from msgspec import Struct
+
+from policies.search.admission import MIN_PAIRS, Admission
+
+MARGIN = 0.05
+"""A candidate is as good once a loss this large is ruled out."""
+ALPHA = 0.05
+MOST_NEEDED = 100_000
+
+Standing = Literal["better", "as_good", "worse", "undecided"]
+
+
+class Difference(Struct, frozen=True):
+    """The candidate's mean less today's, with the interval that decides its standing."""
+
+    queries: int
+    today: float
+    candidate: float
+    low: float
+    high: float
+    standing: Standing
+    needed: int | None = None
+    """While undecided: about how many more queries would settle it, if the means stay put."""
+
+    @property
+    def estimate(self) -> float:
+        return self.candidate - self.today
+
+
+def difference(pairs: Sequence[tuple[float, float]], candidates: int = 1) -> Difference:
+    """`pairs` are (today's score, the candidate's).
+
+    The interval is a paired one at 95%. With more than two `candidates` it widens, so that the
+    chance of calling any that is `MARGIN` worse as good stays under `ALPHA`.
+    """
+    paired = Admission.of(pairs)
+    gain = paired.after - paired.before
+    radius = NormalDist().inv_cdf(1 - ALPHA / max(candidates, 2)) * paired.error
+    facts = paired.pairs, paired.before, paired.after, max(-1, gain - radius), min(1, gain + radius)
+    if paired.pairs < MIN_PAIRS:
+        return Difference(*facts, "undecided", MIN_PAIRS - paired.pairs)
+    if gain - radius > -MARGIN:
+        return Difference(*facts, "better" if gain - radius > 0 else "as_good")
+    if gain + radius < 0:
+        return Difference(*facts, "worse")
+    room = max(gain + MARGIN, -gain)  # to whichever verdict is nearer
+    more = math.ceil(paired.pairs * ((radius / room) ** 2 - 1))
+    return Difference(*facts, "undecided", min(max(more, 1), MOST_NEEDED))
