@@ -10,7 +10,7 @@ import msgspec
 
 from gateway.store.folder import Folder
 from gateway.store.learning import traces
-from gateway.store.log import bodies
+from gateway.store.log import bodies, reactions
 from gateway.store.protocol import Store
 
 BATCH = 20_000
@@ -116,6 +116,7 @@ def _delete_requests(store: Store, condition: str, params: list[Any]) -> int:
     select = f"SELECT id FROM request_log WHERE {condition} LIMIT {BATCH}"
     while ids := [row["id"] for row in store.query(select, params)]:
         with store.transaction("log"):
+            reactions.erase(store, ids)
             store.execute("DELETE FROM replays WHERE case_id = ANY(?)", [ids])
             store.execute("DELETE FROM outcomes WHERE request_id = ANY(?)", [ids])
             store.execute("DELETE FROM feedback WHERE request_id = ANY(?)", [ids])

@@ -11,7 +11,8 @@ from gateway.store.protocol import Row, Store
 
 LEARNED = ("experiments", "splits", "tallies", "releases", "replays", "events", "jobs")
 """The tables that have rows for each route and model."""
-_BY_ROUTE = (*LEARNED, "request_log", "outcomes", "imports", "labelled", "sources", "controls")
+_LOGGED = ("request_log", "outcomes", "reactions", "readings")
+_BY_ROUTE = (*LEARNED, *_LOGGED, "imports", "labelled", "sources", "controls")
 _QUERIES = f"(SELECT route, query FROM request_log UNION ALL SELECT route, query FROM {ROWS} given)"
 
 

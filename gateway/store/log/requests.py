@@ -32,6 +32,7 @@ def add(store: Store, requests: Sequence[Request]) -> None:
         hashes = texts.save(store, prompts | {request.baseline for request in requests})
         rows = [_row(request, hashes) for request in requests]
         _inherit_queries(store, rows)
+        _number(store, rows)
         bodies.split(store, rows)
         store.insert("request_log", rows)
         _count(store, requests)
@@ -110,6 +111,16 @@ def _inherit_queries(store: Store, rows: list[Row]) -> None:
         if _lacks_query(row):
             row["query"] = last.get(row["conversation"], "")
         last[row["conversation"]] = row["query"]
+
+
+def _number(store: Store, rows: list[Row]) -> None:
+    """Count each route's rows as they arrive, so that a reader of the log misses no late one."""
+    sql = "SELECT name, requests FROM routes WHERE name = ANY(?)"
+    known = store.query(sql, [list({row["route"] for row in rows})]) if rows else []
+    counts = Counter({row["name"]: row["requests"] for row in known})
+    for row in rows:
+        counts[row["route"]] += 1
+        row["serial"] = counts[row["route"]]
 
 
 def _lacks_query(row: Row) -> bool:
