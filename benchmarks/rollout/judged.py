@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from benchmarks.rollout.simulation import Behaviour, Simulation, Traffic, moments
 from policies.rollout.sequential import Moments, compare
 from policies.rollout.split import Share
-from policies.rollout.tallies import ERRORS, FEEDBACK, OUTCOME, Group, Raters, Tallies
+from policies.rollout.tallies import ERRORS, FEEDBACK, JUDGED, OUTCOME, Group, Raters, Tallies
 from reward.arrays import Floats
 
 DAVINCI, DPR = "text-davinci-003_zeroshot", "DPR"
@@ -32,11 +32,40 @@ class Judged(Simulation):
         judge, person = self.rng.choice(self.verdicts[group], size).T
         rated = self.rng.random(size) < self.traffic.rated
         self.add(epoch, group, ERRORS, Moments(size))
-        self.add(epoch, group, OUTCOME, moments(judge))
+        self.add(epoch, group, OUTCOME, moments(np.where(rated, person, judge)))
+        self.add(epoch, group, JUDGED, moments(judge))
         self.add(epoch, group, FEEDBACK, moments(person, judge, rated))
         self.ratings += int(rated.sum())
         requests = self.conversations + size
         self.raters = Raters(self.ratings, requests, requests / self.traffic.per_day)
+
+
+class Complaints(Simulation):
+    """People rate only failures, and a release may silence them. A judge scores every reply.
+
+    The judge is `lenient`: it passes that share of the failures.
+    """
+
+    lenient = 0.0
+
+    def _serve(self, share: Share, size: int) -> None:
+        group, epoch, truth = share.release, self.rollout.epoch, self.truth[share.release]
+        right = self.rng.random(size) < 0.5 + truth.lift
+        judge = (right | (self.rng.random(size) < self.lenient)).astype(float)
+        rated = ~right & (self.rng.random(size) < self.traffic.rated * (1 - truth.silenced))
+        self.add(epoch, group, ERRORS, Moments(size))
+        self.add(epoch, group, OUTCOME, moments(np.where(rated, 0.0, judge)))
+        self.add(epoch, group, JUDGED, moments(judge))
+        self.add(epoch, group, FEEDBACK, moments(np.zeros(size), judge, rated))
+
+
+def served_on_complaints(seed: int, behaviour: Behaviour, rated: float, lenient: float) -> bool:
+    world = Complaints(seed, Traffic(rated=rated))
+    world.lenient = lenient
+    world.offer(behaviour)
+    while world.rollout.challenger and world.conversations < 4000:
+        world.step(100)
+    return bool(world.rollout.serving)
 
 
 def invented(judge_lift: float, people_lift: float) -> dict[Group, Floats]:
@@ -79,7 +108,7 @@ def interval(seed: int, verdicts: Mapping[Group, Floats], rated: int) -> tuple[f
     for group, rows in verdicts.items():
         judge, person = rng.choice(rows, 10 * rated).T
         feedback = moments(person, judge, slice(rated))
-        row[group] = {ERRORS: Moments(10 * rated), OUTCOME: moments(judge), FEEDBACK: feedback}
+        row[group] = {ERRORS: Moments(10 * rated), JUDGED: moments(judge), FEEDBACK: feedback}
         plain.append(moments(person[:rated]))
     adjusted = compare(Tallies({1: row}).people(1, None))
     truth = verdicts[1][:, 1].mean() - verdicts[None][:, 1].mean()

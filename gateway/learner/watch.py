@@ -43,14 +43,14 @@ def _look(store: Store, config: Config, experiment: Experiment, now: float) -> N
     if not (overdue or changed):
         return
     scorer = RouteScorer(config, route)
-    source = tallies.Source(route, model, scorer.version, people_decide=scorer.needs_reference)
+    source = tallies.Source(route, model, scorer.version, scorer.needs_reference)
     if price := prices.of_subject(config, model, experiment.model_version):
         source = source._replace(worth=price.worth)
     tallies.refresh(store, source, range(max(0, rollout.oldest_epoch), rollout.epoch + 1), changed)
     with change(store, config, experiment):
         if not suspended(store, config, route):
             counted = tallies.load(store, route, model)
-            if not source.people_decide:
+            if counted.automatic:
                 counted = replace(counted, raters=tallies.raters(store, route))
             experiment.rollout.review(counted, limits(config), now)
             _offer_nominee(store, config, experiment)

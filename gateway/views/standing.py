@@ -5,7 +5,6 @@ from msgspec import Struct
 from gateway.config import Config, Mode
 from gateway.experiments.publishing import Hold, hold, limits, mode
 from gateway.llm import prices
-from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import tallies
 from gateway.store.learning.experiments import Experiment
 from gateway.store.protocol import Store
@@ -60,7 +59,6 @@ def standing(store: Store, config: Config, experiment: Experiment) -> Standing:
     # A pinned variant has the traffic, and what a release once gained says nothing of it.
     served, tested = (None, None) if rollout.pinned else (rollout.served, rollout.tested)
     shown = served or tested
-    judged = not RouteScorer(config, route).needs_reference
     return Standing(
         mode=mode(store, config, route),
         paused=held == "paused",
@@ -74,7 +72,7 @@ def standing(store: Store, config: Config, experiment: Experiment) -> Standing:
         lift=outlook.lift(served, None, watched),
         test=outlook.lift(tested, rollout.serving, counted),
         rated=outlook.rated_lift(shown, None, watched if served else counted),
-        judge_alone=bool(judged and shown and not shown.cleared),
+        judge_alone=bool(counted.automatic and shown and not shown.cleared),
         usd_per_1000=_costs(config, experiment, counted),
         scored_per_day=rollout.scored_per_day,
         days_to_decision=days,

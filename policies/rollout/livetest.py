@@ -14,7 +14,7 @@ from policies.rollout.sequential import (
     selection_bias,
     worst_stretch,
 )
-from policies.rollout.tallies import FEEDBACK, OUTCOME, Group, Tallies
+from policies.rollout.tallies import FEEDBACK, JUDGED, OUTCOME, Group, Tallies
 from policies.rollout.vetoes import ALARM, FEWEST, points
 
 ALPHA = 0.05  # the chance of any false promotion, over all attempts together
@@ -77,8 +77,7 @@ class LiveTest(msgspec.Struct):
         low = outcomes.interval(self.alpha).low
         if low <= 0 or outcomes.smaller_arm < FEWEST_TO_PROMOTE:
             return Verdict(Result.OPEN)
-        rates = tallies.feedback_rates(self.release, control)
-        objections = [_unequal_feedback(outcomes, rates, low), *(v.objection() for v in found)]
+        objections = [self._scored_unlike(tallies, control), *(v.objection() for v in found)]
         if why := next(filter(None, objections), None):
             stuck = pressed and outcomes.smaller_arm > PATIENCE
             return Verdict(Result.USELESS if stuck else Result.OPEN, why)
@@ -86,7 +85,8 @@ class LiveTest(msgspec.Struct):
             return Verdict(Result.WON, self._summary(outcomes))
         if self._people(tallies, control) is people.Word.AWAITED:
             return Verdict(Result.OPEN, "people's ratings have yet to rule out a loss")
-        by = "and people's ratings rule out a loss" if self.cleared else "by the judge alone"
+        alone = "by the judge alone" if JUDGED in tallies.metrics else "by reactions alone"
+        by = "and people's ratings rule out a loss" if self.cleared else alone
         return Verdict(Result.WON, f"{self._summary(outcomes)}, {by}")
 
     def watch(self, tallies: Tallies, max_cost_increase: float | None) -> str | None:
@@ -105,6 +105,29 @@ class LiveTest(msgspec.Struct):
         self._people(tallies, None)
         found = vetoes.vetoes(tallies, self.release, None, max_cost_increase)
         return self._since_edit(tallies, None) or vetoes.alarm(found)
+
+    def _scored_unlike(self, tallies: Tallies, control: Group) -> str | None:
+        """How the lift could come from which conversations were scored, and by which source.
+
+        A better prompt draws fewer complaints, and so does one that silences them. They are told
+        apart by a source that shows the gain by itself, and that scores both arms as often.
+        """
+
+        def measured(metric: str, alpha: float) -> tuple[Contrast, Contrast, float]:
+            outcomes = tallies.contrast(metric, self.release, control)
+            rates = tallies.feedback_rates(self.release, control, metric)
+            return outcomes, rates, outcomes.interval(alpha).low
+
+        outcomes, rates, low = measured(OUTCOME, self.alpha)
+        why = _unequal_feedback(outcomes, rates, low)
+        if len(sources := tallies.sources) < 2:
+            return why
+        alone = [measured(source, self.alpha / len(sources)) for source in sources]
+        for its_outcomes, its_rates, its_low in alone:
+            shown = its_low > 0 and its_outcomes.smaller_arm >= FEWEST_TO_PROMOTE
+            if shown and not _unequal_feedback(its_outcomes, its_rates, its_low):
+                return None
+        return why or _unequal_sources([its_rates for _, its_rates, _ in alone], rates, low)
 
     def _since_edit(self, tallies: Tallies, control: Group) -> str | None:
         """A fresh watch, in which no result from before the edit counts. Returns why it failed."""
@@ -170,3 +193,11 @@ def _unequal_feedback(outcomes: Contrast, rates: Contrast, low: float) -> str | 
         f"{rates.treated.mean:.1%} of its conversations were scored against "
         f"{rates.control.mean:.1%} of the others, which could explain its lift"
     )
+
+
+def _unequal_sources(sources: list[Contrast], scored: Contrast, low: float) -> str | None:
+    """A conversation that one source scores in place of another moves by at most 1."""
+    gaps = (abs(rates.lift) + rates.error for rates in sources if abs(rates.z()) > SILENCED)
+    if sum(gaps) < low * min(scored.treated.mean, scored.control.mean):
+        return None
+    return "its outcomes came from other sources than the others' did, which could explain its lift"

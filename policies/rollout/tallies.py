@@ -8,8 +8,11 @@ from typing import NamedTuple
 from policies.rollout import adjustment
 from policies.rollout.sequential import Contrast, Moments, Stratum, compare
 
-OUTCOME = "outcome"  # the score that decides, paired with its forecast
-FEEDBACK = "feedback"  # people's word where a judge decides, paired with the judge's
+OUTCOME = "outcome"  # the one that counts, whatever its source, paired with its forecast
+# Each source by itself, even where another outranks it:
+FEEDBACK = "feedback"  # people's ratings and references, paired with the judge's score
+REACTED = "reacted"  # reactions
+JUDGED = "judged"  # the judge, or another scorer that needs no reference
 ERRORS = "errors"  # 1 for a conversation that met an upstream error; every conversation has it
 COST = "cost"  # of the whole conversation, in input tokens' worth
 REQUESTS = "requests"  # in the conversation
@@ -38,7 +41,7 @@ class Raters(NamedTuple):
 class Tallies:
     """Tallies by epoch and group, and the time of the newest deciding outcome.
 
-    `raters` is None where people's word is itself the deciding outcome.
+    `raters` is None where every outcome is people's own word.
     """
 
     epochs: Mapping[int, Mapping[Group, Tally]] = field(default_factory=dict)
@@ -61,11 +64,13 @@ class Tallies:
         return compare(self.strata(metric, treated, control))
 
     def people(self, treated: Group, control: Group) -> list[Stratum]:
-        """People's ratings on a judged route, sharpened by the judge's scores.
+        """People's word as a check on other sources, sharpened by the judge's scores.
 
         An epoch of 250 judged conversations may hold a rating or two, too few to compare. So
         neighbouring epochs that split their traffic alike are joined.
         """
+        if not self.automatic:
+            return []
         rated: list[Stratum] = []
         judged: list[Stratum] = []
         joined_at = -1.0
@@ -79,7 +84,7 @@ class Tallies:
                 joined_at = share
                 rated.append((_NOTHING, _NOTHING))
                 judged.append((_NOTHING, _NOTHING))
-            for metric, strata in ((FEEDBACK, rated), (OUTCOME, judged)):
+            for metric, strata in ((FEEDBACK, rated), (JUDGED, judged)):
                 a, b = strata[-1]
                 strata[-1] = a + one.get(metric, _NOTHING), b + zero.get(metric, _NOTHING)
         return adjustment.by_judge(rated, judged)
@@ -95,6 +100,15 @@ class Tallies:
     @cached_property
     def metrics(self) -> set[str]:
         return {name for row in self.epochs.values() for tally in row.values() for name in tally}
+
+    @property
+    def sources(self) -> list[str]:
+        return [source for source in (FEEDBACK, REACTED, JUDGED) if source in self.metrics]
+
+    @property
+    def automatic(self) -> bool:
+        """Whether any outcome is other than people's own word."""
+        return REACTED in self.metrics or JUDGED in self.metrics
 
     def count(self, metric: str) -> int:
         tallies = (tally for row in self.epochs.values() for tally in row.values())

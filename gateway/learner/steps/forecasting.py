@@ -6,7 +6,6 @@ from gateway.config import Config
 from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import triplets
 from gateway.store.learning.experiments import Experiment
-from gateway.store.log.counting import PEOPLE
 from gateway.store.protocol import Store
 from policies.variants.release import Release
 from reward import forecast
@@ -19,6 +18,6 @@ def with_forecast(
 ) -> Release:
     """A hard query stays hard across edits and models, so every scored reply counts."""
     scorer = RouteScorer(config, experiment.route).version
-    rows = max((triplets.live(store, experiment, each) for each in (scorer, PEOPLE)), key=len)
+    rows = triplets.live(store, experiment, scorer)
     rows += triplets.replayed(store, experiment, scorer) + triplets.prior(store, experiment, scorer)
     return replace(release, forecast=forecast.fit(rows[:ROWS]))

@@ -11,7 +11,14 @@ from typing import NamedTuple
 
 import msgspec
 
-from gateway.store.log.counting import BY_PEOPLE, IS_CHECK, PEOPLE
+from gateway.store.log.counting import (
+    BY_PEOPLE,
+    CURRENT,
+    IS_CHECK,
+    IS_MARK,
+    IS_REACTION,
+    LEADER_FIRST,
+)
 from gateway.store.protocol import Row, Store
 from policies.rollout.lifecycle import DAY
 from policies.rollout.sequential import Moments, Pairs
@@ -19,7 +26,9 @@ from policies.rollout.tallies import (
     COST,
     ERRORS,
     FEEDBACK,
+    JUDGED,
     OUTCOME,
+    REACTED,
     REQUESTS,
     Group,
     Raters,
@@ -32,8 +41,8 @@ SLACK = 15.0
 BYTES_PER_TOKEN = 4  # where the upstream gave no usage
 RATERS_DAYS = 28
 
-# `words` is people's word on each reply, `named` puts each outcome under its metric, and `rated`
-# gives a conversation one amount for each. A caller whom the upstream turned away is left out.
+# `named` has each reply's outcome that counts, its best from each source, and its checks. `rated`
+# gives a conversation one amount of each. A caller whom the upstream turned away is left out.
 # An outcome's `x` is its forecast, and that of people's feedback is the judge's score.
 _SUMS = f"""
     WITH turns AS (
@@ -59,21 +68,21 @@ _SUMS = f"""
                max(forecast) AS forecast
         FROM turns GROUP BY conversation, epoch, arm, release
     ), scores AS (
-        SELECT conversation, epoch, arm, release, id, scorer, whole, outcome, created_at
+        SELECT conversation, epoch, arm, release, id, whole, outcome, outcomes.created_at,
+               {IS_CHECK} AS vetoes,
+               CASE WHEN {IS_CHECK} THEN scorer WHEN {BY_PEOPLE} OR {IS_MARK} THEN '{FEEDBACK}'
+                    WHEN {IS_REACTION} THEN '{REACTED}' ELSE CAST(? AS TEXT) END AS metric,
+               row_number() OVER (PARTITION BY id ORDER BY {IS_CHECK}, {LEADER_FIRST}) AS place
         FROM turns JOIN outcomes ON request_id = id
-        WHERE route = ? AND outcome IS NOT NULL
-    ), words AS (
-        SELECT conversation, epoch, arm, release, whole, max(created_at) AS created_at,
-               coalesce(max(CASE WHEN {BY_PEOPLE} THEN outcome END), max(outcome)) AS outcome
-        FROM scores WHERE scorer = ANY(?) GROUP BY conversation, epoch, arm, release, id, whole
+        WHERE route = ? AND outcome IS NOT NULL AND ({CURRENT} OR {IS_CHECK})
     ), named AS (
-        SELECT conversation, epoch, arm, release, whole, created_at, outcome,
-               CAST(? AS TEXT) AS metric
-        FROM words
-        UNION ALL
-        SELECT conversation, epoch, arm, release, whole, created_at, outcome,
-               CASE WHEN scorer = ? THEN '{OUTCOME}' ELSE scorer END
-        FROM scores WHERE scorer = ? OR {IS_CHECK}
+        SELECT conversation, epoch, arm, release, whole, created_at, outcome, '{OUTCOME}' AS metric
+        FROM scores WHERE place = 1 AND NOT vetoes
+        UNION ALL (
+            SELECT DISTINCT ON (id, metric)
+                   conversation, epoch, arm, release, whole, created_at, outcome, metric
+            FROM scores ORDER BY id, metric, place
+        )
     ), rated AS (
         SELECT conversation, epoch, arm, release, metric, max(created_at) AS heard_at,
                coalesce(avg(CASE WHEN whole THEN outcome END), avg(outcome)) AS amount
@@ -81,7 +90,7 @@ _SUMS = f"""
     ), amounts AS (
         SELECT epoch, arm, release, variant, metric, amount, heard_at,
                CASE metric WHEN '{OUTCOME}' THEN forecast WHEN '{FEEDBACK}' THEN
-                   max(CASE WHEN metric = '{OUTCOME}' THEN amount END)
+                   max(CASE WHEN metric = '{JUDGED}' THEN amount END)
                    OVER (PARTITION BY conversation, epoch, arm, release)
                END AS x
         FROM rated JOIN conversations USING (conversation, epoch, arm, release)
@@ -103,12 +112,13 @@ _SUMS = f"""
 
 
 class Source(NamedTuple):
-    """The experiment to count, and the version of the scorer whose outcomes decide."""
+    """The experiment to count, and the current version of its route's scorer."""
 
     route: str
     model: str
     scorer: str
-    people_decide: bool
+    needs_reference: bool
+    """Then that scorer's outcomes are people's word too."""
     worth: tuple[float, float, float] = (1, 1, 1)
     """Of a token read from the cache, one written to it and one of output, in input tokens."""
 
@@ -184,11 +194,13 @@ def load(store: Store, route: str, model: str) -> Tallies:
 
 
 def raters(store: Store, route: str) -> Raters:
-    """How much people have rated on a route of late."""
+    """How much people have rated or corrected on a route of late."""
     now = time.time()
     sql = f"""
-        SELECT (SELECT count(*) FROM outcomes WHERE route = ? AND {BY_PEOPLE} AND created_at > ?)
-               AS ratings, requests, created_at FROM routes WHERE name = ?"""
+        SELECT requests, created_at, (
+            SELECT count(DISTINCT request_id) FROM outcomes
+            WHERE route = ? AND ({BY_PEOPLE} OR {IS_MARK}) AND created_at > ?
+        ) AS ratings FROM routes WHERE name = ?"""
     rows = store.query(sql, [route, now - RATERS_DAYS * DAY, route])
     known = (Raters(r["ratings"], r["requests"], (now - r["created_at"]) / DAY) for r in rows)
     found = next(known, Raters(0, 0, 0.0))
@@ -196,13 +208,10 @@ def raters(store: Store, route: str) -> Raters:
 
 
 def _count(store: Store, source: Source, epochs: Sequence[int]) -> dict[int, list[_Sum]]:
-    if source.people_decide:
-        people, their_metric, machine = [PEOPLE, source.scorer], OUTCOME, ""
-    else:
-        people, their_metric, machine = [PEOPLE], FEEDBACK, source.scorer
-    whose = [*source.worth, source.route, source.model, epochs[0], list(epochs), source.route]
+    own = FEEDBACK if source.needs_reference else JUDGED
+    whose = [*source.worth, source.route, source.model, epochs[0], list(epochs)]
     sums: dict[int, list[_Sum]] = {epoch: [] for epoch in epochs}
-    for row in store.query(_SUMS, [*whose, people, their_metric, machine, machine]):
+    for row in store.query(_SUMS, [*whose, own, source.route, source.scorer]):
         sums[row["epoch"]].append(_sum(row))
     return sums
 

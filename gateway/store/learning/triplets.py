@@ -6,7 +6,7 @@ import msgspec
 
 from gateway.store.learning.experiments import Experiment
 from gateway.store.log import texts
-from gateway.store.log.counting import COUNTS, PEOPLE
+from gateway.store.log.counting import COUNTS, CURRENT, LEADER_FIRST
 from gateway.store.protocol import Row, Store
 from policies.variants.tree import BASELINE
 from reward.triplets import MAX_QUERY_CHARS, Triplet
@@ -49,7 +49,7 @@ def replayed(
     era, params = _era(experiment, earlier)
     sql = f"""
         SELECT left(query, {MAX_QUERY_CHARS}) AS query, variant, outcome FROM replays AS r
-        WHERE {era} AND scorer = ? AND outcome IS NOT NULL
+        WHERE {era} AND {CURRENT} AND outcome IS NOT NULL
         ORDER BY created_at DESC LIMIT {MAX_ROWS}"""
     prompts = experiment.prompts()
     return [
@@ -66,7 +66,7 @@ def unscored(
     era, params = _era(experiment, earlier=False)
     sql = f"""
         SELECT left(query, {MAX_QUERY_CHARS}) AS query, variant FROM replays AS r
-        WHERE {era} AND scorer = ? AND outcome IS NULL AND created_at > ?"""
+        WHERE {era} AND {CURRENT} AND outcome IS NULL AND created_at > ?"""
     prompts, rows = experiment.prompts(), store.query(sql, [*params, scorer, after])
     return {(row["query"], prompts[row["variant"]]) for row in rows if row["variant"] in prompts}
 
@@ -79,19 +79,21 @@ def live(
     sql = f"""
         SELECT left(r.query, {MAX_QUERY_CHARS}) AS query, r.variant, r.chances, r.conversation,
                o.outcome
-        FROM request_log AS r JOIN outcomes AS o ON o.request_id = r.id
+        FROM request_log AS r JOIN (
+            SELECT DISTINCT ON (request_id) request_id, outcome, created_at FROM outcomes
+            WHERE route = ? AND {CURRENT} AND {COUNTS} ORDER BY request_id, {LEADER_FIRST}
+        ) AS o ON o.request_id = r.id
         WHERE {era} AND r.propensity < 1 AND r.chances IS NOT NULL
-          AND o.route = ? AND o.scorer = ? AND o.outcome IS NOT NULL
         ORDER BY o.created_at DESC LIMIT {MAX_ROWS}"""
     prompts = experiment.prompts()
-    rows = store.query(sql, [*params, experiment.route, scorer])
+    rows = store.query(sql, [experiment.route, scorer, *params])
     return [_drawn(row, prompts) for row in rows if row["variant"] in prompts]
 
 
 def prior(store: Store, experiment: Experiment, scorer: str) -> list[Triplet]:
     """What was seen before the last change of the model, or small edit of the baseline."""
-    rated = (live(store, experiment, each, earlier=True) for each in (scorer, PEOPLE))
-    return replayed(store, experiment, scorer, earlier=True) + max(rated, key=len)
+    seen = (source(store, experiment, scorer, earlier=True) for source in (replayed, live))
+    return [triplet for triplets in seen for triplet in triplets]
 
 
 def imported(store: Store, experiment: Experiment) -> list[Triplet]:

@@ -1,22 +1,33 @@
-"""Which outcome counts. A live reply can have several: a person's, scorers' and free checks'.
+"""Which outcome counts. A live reply can have several, and the first of these stands for it:
 
-A scorer's failure never counts, and a free check only vetoes. Of the rest a person's score leads,
-else the latest scorer's: that is the reply's outcome in lists, in upgrades and in the `triplets`
-view. Whatever compares prompts departs from this on purpose, since scorers are never pooled:
+1. a person's rating;
+2. its mark against a reference;
+3. the score of whatever else the route names: the team's own code, a check or a mix;
+4. a reaction;
+5. the judge's opinion.
 
-- A chart, and the watch on the holdout, keep each scorer's outcomes apart.
-- A fit reads one scorer: the route's current one or, with no replays to admit it, people if they
-  have scored more.
-- A live test reads the current scorer, and people can veto. If that scorer needs a reference, it
-  is people's word too, and a person's score leads it. A conversation's score leads its replies'.
+Within a rank the latest leads. A scorer's failure never counts, and a free check only vetoes. The
+`triplets` view, the lists, the fit and the live test all go by this order.
 """
 
 from policies.rollout.tallies import CHECK
+from reward.scorers import REFERENCE_SCORERS
 
 PEOPLE = "feedback"  # the scorer under which a person's score is stored
+REACTION = "reaction"  # and what came after a reply, with or without ":VERSION"
 
-# Pieces of SQL on the `outcomes` table.
+# Pieces of SQL on the `outcomes` table. Those that read only `scorer` suit `replays` too.
 BY_PEOPLE = f"scorer = '{PEOPLE}'"
+IS_MARK = f"split_part(scorer, ':', 1) IN {tuple(REFERENCE_SCORERS)}"
+IS_REACTION = f"split_part(scorer, ':', 1) = '{REACTION}'"
 IS_CHECK = f"scorer LIKE '{CHECK}%'"
 COUNTS = f"outcome IS NOT NULL AND NOT {IS_CHECK}"
-LEADER_FIRST = f"{BY_PEOPLE} DESC, outcomes.created_at DESC"
+LEADER_FIRST = f"""
+    CASE WHEN {BY_PEOPLE} THEN 1 WHEN {IS_MARK} THEN 2 WHEN {IS_REACTION} THEN 4
+         WHEN scorer LIKE 'judge:%' THEN 5 ELSE 3 END, outcomes.created_at DESC"""
+
+CURRENT = f"(scorer = ? OR {BY_PEOPLE} OR {IS_MARK} OR {IS_REACTION})"
+"""What compares prompts leaves out a scorer's earlier versions. It takes the route's current one.
+
+Marks need no such care, since all of a route's are made again when their scorer changes.
+"""

@@ -3,10 +3,10 @@ import time
 from gateway.store.learning import tallies
 from gateway.store.log import outcomes, requests
 from policies.rollout.sequential import Moments
-from policies.rollout.tallies import COST, ERRORS, FEEDBACK, OUTCOME, REQUESTS
+from policies.rollout.tallies import COST, ERRORS, FEEDBACK, JUDGED, OUTCOME, REACTED, REQUESTS
 from tests.harness.live import MODEL, ROUTE, Live, request
 
-PEOPLE = tallies.Source(ROUTE, MODEL, "exact:2", people_decide=True)
+PEOPLE = tallies.Source(ROUTE, MODEL, "exact:2", needs_reference=True)
 TESTING = {"arm": "testing", "release": 3, "epoch": 1}
 
 
@@ -23,7 +23,7 @@ def test_a_conversation_is_one_unit_and_its_own_score_overrides_its_turns(any_st
     live.rate(request_id=turns[0].id, score=1.0)
     live.rate(request_id=turns[1].id, score=0.0)
     sums = {OUTCOME: Moments.of([0.5]), ERRORS: Moments.of([1]), COST: Moments.of([30])}
-    sums[REQUESTS] = Moments.of([2])
+    sums |= {REQUESTS: Moments.of([2]), FEEDBACK: sums[OUTCOME]}
     assert count(any_store) == {1: {3: sums}}
     live.rate(conversation="c", score=0.25)
     assert count(any_store)[1][3][OUTCOME] == Moments.of([0.25])
@@ -54,17 +54,20 @@ def test_results_count_by_assignment_and_not_by_what_was_sent(store):
     assert failures == {3: Moments.of([1]), "v1": Moments.of([0]), None: Moments.of([0])}
 
 
-def test_scorers_are_kept_apart_and_a_failure_is_not_a_zero(any_store):
+def test_each_source_is_also_tallied_alone_and_a_failure_is_not_a_zero(any_store):
     rows = [request(**TESTING), request(**TESTING)]
     requests.add(any_store, rows)
     scores = {"judge:a": 0.75, "judge:b": 0.5, "feedback": 0.0, "check:json": 1.0}
+    scores |= {"exact:2": 1.0, "reaction:retry": 0.25}
     saved = [outcomes.Outcome(rows[0].id, *score) for score in scores.items()]
     outcomes.save(any_store, ROUTE, [*saved, outcomes.Outcome(rows[1].id, "judge:a", None)])
     for judge in ("judge:a", "judge:b"):
-        source = tallies.Source(ROUTE, MODEL, judge, people_decide=False)
+        source = tallies.Source(ROUTE, MODEL, judge, needs_reference=False)
         counted = count(any_store, source, changed=())[1][3]
         assert {name: counted[name] for name in counted.keys() - {COST, REQUESTS}} == {
-            OUTCOME: Moments.of([scores[judge]]),
+            OUTCOME: Moments.of([0]),
+            JUDGED: Moments.of([scores[judge]]),
+            REACTED: Moments.of([0.25]),
             FEEDBACK: Moments.of([0], predictors=[scores[judge]]),
             "check:json": Moments.of([1]),
             ERRORS: Moments.of([0, 0]),
