@@ -19,6 +19,8 @@ from gateway.llm.ledger import WATCH, BudgetSpent, Ledger, Role
 from gateway.store.learning.ledger import Call, throttled_models
 from gateway.store.learning.runs import Run
 from gateway.store.protocol import Store
+from gateway.wire import complaints
+from gateway.wire.document import Json
 from gateway.wire.reply import Reply
 from gateway.wire.request import Wire
 from gateway.wire.transcript import read_reply
@@ -57,26 +59,13 @@ class Calls:
         self._failures: Counter[Role] = Counter()
         self._served: dict[str, str | None] = {}
         self._cap_fields: dict[Role, str] = {}
-        self._storeless: set[str] = set()
+        self._storeless: set[Endpoint] = set()
         self._resume_at = 0.0
         self._looked_at: dict[str | None, float] = {}
         self._looking = threading.Lock()
 
-    def subject(self, model: str, wire: Wire, body: bytes) -> Reply:
-        """OpenAI may store a completion unless told not to, and so may a gateway in front of it.
-
-        Other providers refuse the field, as may an unknown server: it is then not told again.
-        """
-        endpoint = endpoints.subject(self.config, model)
-        if wire == "chat" and endpoint.seller in (None, "openai") and model not in self._storeless:
-            try:
-                unstored = json.dumps(json.loads(body) | {"store": False}).encode()
-                return self._call("subject", endpoint, wire, unstored)
-            except Rejected as error:
-                if not re.search(r"\bstore\b", str(error)):
-                    raise
-                self._storeless.add(model)
-        return self._call("subject", endpoint, wire, body)
+    def subject(self, model: str, wire: Wire, body: Json) -> Reply:
+        return self._unstored("subject", endpoints.subject(self.config, model), wire, body)
 
     def ask(self, role: Literal["writer", "judge"], *turns: str) -> Reply:
         """Send the writer or the judge a conversation: `turns` alternate, the user's first.
@@ -87,21 +76,36 @@ class Calls:
         speakers = zip(itertools.cycle(("user", "assistant")), turns)
         messages = [{"role": speaker, "content": text} for speaker, text in speakers]
         request = {"model": endpoint.model, "messages": messages}
-        if not (cap := getattr(self.config, role).max_tokens):
-            return self._call(role, endpoint, "chat", json.dumps(request).encode())
+        if not (cap := endpoints.settings_of(self.config, role).max_tokens):
+            return self._unstored(role, endpoint, "chat", request)
         while True:
             field = self._cap_fields.setdefault(role, _cap_field(endpoint))
             try:
-                body = json.dumps(request | {field: cap}).encode()
-                return self._call(role, endpoint, "chat", body)
+                return self._unstored(role, endpoint, "chat", request | {field: cap})
             except Rejected as error:
                 if field == OPENAI_CAP or OPENAI_CAP not in str(error):
                     raise
                 self._cap_fields[role] = OPENAI_CAP  # OpenAI's model, under another name
 
-    def _call(self, role: Role, endpoint: Endpoint, wire: Wire, body: bytes) -> Reply:
+    def _unstored(self, role: Role, endpoint: Endpoint, wire: Wire, request: Json) -> Reply:
+        """OpenAI may store a completion unless told not to, and so may a gateway in front of it.
+
+        Other providers refuse the field, as may an unknown server: it is then not told again.
+        """
+        may_store = wire == "chat" and endpoint.seller in (None, "openai")
+        if may_store and endpoint not in self._storeless:
+            try:
+                return self._call(role, endpoint, wire, request | {"store": False})
+            except Rejected as error:
+                if complaints.flagged(None, str(error)) or not re.search(r"\bstore\b", str(error)):
+                    raise
+                self._storeless.add(endpoint)
+        return self._call(role, endpoint, wire, request)
+
+    def _call(self, role: Role, endpoint: Endpoint, wire: Wire, request: Json) -> Reply:
         if endpoint.lacks_key:
             raise Unreachable(f"waiting for {_key_wanted(endpoint)}")
+        body = json.dumps(request).encode()
         price = prices.at(self.config, endpoint, self._served.get(endpoint.name))
         reading = min(len(body) / BYTES_PER_TOKEN, LARGEST_INPUT)
         estimate = price.cost(reading, USUAL_OUTPUT) if price else None
@@ -177,6 +181,8 @@ class Calls:
                 return Unreachable(f"{who} is out of credit: {said}")
             case Cause.MODEL:
                 return Unreachable(message)
+            case Cause.FLAGGED:
+                return Rejected(f"{who} flagged the request: {said}", status)
             case Cause.REQUEST:
                 return Rejected(message, status)
             case Cause.PASSING | Cause.FORBIDDEN:

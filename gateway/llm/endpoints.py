@@ -65,9 +65,14 @@ def listed(config: Config, model: str) -> Endpoint:
     return Endpoint(bare, named.url, named.key_env, named.provider)
 
 
+def settings_of(config: Config, role: str) -> Llm:
+    """A role's settings. Where no judge is named, the writer's model reads in its place."""
+    return config.judge if role == "judge" and config.judge.model else config.writer
+
+
 def named(config: Config, role: str) -> Endpoint:
     """Where the writer or the judge is called."""
-    llm: Llm = getattr(config, role)
+    llm = settings_of(config, role)
     if not llm.model:
         raise ConfigError(f"no {role} is named: pass --{role} MODEL or set {role}.model")
     if provider := catalog.provider_of(llm.model):

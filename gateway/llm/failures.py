@@ -5,6 +5,7 @@ import re
 
 from gateway.errors import CausewayError
 from gateway.llm.http import NO_REPLY, Response
+from gateway.wire import complaints
 
 # Providers give these no status of their own. OpenAI sends a 429, and Anthropic and Google a 400.
 _NO_CREDIT = re.compile(
@@ -12,7 +13,6 @@ _NO_CREDIT = re.compile(
     rb"|reached your specified (workspace )?API usage limits|budget_exceeded"
 )
 _BAD_KEY = re.compile(rb"API_KEY_INVALID|invalid_api_key|API key not valid|Incorrect API key")
-_FLAGGED = re.compile(rb"moderation|flagged|content[ _](policy|filter)|guardrail", re.IGNORECASE)
 
 
 class CallFailed(CausewayError):
@@ -39,6 +39,8 @@ class Cause(enum.Enum):
     PASSING = enum.auto()
     """Worth another try."""
     REQUEST = enum.auto()
+    FLAGGED = enum.auto()
+    """The request breaks the provider's policy, and repeating it can get the account blocked."""
     FORBIDDEN = enum.auto()
     """The request's fault or the key's: only further calls can tell."""
     KEY = enum.auto()
@@ -48,8 +50,8 @@ class Cause(enum.Enum):
 
 def cause_of(response: Response) -> Cause:
     status, body = response.status, response.body
-    if status == 403 and _FLAGGED.search(body):  # It quotes the query, which could say anything.
-        return Cause.REQUEST
+    if 400 <= status < 500 and complaints.flagged(None, body.decode(errors="replace")):
+        return Cause.FLAGGED  # First, as the body may quote the query, which could say anything.
     if status == 402 or _NO_CREDIT.search(body):
         return Cause.CREDIT
     if status == 401 or _BAD_KEY.search(body):

@@ -4,7 +4,7 @@ from msgspec import Raw, Struct
 from msgspec.json import Decoder, encode
 
 from gateway.wire import complaints, document
-from gateway.wire.content import Content, spoken
+from gateway.wire.content import Content, refuses, spoken
 from gateway.wire.document import Json, inner, objects
 from gateway.wire.interface import Format
 from gateway.wire.reply import Reply, Stream, ToolCall, as_text, billed_output
@@ -49,6 +49,11 @@ class Message(Struct, gc=False):
     @property
     def text(self) -> str:
         return spoken(self.content) or self.refusal or (self.audio and self.audio.transcript) or ""
+
+    @property
+    def ending(self) -> str | None:
+        """OpenAI reports a refusal in the message, under the finish reason of any other reply."""
+        return complaints.FILTERED if self.refusal or refuses(self.content) else None
 
     @property
     def invocations(self) -> list[Invocation]:
@@ -121,7 +126,7 @@ class Chat(Format):
         if others:
             first = min(completion.choices, key=lambda choice: choice.index or 0)
         message = first.message or Message()
-        reply.text, reply.finish_reason = message.text, first.finish_reason
+        reply.text, reply.finish_reason = message.text, message.ending or first.finish_reason
         reply.calls = [call.read() for call in message.invocations]
         return reply
 
@@ -172,7 +177,9 @@ class ChatStream:
         return self._reply
 
     def _extend(self, choice: Alternative) -> None:
-        self._reply.finish_reason = choice.finish_reason or self._reply.finish_reason
+        if self._reply.finish_reason != complaints.FILTERED:
+            ending = choice.delta and choice.delta.ending
+            self._reply.finish_reason = ending or choice.finish_reason or self._reply.finish_reason
         if choice.delta:
             self._text.append(choice.delta.text)
             for call in choice.delta.invocations:

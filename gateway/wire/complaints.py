@@ -10,6 +10,22 @@ TITLE = re.compile(r"<title[^<>]*>([^<]+)", re.IGNORECASE)
 TAG = re.compile(r"<[^<>]*>")
 NO_MESSAGE = "the upstream reported an error, and gave no message"
 
+FILTERED = "content_filter"
+"""The finish reason of a reply that the provider's filter stopped, or that the model refused."""
+FILTERED_REASONS = (FILTERED, "refusal", "safety", "prohibited_content", "guardrail_intervened")
+# Providers give a request that breaks their policy no status of its own.
+FLAGGED = re.compile(
+    r"flagged|invalid_prompt|data_inspection|content exists risk|guardrail[ _](interven|polic)"
+    r"|content[ _](policy|filter|management|moderation)|(usage|cyber|bio)[ _]polic"
+    r"|safety (system|reasons|filter)|(prohibited|inappropriate)[ _]content",
+    re.IGNORECASE,
+)
+
+
+def flagged(finish_reason: str | None, error: str | None) -> bool:
+    """Whether the provider turned a request down for what it says."""
+    return (finish_reason or "").lower() in FILTERED_REASONS or bool(FLAGGED.search(error or ""))
+
 
 def in_body(body: bytes) -> str:
     """The message in a body that holds no reply: JSON, a web page or plain text."""

@@ -43,6 +43,10 @@ def spoken(content: Content, between: str = BETWEEN_PARTS) -> str:
     return between.join(filter(None, (part.refusal or part.transcript for part in content)))
 
 
+def refuses(content: Content) -> bool:
+    return isinstance(content, list) and any(part.refusal for part in content)
+
+
 def read(raw: Raw, between: str = BETWEEN_PARTS) -> str:
     """The text of content that was left undecoded, as a long conversation's mostly is."""
     return spoken(document.decode(CONTENT, raw), between) if raw else ""

@@ -6,7 +6,7 @@ from msgspec import Raw, Struct, structs
 from msgspec.json import Decoder, encode
 
 from gateway.wire import complaints, document
-from gateway.wire.content import Content, spoken
+from gateway.wire.content import Content, refuses, spoken
 from gateway.wire.document import Json, objects
 from gateway.wire.interface import Format
 from gateway.wire.reply import Reply, Stream, ToolCall, billed_output
@@ -103,6 +103,8 @@ class Response(Struct, gc=False):
 
     def _finish_reason(self, called: bool) -> str | None:
         """In Chat's words, so that one check serves both formats."""
+        if any(refuses(item.content) for item in self.output or ()):
+            return complaints.FILTERED
         if self.status == "completed":
             return "tool_calls" if called else "stop"
         reason = (self.incomplete_details or Details()).reason

@@ -5,8 +5,8 @@ import hashlib
 import json
 import time
 import uuid
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -25,6 +25,7 @@ from gateway.store.learning.experiments import Experiment
 from gateway.store.learning.replays import Replay, Replayable
 from gateway.store.log import requests
 from gateway.store.records import Request
+from gateway.wire import complaints
 from gateway.wire.document import Json
 from gateway.wire.reply import Reply
 from gateway.wire.request import Wire
@@ -37,6 +38,9 @@ LOADED_AT_ONCE = 100
 MOST_BYTES = 96 * 2**20  # of request bodies held at once
 
 _ERASED = "its request has been erased"
+_FLAGGED = "were flagged or refused by the provider"
+
+_Due = tuple[Replay, Case, Variant | None]
 
 
 class Replayer:
@@ -54,12 +58,14 @@ class Replayer:
         self.calls = Calls(job.store, job.config, job.run)
         self.scorer = RouteScorer(job.config, experiment.route)
         self._examples = Filler(job.store)
+        self._flagged = replays.flagged(job.store, experiment.route)
         self.skipped: Counter[str] = Counter()
         """Why the last call to `cases` passed over requests, with how many for each reason."""
 
     def cases(self, limit: int) -> list[Case]:
         """Recent requests that can be replayed and scored, one for each distinct query."""
         self.skipped.clear()
+        self._flagged = replays.flagged(self._job.store, self._experiment.route)
         if self._lacks():
             return []
         found: dict[str, Case] = {}
@@ -97,6 +103,7 @@ class Replayer:
     ) -> list[Replay]:
         """Replay each case under its variant, None being the baseline, and store each as it ends.
 
+        A query that the provider has once flagged or refused is never sent again.
         A pair that is already stored under `key` costs nothing, so a killed run can resume.
         Raises `BudgetSpent` or `Unreachable` where no later pair could succeed.
         """
@@ -104,13 +111,14 @@ class Replayer:
         done = replays.load(self._job.store, [blank.id for blank in blanks]) if key else {}
         left = replays.unerased(self._job.store, [blank.case_id for blank in blanks])
         done |= {b.id: structs.replace(b, error=_ERASED) for b in blanks if b.case_id not in left}
-        due = {
-            blank.id: (blank, *pair)
-            for blank, pair in zip(blanks, pairs, strict=True)
-            if blank.id not in done
-        }
+        self._flagged = replays.flagged(self._job.store, self._experiment.route)
+        due: dict[str, dict[str, _Due]] = defaultdict(dict)
+        for blank, (case, variant) in zip(blanks, pairs, strict=True):
+            if blank.id not in done:
+                due[case.query][blank.id] = blank, case, variant
         with ThreadPoolExecutor(self._job.config.learning.concurrency) as pool:
-            done |= {each.id: each for each in pool.map(lambda d: self._replay(*d), due.values())}
+            for played in pool.map(self._in_turn, (each.values() for each in due.values())):
+                done |= {replay.id: replay for replay in played}
         return [done[blank.id] for blank in blanks]
 
     def _lacks(self) -> str | None:
@@ -141,6 +149,8 @@ class Replayer:
                     self.skipped[str(reason)] += 1
 
     def _case(self, request: Request, reference: str | None) -> Case:
+        if self._flagged.covers(request.query, request.conversation):
+            raise NotReplayable(_FLAGGED)
         if (baseline := self._experiment.as_of_today(request.baseline)) is None:
             raise NotReplayable("have another system prompt than its current one")
         earlier = functools.partial(
@@ -152,7 +162,8 @@ class Replayer:
         template = self._experiment.template
         if template.placeholders:  # an import has no values for them
             return []
-        return [Case.imported(c.id, c.query, template.text, c.reference) for c in found]
+        usable = (c for c in found if not self._flagged.covers(c.query))
+        return [Case.imported(c.id, c.query, template.text, c.reference) for c in usable]
 
     def _blank(self, case: Case, variant: Variant | None, purpose: str, key: str) -> Replay:
         route, variant_id = self._experiment.route, variant.id if variant else BASELINE
@@ -175,8 +186,19 @@ class Replayer:
             case_id=case.id,
             query=case.query,
             variant=variant_id,
-            scorer=self.scorer.version,
+            scorer=self.scorer.version if self._scored else "",
         )
+
+    def _in_turn(self, due: Iterable[_Due]) -> list[Replay]:
+        """One query's replays, one after another, so that the first refusal is also the last."""
+        played, flagged = [], False
+        for blank, case, variant in due:
+            if flagged or self._flagged.covers(case.query):
+                played.append(structs.replace(blank, error=f"requests like it {_FLAGGED}"))
+            else:
+                played.append(self._replay(blank, case, variant))
+                flagged = complaints.flagged(None, played[-1].error)
+        return played
 
     def _replay(self, blank: Replay, case: Case, variant: Variant | None) -> Replay:
         values = self._experiment.template.match(case.baseline)
@@ -196,6 +218,9 @@ class Replayer:
 
     def _send(self, blank: Replay, case: Case, prompt: str) -> Replay:
         reply, needs = self._ask(case.wire, case.request(self.model, prompt))
+        if complaints.flagged(reply.finish_reason, None):
+            # No outcome: it would count against whichever variant happened to go first.
+            return structs.replace(blank, error=f"the subject {self.model!r} flagged the request")
         said = (reply.text, reply.tool_calls, reply.finish_reason)
         own = case.request(self.model, case.baseline)
         answer = Answer(own, case.baseline, case.query, *said, case.reference, case.wire)
@@ -224,9 +249,10 @@ class Replayer:
                 if fix.field in body and str(fix) not in needs:
                     body, needs[str(fix)] = fix.applied(body), message
             try:
-                return self.calls.subject(self.model, wire, json.dumps(body).encode()), needs
+                return self.calls.subject(self.model, wire, body), needs
             except Rejected as error:
-                new = rejections.fix_for(str(error), body)
+                flagged = complaints.flagged(None, str(error))
+                new = None if flagged else rejections.fix_for(str(error), body)
                 if new is None or str(new) in needs or self.model == self._experiment.model:
                     raise
                 self._fixes[new] = str(error)

@@ -1,5 +1,6 @@
 """Replays, and the logged or imported requests that they are drawn from."""
 
+import hashlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from gateway.store.log.counting import BY_PEOPLE
 from gateway.store.log.outcomes import REFERENCES
 from gateway.store.protocol import Row, Store
 from gateway.store.records import Request
+from gateway.wire import complaints
 
 
 class Replay(Struct, frozen=True):
@@ -51,6 +53,18 @@ class Replayable(NamedTuple):
     created_at: float = 0
 
 
+class Flagged(NamedTuple):
+    """What a provider has flagged or refused on a route, live or in a replay."""
+
+    query_hashes: set[str]
+    conversations: set[str]
+
+    def covers(self, query: str, conversation: str | None = None) -> bool:
+        """The other turns of a flagged conversation may carry the same text in their history."""
+        digest = hashlib.md5(query.encode(), usedforsecurity=False).hexdigest()
+        return digest in self.query_hashes or conversation in self.conversations
+
+
 def add(store: Store, replay: Replay, prompt: str) -> None:
     """Unless its request was erased while it was under way."""
     row = msgspec.structs.asdict(replay) | {
@@ -68,6 +82,18 @@ def unerased(store: Store, case_ids: Sequence[str]) -> set[str]:
         SELECT id FROM request_log WHERE id = ANY(?)
         UNION ALL SELECT id FROM {ROWS} AS given WHERE id = ANY(?)"""
     return {row["id"] for row in store.query(sql, [list(case_ids)] * 2)}
+
+
+def flagged(store: Store, route: str) -> Flagged:
+    sql = """
+        SELECT md5(query) AS query, conversation, finish_reason, error FROM request_log
+        WHERE route = ? AND (lower(finish_reason) = ANY(?)
+                             OR (error IS NOT NULL AND status < 500 AND status NOT IN (401, 429)))
+        UNION SELECT md5(query), '', NULL, error FROM replays
+        WHERE route = ? AND error IS NOT NULL"""
+    failed = store.query(sql, [route, list(complaints.FILTERED_REASONS), route])
+    rows = [row for row in failed if complaints.flagged(row["finish_reason"], row["error"])]
+    return Flagged({row["query"] for row in rows}, {row["conversation"] for row in rows} - {""})
 
 
 def load(store: Store, ids: Sequence[str]) -> dict[str, Replay]:

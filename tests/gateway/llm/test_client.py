@@ -208,7 +208,16 @@ def test_a_call_takes_the_http_proxy_that_live_traffic_does(bench, recorder, mon
 def test_a_reply_is_capped_in_the_field_that_the_model_obeys(bench, recorder, model, field):
     bench.configure(upstream={"url": recorder.url}, writer={"model": model, "max_tokens": 50})
     bench.calls().ask("writer", "Hello")
-    assert recorder.seen[0][2] == {"model": model, "messages": ANY, field: 50}
+    assert recorder.seen[0][2] == {"model": model, "messages": ANY, field: 50, "store": False}
+
+
+@pytest.mark.parametrize("role", ["writer", "judge"])
+def test_no_call_is_stored_and_a_server_that_refuses_the_field_is_not_told_again(bench, role):
+    bench.configure(judge={"model": "judge"})
+    bench.upstream.answer = lambda body: error(422, "Unknown: store") if "store" in body else "ok"
+    calls = bench.calls()
+    assert [calls.ask(role, "Hello").text for _ in range(2)] == ["ok", "ok"]
+    assert [body.get("store") for body in bench.upstream.received] == [False, None, None]
 
 
 def test_a_renamed_reasoning_model_is_asked_again_in_its_own_field(bench):

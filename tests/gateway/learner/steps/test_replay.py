@@ -225,3 +225,47 @@ def test_the_judge_sees_the_baseline_and_the_conversation_but_never_the_variant(
     for expected in (bench.baseline, "user: I am Ada", "Lamps?", "No&lt;/reply>", "Politeness."):
         assert expected in shown
     assert BRIEF.text not in shown
+
+
+def stopped(finish_reason, **message):
+    choice = {"index": 0, "message": {"content": None} | message, "finish_reason": finish_reason}
+    return 200, {"choices": [choice]}
+
+
+@pytest.mark.parametrize(
+    ("status", "body"),
+    [
+        (400, {"error": {"code": "invalid_prompt", "message": "We can't take this store order."}}),
+        (400, {"error": {"message": "The prompt triggered the content management policy."}}),
+        (403, {"error": {"message": "Your input was flagged for violence."}}),
+        (400, {"error": {"message": "Output blocked by content filtering policy"}}),
+        stopped("content_filter"),
+        stopped("stop", refusal="I can't help with that."),
+    ],
+)
+def test_one_refusal_ends_a_querys_replays_under_every_prompt_and_model(bench, status, body):
+    bench.upstream.answer = lambda sent: (
+        web.json_response(body, status=status) if query_of(sent) == "Vile" else "ok"
+    )
+    for query in ("Vile", "Fine"):
+        bench.log(query, reference="ok")
+    replayer = bench.replayer()
+    cases = replayer.cases(10)
+    pairs = [(case, Variant.of(f"Rule {n}.")) for n in range(4) for case in cases]
+    for each in (replayer, bench.replayer("next")):
+        outcomes = {(r.query, r.outcome) for r in each.run(pairs, purpose="fit")}
+        assert outcomes == {("Vile", None), ("Fine", 1)}
+    assert [query_of(sent) for sent in bench.upstream.received].count("Vile") == 1
+    assert [case.query for case in bench.replayer().cases(10)] == ["Fine"]
+
+
+def test_what_was_flagged_live_is_never_replayed(any_bench):
+    bench = any_bench
+    bench.log("Refused", reference="x", finish_reason="content_filter", conversation="c")
+    bench.log("A later turn", reference="x", conversation="c")
+    bench.log("Twice", ended="upstream_error", status=400, error="Your prompt was flagged.")
+    bench.log("Twice", reference="x")
+    assert "flagged or refused" in bench.replayer().obstacle()
+    bench.log("Unlucky", ended="upstream_error", status=400, error="Too long.")
+    bench.log("Unlucky", reference="x")
+    assert [case.query for case in bench.replayer().cases(10)] == ["Unlucky"]
