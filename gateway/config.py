@@ -91,18 +91,13 @@ class Section(BaseModel):
 
 class Upstream(Section):
     url: Url | None = Field(None, description="An OpenAI `base_url`")
-    api_key_env: str = Field("OPENAI_API_KEY", description="Holds the key for background calls")
+    api_key_env: str | None = Field(None, description="Holds the key for background calls")
+    headers: dict[str, str] = Field({}, description="Sent with each background call")
 
 
 class NamedUpstream(Upstream):
     models: list[str] = Field(description="Model names that go here; `*` is a wildcard")
     provider: str | None = Field(None, description="A litellm provider; unset for OpenAI wire")
-
-    @property
-    def key_env(self) -> str | None:
-        """The key's variable. None for a provider that names none: litellm then finds its own."""
-        named = "api_key_env" in self.model_fields_set
-        return self.api_key_env if named or self.provider in (None, "openai") else None
 
 
 class Llm(Section):
@@ -142,7 +137,7 @@ class Learning(Section):
     mode: Mode = Field("auto", description="`observe`, `review` or `auto`")
     refit_every: Seconds = Field(900, description="Time between learning cycles")
     daily_calls: int = Field(2000, ge=0, description="Background calls a UTC day, all routes")
-    daily_usd: float = Field(10, ge=0, description="The same in dollars, where a price is known")
+    daily_usd: float = Field(10, ge=0, description="The same in dollars")
     calls_per_minute: int = Field(60, ge=1, description="Background calls a minute, all routes")
     concurrency: int = Field(4, ge=1, description="Background calls in flight for one job")
     explore: Share = Field(0.10, description="Traffic that may see an unproven variant")
@@ -298,7 +293,8 @@ def remember(config: Config) -> None:
     """Leave the settings that govern the data beside it, and the models, for commands."""
     llms = config.model_dump(include=LLM_SECTIONS, exclude_unset=True)
     for section in (*llms.values(), *llms.get("upstreams", {}).values()):
-        if isinstance(url := section.get("url"), str):  # It may hold a secret.
+        section.pop("headers", None)  # These may hold a secret, and so may the URL.
+        if isinstance(url := section.get("url"), str):
             section["url"] = str(URL(url).with_user(None).with_query(None))
     served = config.model_dump_json(include=SERVED_SECTIONS, exclude_unset=True)
     for name, text in ((SERVED_FILE, served), (LLMS_FILE, json.dumps(llms))):

@@ -64,8 +64,9 @@ class Calls:
         self._looked_at: dict[str | None, float] = {}
         self._looking = threading.Lock()
 
-    def subject(self, model: str, wire: Wire, body: Json) -> Reply:
-        return self._unstored("subject", endpoints.subject(self.config, model), wire, body)
+    def subject(self, model: str, wire: Wire, body: bytes) -> Reply:
+        endpoint = endpoints.subject(self.config, model)
+        return self._unstored("subject", endpoint, wire, json.loads(body))
 
     def ask(self, role: Literal["writer", "judge"], *turns: str) -> Reply:
         """Send the writer or the judge a conversation: `turns` alternate, the user's first.

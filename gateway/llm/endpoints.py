@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
-from gateway.config import Config, Llm
+from gateway.config import Config, Llm, NamedUpstream, Upstream
 from gateway.errors import ConfigError
 from gateway.llm import catalog
 
@@ -18,6 +18,7 @@ class Endpoint:
     """Unset where litellm finds the provider's credentials itself, and "" for no key."""
     provider: str | None = None
     """The litellm provider that translates the call; unset for the OpenAI wire."""
+    headers: tuple[tuple[str, str], ...] = ()
 
     @property
     def name(self) -> str:
@@ -38,11 +39,19 @@ class Endpoint:
         return os.environ.get(self.key_env or "", "").strip() or None
 
     @property
+    def is_local(self) -> bool:
+        host = urlsplit(self.url or "").hostname or ""
+        try:
+            return ipaddress.ip_address(host).is_loopback
+        except ValueError:
+            return host == "localhost"
+
+    @property
     def lacks_key(self) -> bool:
         """A server on loopback or plain HTTP is taken to need no key, until it answers 401."""
         if not self.key_env or self.key:
             return False
-        return self.url is None or (self.url.startswith("https:") and not _is_loopback(self.url))
+        return self.url is None or (self.url.startswith("https:") and not self.is_local)
 
     def names(self, served: str | None) -> list[str]:
         """What the model may be listed as, the most exact name first."""
@@ -58,11 +67,35 @@ def subject(config: Config, model: str) -> Endpoint:
 
 def listed(config: Config, model: str) -> Endpoint:
     """Like `subject`, but for looking a model up, which needs no upstream."""
-    if (name := config.upstream_of(model)) is None:
-        return Endpoint(model, config.upstream.url, config.upstream.api_key_env)
-    named = config.upstreams[name]
-    bare = model.removeprefix(f"{named.provider}/") if named.provider else model
-    return Endpoint(bare, named.url, named.key_env, named.provider)
+    name = config.upstream_of(model)
+    return at(config.upstream if name is None else config.upstreams[name], model)
+
+
+def at(upstream: Upstream, model: str = "") -> Endpoint:
+    """A model at one upstream, whose key is by default the one that its host's provider issues.
+
+    An unknown host is taken for the team's gateway to OpenAI only if it is `[upstream]`.
+    """
+    extra = isinstance(upstream, NamedUpstream)
+    provider = upstream.provider if isinstance(upstream, NamedUpstream) else None
+    usual: str | None
+    if provider:
+        model = model.removeprefix(f"{provider}/")
+        usual = usual_key(provider) if provider == "openai" else None
+    elif seller := catalog.provider_at(upstream.url):
+        usual = usual_key(seller)
+    else:
+        usual = "" if extra else usual_key("openai")
+    key_env = usual if upstream.api_key_env is None else upstream.api_key_env
+    return Endpoint(model, upstream.url, key_env, provider, tuple(upstream.headers.items()))
+
+
+def usual_key(provider: str) -> str:
+    """The variable that a provider's own SDK reads, where it is set, else litellm's."""
+    names = {"azure": "AZURE_OPENAI", "gemini": "GOOGLE", "together_ai": "TOGETHER"}
+    if provider in names and os.environ.get(own := f"{names[provider]}_API_KEY"):
+        return own
+    return f"{provider.upper()}_API_KEY"
 
 
 def settings_of(config: Config, role: str) -> Llm:
@@ -100,11 +133,3 @@ def _through(provider: str, model: str, llm: Llm, config: Config) -> Endpoint:
     if catalog.lists(upstream.seller, model) and (llm.url or not os.environ.get(key_env)):
         return upstream
     return upstream if shares_key and not llm.url else direct
-
-
-def _is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

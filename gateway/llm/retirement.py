@@ -45,7 +45,7 @@ def of_subject(config: Config, model: str, served: str | None = None) -> Retirem
 def of_roles(config: Config) -> dict[str, Retirement]:
     """For the writer and the judge."""
     found = {}
-    for role in ("writer", "judge"):
+    for role in (role for role in ("writer", "judge") if getattr(config, role).model):
         with suppress(ConfigError):
             endpoint = endpoints.named(config, role)
             if retirement := _at(config, endpoint, getattr(config, role).model, None):

@@ -31,6 +31,7 @@ def send(endpoint: Endpoint, wire: Wire, body: bytes) -> Response:
     headers = form.headers(key)
     # Servers that imitate a provider with a key header of its own often read only a bearer token.
     bearer = None if headers and endpoint.seller == form.provider else key
+    headers |= dict(endpoint.headers)
     return fetch(below(url, form.path), body, key=bearer, headers=headers, timeout=TIMEOUT)
 
 

@@ -11,9 +11,8 @@ from yarl import URL
 
 from gateway.config import Config, Upstream
 from gateway.errors import CausewayError
-from gateway.llm import catalog, prices, prompts
+from gateway.llm import catalog, endpoints, prices, prompts
 from gateway.llm.client import BudgetSpent, Calls
-from gateway.llm.endpoints import Endpoint
 from gateway.llm.http import NO_REPLY, below, fetch
 from gateway.scoring.scorers import RouteScorer
 from gateway.store.connect import open_store
@@ -75,7 +74,8 @@ def _upstreams(config: Config) -> Iterator[Finding]:
 def _upstream(check: str, upstream: Upstream, config: Config) -> Finding:
     if upstream.url is None:
         return Finding(check, "failed", "none is set", "Pass --upstream URL, or set upstream.url.")
-    key, variable = Endpoint("", upstream.url, upstream.api_key_env).key, upstream.api_key_env
+    endpoint = endpoints.at(upstream)
+    key, variable = endpoint.key, endpoint.key_env or "a variable, and name it in api_key_env"
     if key and not (key.isascii() and key.isprintable()):
         return Finding(
             check, "failed", f"{variable} has characters that no key has", "Set it anew."

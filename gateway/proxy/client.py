@@ -48,6 +48,14 @@ class Client:
         bearer = headers.get(b"authorization", b"").partition(b" ")[2].strip()
         return headers.get(b"api-key") or bearer or headers.get(b"x-api-key") or None
 
+    @property
+    def protocol(self) -> str:
+        """Whose API it calls. Anthropic's files and models have OpenAI's paths, and a header."""
+        path = self.scope["path"]
+        if b"anthropic-version" in self.headers and not path.endswith("/completions"):
+            return "anthropic"
+        return formats.at(path).provider
+
     async def chunks(self) -> AsyncIterator[bytes]:
         more = True
         while more:

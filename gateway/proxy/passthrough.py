@@ -33,7 +33,7 @@ async def relay(client: Client, upstreams: Upstreams, max_bytes: int) -> None:
         else:
             outgoing = Outgoing(client, None)
             presence.watch()
-        reply = await upstreams.serving(model).send(outgoing)
+        reply = await upstreams.serving(model, client).send(outgoing)
         try:
             await client.start(reply.status, relayed(reply))
             while chunk := await reply.read():

@@ -18,7 +18,7 @@ NO_STATUS, DROPPED, NORMAL, FAILED = 1005, 1006, 1000, 1011
 async def relay(client: Client, upstreams: Upstreams, max_bytes: int) -> None:
     """The upstream is connected first, so that its refusal reaches the client as a status."""
     near = WebSocket(client.scope, client.receive, client.send)
-    upstream = upstreams.relaying(near.query_params.get("model", ""))
+    upstream = upstreams.relaying(near.query_params.get("model", ""), client)
     target, headers = upstream.target(client), forwarded(client, HANDSHAKE)
     try:
         far = await upstream.session.connect(client, target, headers, max_bytes)

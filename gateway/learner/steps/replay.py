@@ -249,7 +249,7 @@ class Replayer:
                 if fix.field in body and str(fix) not in needs:
                     body, needs[str(fix)] = fix.applied(body), message
             try:
-                return self.calls.subject(self.model, wire, body), needs
+                return self.calls.subject(self.model, wire, json.dumps(body).encode()), needs
             except Rejected as error:
                 flagged = complaints.flagged(None, str(error))
                 new = None if flagged else rejections.fix_for(str(error), body)

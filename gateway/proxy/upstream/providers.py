@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from gateway.config import NamedUpstream, Server
+from gateway.llm import endpoints
 from gateway.proxy.access import presents
 from gateway.proxy.client import Client, Headers, Refusal
 from gateway.proxy.upstream.pool import Cut
@@ -19,6 +20,7 @@ from gateway.wire.document import mend
 # A client's key is passed only to these. Others might ignore it, and use the machine's identity.
 TAKES_CLIENT_KEYS = ("anthropic", "gemini", "mistral", "cohere_chat", "groq", "deepseek", "xai")
 
+KEY_HEADERS = {"anthropic": (b"x-api-key", b""), "openai": (b"authorization", b"Bearer ")}
 RELAYED_HEADERS = ("retry-after", "request-id", "x-request-id", "x-ratelimit-", "anthropic-rate")
 JSON: Headers = [(b"content-type", b"application/json")]
 
@@ -27,14 +29,14 @@ class Translated:
     def __init__(self, named: NamedUpstream, server: Server) -> None:
         self.provider = named.provider or ""
         self._named, self._server = named, server
+        self._key_env = endpoints.at(named).key_env
         self._litellm: Any = None
         self._direct: Direct | None = None
 
     async def send(self, outgoing: Outgoing) -> UpstreamReply:
-        wire = formats.FORMATS.get(outgoing.wire) or formats.at(outgoing.client.scope["path"])
-        if outgoing.wire and wire.translator:
-            return await self._translate(outgoing, wire.translator)
-        if wire.provider == self.provider and not wire.translator:
+        if outgoing.wire and (translator := formats.FORMATS[outgoing.wire].translator):
+            return await self._translate(outgoing, translator)
+        if outgoing.client.protocol == self.provider:
             return await self._relay(outgoing)
         message = f"only Chat Completions and Responses are translated for {self.provider}"
         raise Refusal(404, "unsupported_endpoint", message)
@@ -47,8 +49,9 @@ class Translated:
         """A request in the provider's own format needs no translation."""
         self._direct = self._direct or Direct(translation.own_api(self.provider, self._named.url))
         if presents(outgoing.client.key, self._server.client_token):
-            held = translation.held_key(self.provider, self._named.key_env)
-            outgoing.credentials = [(b"x-api-key", held.encode())]
+            held = translation.held_key(self.provider, self._key_env)
+            name, scheme = KEY_HEADERS[self.provider]
+            outgoing.credentials = [(name, scheme + held.encode())]
         return await self._direct.send(outgoing)
 
     async def _translate(self, outgoing: Outgoing, translator: str) -> UpstreamReply:
@@ -68,7 +71,7 @@ class Translated:
     def _key(self, client: Client) -> str | None:
         """The gateway's own credentials go only to a caller who shows the client token."""
         if presents(client.key, self._server.client_token):
-            return os.environ.get(self._named.key_env or "")
+            return os.environ.get(self._key_env or "")
         if self.provider not in TAKES_CLIENT_KEYS:
             message = f"{self.provider} uses the gateway's credentials: send server.client_token"
             raise Refusal(401, "invalid_api_key", message)

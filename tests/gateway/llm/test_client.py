@@ -169,7 +169,7 @@ def test_a_providers_name_behind_a_reseller_goes_to_the_reseller(bench, recorder
             "https://openrouter.ai/api/v1",
             "anthropic/claude-haiku-4.5",
             "upstream",
-            "OPENAI_API_KEY",
+            "OPENROUTER_API_KEY",
         ),
     ],
 )
@@ -177,6 +177,20 @@ def test_where_a_providers_name_goes(monkeypatch, upstream, writer, url, key_env
     monkeypatch.delenv("ANTHROPIC_API_KEY", raising=False)
     found = endpoints.named(config(upstream={"url": upstream}, writer={"model": writer}), "writer")
     assert (found.url, found.key_env) == (url and upstream, key_env)
+
+
+@pytest.mark.parametrize(
+    ("url", "first", "further"),
+    [
+        ("https://api.openai.com/v1", "OPENAI_API_KEY", "OPENAI_API_KEY"),
+        ("https://api.anthropic.com/v1", "ANTHROPIC_API_KEY", "ANTHROPIC_API_KEY"),
+        ("https://api.groq.com/openai/v1", "GROQ_API_KEY", "GROQ_API_KEY"),
+        ("https://llm.example/v1", "OPENAI_API_KEY", ""),
+    ],
+)
+def test_the_default_key_follows_the_host(url, first, further):
+    both = config(upstream={"url": url}, upstreams={"more": {"url": url, "models": ["other"]}})
+    assert [endpoints.subject(both, model).key_env for model in ("m", "other")] == [first, further]
 
 
 @pytest.mark.parametrize("provider", ["openai", "groq", "together_ai", "deepinfra", "hosted_vllm"])

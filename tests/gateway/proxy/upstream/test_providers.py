@@ -205,3 +205,23 @@ def test_a_request_in_the_providers_own_format_is_relayed(rig, script, path):
 def test_only_the_two_logged_endpoints_are_translated(rig):
     response = rig.http.post("/v1/embeddings", json={"model": CLAUDE}, headers=TOKEN)
     assert response.json()["error"]["code"] == "unsupported_endpoint"
+
+
+@pytest.mark.parametrize("named", [{"provider": "anthropic"}, {}], ids=["provider", "url"])
+def test_anthropics_protocol_never_falls_through_to_another_upstream(
+    script, store, tmp_path, named
+):
+    with Script() as theirs:
+        upstreams = {"theirs": named | {"models": ["claude-s*"], "url": theirs.url}}
+        with Rig(tmp_path, store, script.url, upstreams=upstreams) as rig:
+            batch = {"requests": [{"custom_id": "1", "params": {"model": CLAUDE}}]}
+            key = {"x-api-key": "sk-ant", "anthropic-version": "2023-06-01"}
+            assert rig.http.post("/v1/messages/batches", json=batch).is_success
+            for path in ("/v1/messages/batches/b_1", "/v1/models", "/v1/files"):
+                assert rig.http.get(path, headers=key).is_success
+            unlisted = {"model": "claude-opus-5", "messages": []}
+            refused = rig.http.post("/v1/messages/count_tokens", json=unlisted, headers=key)
+            assert "claude-opus-5" in refused.json()["error"]["message"]
+            assert (len(theirs.seen), script.seen) == (4, [])
+            assert rig.http.get("/v1/models", headers=OWN_KEY).is_success
+            assert (len(theirs.seen), len(script.seen)) == (4, 1)
