@@ -42,6 +42,17 @@ def timed(row):
     return row | {name: datetime.fromisoformat(row[name]).timestamp() for name in times}
 
 
+def assert_goes_on(before, routes):
+    """Each route is where it was, and a live test has the outcomes that it had."""
+    for route in before:
+        now = routes[route["name"]]
+        assert now["state"] == route["state"]
+        for key in ("serving", "challenger", "queued"):
+            assert now["rollout"][key] == route["rollout"][key]
+        if test := route["rollout"]["test"]:
+            assert now["rollout"]["test"]["scored"] == test["scored"]
+
+
 def assert_reads_the_same(causeway, expected, data, store=None):
     where = ["--data", data, *(["--store", store] if store else [])]
     for view in ("requests", "triplets", "runs"):
@@ -54,6 +65,10 @@ def assert_reads_the_same(causeway, expected, data, store=None):
         assert causeway("suggest", "queries.csv", "--route", route, *where) == close
     routes = {route["name"]: route for route in causeway("status", *where)["routes"]}
     assert routes["shop"]["rollout"]["serving"] == 1
+    assert_goes_on(expected.get("status", ()), routes)
+    unfinished = {job["id"] for job in expected.get("jobs", ()) if job["status"] != "done"}
+    sql = "SELECT id FROM jobs WHERE finished_at IS NULL"
+    assert {job["id"] for job in causeway("sql", sql, *where)} == unfinished
     bodies = {row["id"]: row["body"].encode() for row in expected["bodies"]}
     with open_store(Config(data=data, store=store)) as opened:
         assert {found.id: found.body for found in requests.load(opened, list(bodies))} == bodies

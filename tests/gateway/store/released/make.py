@@ -1,6 +1,6 @@
 """Have a released Causeway write a data folder, and record what that release reads from it.
 
-    python -m tests.gateway.store.released.make CHECKOUT ARCHIVE.tar.xz
+    PYTHONPATH=CHECKOUT python tests/gateway/store/released/make.py ARCHIVE.tar.xz
 
 The traffic is model-written and the upstream is scripted. An archive never changes once committed.
 """
@@ -10,6 +10,7 @@ import json
 import os
 import shutil
 import signal
+import subprocess
 import sys
 import tarfile
 import tempfile
@@ -18,6 +19,9 @@ from pathlib import Path
 
 import psutil
 
+from gateway.config import Config
+from gateway.store.connect import open_store
+from gateway.store.log import requests
 from tests.harness import Gateway, eventually
 from tests.harness.shop import Shop, questions
 from tests.harness.upstream import Upstream
@@ -32,16 +36,18 @@ cycle_replays = 150
 TOOLS = [{"type": "function", "function": {"name": "track", "parameters": {"type": "object"}}}]
 
 
-def main(checkout, archive):
+def main(archive):
     with tempfile.TemporaryDirectory() as scratch, Upstream() as upstream:
         folder = Path(scratch)
         Shop(upstream)
-        env = {"PYTHONPATH": str(Path(checkout).resolve())}
-        with Gateway(folder, upstream.url, CONFIG, ["--writer", "writer"], env) as gateway:
-            serve_a_release(gateway)
+        with Gateway(folder, upstream.url, CONFIG, ["--writer", "writer"]) as gateway:
+            teach(gateway, "shop", until="serving")
+            start_a_test(gateway)
+            send_documents(gateway)
             converse(gateway, "early")
             fit_an_import(gateway)
             eventually(lambda: not gateway.sql("SELECT id FROM runs WHERE status = 'running'"))
+            queue_a_job(gateway)
             gateway.json("backup", "backup.duckdb")
             crash_with_rows_in_the_journal(gateway)
         shutil.copytree(folder / "causeway-data", folder / "data", ignore=lambda *_: ["store.sock"])
@@ -53,15 +59,39 @@ def main(checkout, archive):
                 tar.add(folder / name, name)
 
 
-def serve_a_release(gateway):
+def teach(gateway, route, until):
     asked = questions(seed=1)
 
-    def serving():
+    def reached():
         for query, reference in islice(asked, 40):
-            gateway.feedback(id=gateway.ask(query, route="shop").parse().id, reference=reference)
-        return gateway.status("shop")["state"] == "serving"
+            gateway.feedback(id=gateway.ask(query, route=route).parse().id, reference=reference)
+        gateway.rest()
+        return (gateway.status(route) or {}).get("state") == until
 
-    eventually(serving, patience=900)
+    eventually(reached, patience=900)
+
+
+def start_a_test(gateway):
+    """A live test with a few outcomes, and too few to end it."""
+    teach(gateway, "trial", until="testing")
+    for query, reference in islice(questions(seed=5), 20):
+        gateway.feedback(id=gateway.ask(query, route="trial").parse().id, reference=reference)
+
+
+def send_documents(gateway):
+    for number in range(3):
+        text = " ".join(f"Clause {number}.{line} holds in Zürich." for line in range(2000))
+        gateway.ask(f"Check this. {text}", f"You check contracts. {text}", route="contracts")
+
+
+def queue_a_job(gateway):
+    """With the learner stopped, the job that a command asks for stays in the queue."""
+    children = psutil.Process(gateway.process.pid).children()
+    next(child for child in children if "learner" in child.cmdline()).suspend()
+    command = [sys.executable, "-m", "gateway.cli", "optimize", "--route", "shop", "--budget", "60"]
+    with subprocess.Popen(command, cwd=gateway.folder) as waiting:
+        eventually(lambda: gateway.sql("SELECT id FROM jobs WHERE kind = 'budgetapo'"))
+        waiting.kill()
 
 
 def converse(gateway, user):
@@ -110,8 +140,12 @@ def crash_with_rows_in_the_journal(gateway):
 
 def read(gateway, data):
     queries = {view: f"SELECT * FROM {view}" for view in ("requests", "triplets", "runs")}
-    queries["bodies"] = "SELECT id, decode(body) AS body FROM request_log"
+    queries["jobs"] = "SELECT id, route, kind, status FROM jobs"
     found = {name: gateway.json("sql", sql, "--data", data) for name, sql in queries.items()}
+    found["status"] = gateway.json("status", "--data", data)["routes"]
+    with open_store(Config(data=gateway.folder / data)) as store:
+        logged = requests.load(store, [row["id"] for row in found["requests"]])
+    found["bodies"] = [{"id": each.id, "body": each.body.decode()} for each in logged]
     found["suggest"] = {
         route: gateway.json("suggest", "queries.csv", "--route", route, "--data", data)
         for route in ("shop", "imported")
