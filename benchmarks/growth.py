@@ -21,7 +21,7 @@ from benchmarks.speed import load, servers, workload
 from gateway.store.engines.duckdb import DuckStore
 from gateway.store.folder import Folder
 from gateway.store.learning import experiments
-from gateway.store.learning.experiments import Experiment
+from gateway.store.learning.experiments import Baseline, Experiment
 from gateway.store.log import requests, texts
 from policies.routes.templates import Template
 from policies.variants.tree import Variant
@@ -57,7 +57,9 @@ FROM request_log WHERE hash(id) % 8 = 0"""
 
 def build(path: Path, size: int) -> None:
     now = time.time()
-    experiment = Experiment(workload.ROUTE, workload.MODEL, Template.literal(workload.SYSTEM))
+    experiment = Experiment(
+        workload.ROUTE, workload.MODEL, Baseline(Template.literal(workload.SYSTEM))
+    )
     for variant in VARIANTS:
         experiment.tree.add(variant)
     prompts = experiment.prompts()

@@ -21,7 +21,7 @@ from gateway.learner import watch
 from gateway.learner.comparison.report import ComparisonReport, Entry, Finding, recommend
 from gateway.learner.upgrade.report import ScoredPrompt, UpgradeReport
 from gateway.store.learning import events, experiments, ledger, runs, splits
-from gateway.store.learning.experiments import Experiment
+from gateway.store.learning.experiments import Baseline, Experiment
 from gateway.store.log import outcomes, requests
 from gateway.store.protocol import Store
 from gateway.store.records import Request
@@ -117,7 +117,9 @@ class Scene:
             "v5f0c2a91be", "Confirm the amount in your reply." + self.suffix, approved=True
         )
         for route, variants in ((self.support, self.variants), (self.billing, [own, self.pending])):
-            experiment = Experiment(route, MODEL, Template.literal(self.baseline), self.version)
+            experiment = Experiment(
+                route, MODEL, Baseline(Template.literal(self.baseline)), self.version
+            )
             for variant in variants:
                 experiment.tree.add(variant)
             experiment.rollout.explore(variant.id for variant in variants if variant.approved)
@@ -147,7 +149,7 @@ class Scene:
         with experiments.edit(self.store, self.support, MODEL) as experiment:
             release = Release(self.support, MODEL, ordered, effects)
             number = experiments.save_release(self.store, experiment, release, fit.report).number
-            experiment.latest_fit = number
+            experiment.cycle.latest_fit = number
             experiment.rollout.offer(number)
             publishing.publish(self.store, self.config, experiment)
         self._run("fit", {"summary": f"Release {number} was fitted on 1,800 triplets."}, 1800)

@@ -10,7 +10,7 @@ from gateway.config import Config
 from gateway.learner.watch import watch
 from gateway.store.engines.duckdb import DuckStore
 from gateway.store.learning import experiments, tallies
-from gateway.store.learning.experiments import Experiment
+from gateway.store.learning.experiments import Baseline, Experiment
 from policies.rollout.lifecycle import Rollout
 from policies.rollout.livetest import LiveTest
 from policies.rollout.split import Share
@@ -44,7 +44,9 @@ def milliseconds(rows: int) -> dict[str, float]:
             shares=(Share("holdout", 0.05), Share("serving", 0.95, 1)),
             heard_at=time.time(),
         )
-        experiments.create(store, Experiment("r", "m", Template.literal(""), rollout=rollout))
+        experiments.create(
+            store, Experiment("r", "m", Baseline(Template.literal("")), rollout=rollout)
+        )
 
         def look() -> None:
             watch(store, Config(), "r", "m")

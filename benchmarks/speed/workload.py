@@ -11,7 +11,7 @@ from benchmarks.agents import traffic
 from gateway.config import Config
 from gateway.store.connect import open_store
 from gateway.store.learning import experiments, splits
-from gateway.store.learning.experiments import Experiment
+from gateway.store.learning.experiments import Baseline, Experiment
 from policies.rollout.split import Share, Split
 from policies.routes.templates import Template
 from policies.variants.release import Release
@@ -93,7 +93,9 @@ def put_in_service(folder: Path, release: Release) -> None:
     """With no holdout, so that every request walks the tree."""
     template = Template.literal(SYSTEM)
     with open_store(Config(data=folder / "causeway-data")) as store:
-        number = experiments.save_release(store, Experiment(ROUTE, MODEL, template), release).number
+        number = experiments.save_release(
+            store, Experiment(ROUTE, MODEL, Baseline(template)), release
+        ).number
         shares = (Share("serving", 1.0, release=number),)
         splits.save(
             store, ROUTE, MODEL, Split(template=template, shares=shares, releases=(number,))

@@ -8,7 +8,7 @@ from gateway.llm.client import Calls
 from gateway.scoring import judge
 from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import events, experiments, runs, triplets
-from gateway.store.learning.experiments import Experiment
+from gateway.store.learning.experiments import Baseline, Experiment
 from gateway.store.protocol import Store
 from policies import allocation
 from policies.routes.templates import Template
@@ -23,18 +23,18 @@ def follow(store: Store, config: Config, experiment: Experiment, template: Templ
     pasted = _adopt(store, experiment, template)
     at_stake = releases.at_stake(store, experiment)
     if why := _reason_to_restart(config, experiment, template, at_stake, pasted):
-        experiment.template = template
+        experiment.baseline = Baseline(template)
         _restart(store, experiment, why)
         return
     _retire_losers(store, config, experiment)
     experiment.carry_over(template)
-    experiment.tree.rebase()
     if reworded:
         experiment.rollout.carry_over()
     if reworded and at_stake:
         experiment.rollout.held = bool(config.judge.model)
         if lacks.may_spend(store, config, experiment):
-            runs.enqueue(store, experiment.route, experiment.model, "recheck")
+            where = experiment.route, experiment.model
+            runs.enqueue(store, *where, "recheck", reason="the prompt was edited")
     kept = "The edit is small, so what was proved is kept, under a closer watch for a while."
     _record(store, experiment, kept)
 

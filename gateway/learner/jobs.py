@@ -8,17 +8,16 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
 
 from gateway.config import Config
 from gateway.errors import CausewayError, StoreUnavailable
 from gateway.learner import edits, schedule, survey
 from gateway.learner.comparison import comparing
 from gateway.learner.cycle import refit, search
-from gateway.learner.steps.job import Job, LeaseLost
+from gateway.learner.steps.job import Job, LeaseLost, Postponed
 from gateway.learner.upgrade import confirmation, optimization, probing
 from gateway.store import connect
-from gateway.store.learning import experiments, runs
+from gateway.store.learning import events, runs
 from gateway.store.learning.runs import Run
 from gateway.store.protocol import Store
 from reward.embeddings import SentenceEmbedder
@@ -64,6 +63,8 @@ class Worker:
                 result = JOBS[run.kind](job)
             except StoreUnavailable:
                 raise  # The lease lapses, and the job is resumed.
+            except Postponed as wait:
+                self._postpone(run, wait)
             except Exception as failure:
                 if self._resigned or isinstance(failure, LeaseLost):
                     return True
@@ -79,6 +80,11 @@ class Worker:
         with self._claiming:
             self._resigned = True
         runs.resign(self._store, self.id)
+
+    def _postpone(self, run: Run, wait: Postponed) -> None:
+        runs.postpone(self._store, run, wait.until, str(wait))
+        said = f"The {run.kind} run is put off. It is waiting for {wait}."
+        events.record(self._store, run.route, run.model, "postponed", said, id=f"{run.id}_waits")
 
     @contextmanager
     def _holding(self, holder: str, run: Run) -> Iterator[None]:
@@ -96,21 +102,6 @@ class Worker:
             yield
         finally:
             done.set()
-
-
-def perform(
-    store: Store,
-    config: Config,
-    route: str,
-    kind: str,
-    model: str,
-    params: Mapping[str, Any] | None = None,
-    on_progress: OnProgress | None = None,
-) -> Run:
-    """Queue a job and wait until it is done or has failed."""
-    known = {e.model: e.model_version for e in experiments.find(store, route)}
-    run = runs.enqueue(store, route, model, kind, model_version=known.get(model), params=params)
-    return wait(store, config, run, on_progress)
 
 
 def wait(store: Store, config: Config, run: Run, on_progress: OnProgress | None = None) -> Run:
@@ -134,8 +125,7 @@ def learn(
 ) -> list[Run]:
     """One learning cycle now: its fit, and the search that follows where a writer is named."""
     experiment = survey.current(store, config, route)
-    params = schedule.marks(store, config, experiment) | {"asked": True, "search": True}
-    done = [perform(store, config, route, "fit", experiment.model, params, on_progress)]
+    done = [wait(store, config, schedule.ask(store, config, experiment), on_progress)]
     for queued in runs.recent(store, route, "search", limit=1):
         if queued.created_at > done[0].created_at:
             done.append(wait(store, config, queued, on_progress))

@@ -51,6 +51,7 @@ def main(config: Config, beat: Callable[[], None] = lambda: None) -> None:
             Patrol(store, config, beat),
             lacks.of_setup(config),
         )
+        runs.hasten(store)  # This learner's settings may allow what the last one put off.
         stopping = threading.Event()
         announce = partial(runs.announce, store, worker.id, setup)
         _repeat("announcing", announce, stopping, ANNOUNCE_SECONDS)

@@ -1,4 +1,4 @@
-"""When a learning cycle is due: every `refit_every`, unless nothing is new."""
+"""Queuing learning cycles: one every `refit_every`, unless nothing is new."""
 
 import math
 import time
@@ -8,7 +8,7 @@ from gateway.config import Config
 from gateway.experiments import publishing
 from gateway.store.learning import runs, triplets
 from gateway.store.learning.experiments import Experiment
-from gateway.store.learning.ledger import DAY, day_of
+from gateway.store.learning.runs import Run
 from gateway.store.log.traffic import RouteTraffic
 from gateway.store.protocol import Store
 
@@ -18,61 +18,46 @@ MAX_BACKOFF = 3600.0
 def queue_if_due(
     store: Store, config: Config, route: RouteTraffic, experiment: Experiment
 ) -> float:
-    """Queue a `fit` job, unless the `marks` that the last one was queued with still hold.
-
-    Returns when one could next be due with no more rows.
-    """
-    recent = [run for run in runs.recent(store, route.name) if run.model == experiment.model]
-    if any(run.finished_at is None for run in recent):
+    """Queue a cycle, or the check that an edited baseline waits for. Returns when one is due."""
+    where, kind = (route.name, experiment.model), "recheck" if experiment.rollout.held else "fit"
+    if runs.is_busy(store, *where):
         return math.inf
-    if experiment.rollout.held:
-        return _queue_recheck(store, config, experiment, recent)
-    fits = [run for run in recent if run.kind == "fit"]
-    failures = sum(1 for _ in takewhile(lambda run: run.status == "failed", fits))
-    every = config.learning.refit_every
+    last, every = runs.finished(store, *where, kind), config.learning.refit_every
+    failures = sum(1 for _ in takewhile(lambda run: run.error, last))
     pause = max(every, min(every * 2**failures, MAX_BACKOFF))
-    if time.time() < (due := pause + ((fits[0].finished_at or 0) if fits else route.created_at)):
-        return due
+    began = (last[0].finished_at or 0) if last else route.created_at
+    if began <= time.time() < began + pause and (last or kind == "fit"):
+        return began + pause
     if publishing.suspended(store, config, route.name):
         return math.inf
-    last = fits[0].params if fits and not failures else {}
-    now = marks(store, config, experiment)
-    if now["data"] and now != {key: last.get(key) for key in now}:
-        params = now | {"search": now["data"] != last.get("data")}
-        runs.enqueue(
-            store,
-            route.name,
-            experiment.model,
-            "fit",
-            model_version=experiment.model_version,
-            params=params,
-        )
-    return (day_of(time.time()) + 1) * DAY if experiment.awaits_budget else math.inf
-
-
-def _queue_recheck(
-    store: Store, config: Config, experiment: Experiment, recent: list[runs.Run]
-) -> float:
-    """The judge has yet to see an edit: the route was paused, or the last attempt failed."""
-    tried_at = next((run.finished_at or 0 for run in recent if run.kind == "recheck"), 0)
-    if time.time() < (due := tried_at + min(config.learning.refit_every, MAX_BACKOFF)):
-        return due
-    if not publishing.suspended(store, config, experiment.route):
-        runs.enqueue(store, experiment.route, experiment.model, "recheck")
+    if kind == "recheck":
+        runs.enqueue(store, *where, kind, reason="the judge has yet to see the edited prompt")
+        return math.inf
+    now = _inputs(store, config, experiment)
+    before = next((run.params for run in last if "data" in run.params and not run.error), {})
+    if now["data"] and (failures or now != {key: before.get(key) for key in now}):
+        # Only new data leads on to a search, or a quiet route would grow its tree for ever.
+        params = now | {"search": now["data"] != before.get("data")}
+        reason = "the last cycle failed" if failures else "there is something new"
+        runs.cancel(store, *where, kind)
+        version = experiment.model_version
+        runs.enqueue(store, *where, kind, model_version=version, params=params, reason=reason)
     return math.inf
 
 
-def marks(store: Store, config: Config, experiment: Experiment) -> dict[str, object]:
-    """The data, and everything else that would make a cycle come out differently.
+def ask(store: Store, config: Config, experiment: Experiment) -> Run:
+    """Queue the cycle that an operator asks for. Whatever was put off is tried first."""
+    runs.hasten(store, experiment.route)
+    where, version = (experiment.route, experiment.model), experiment.model_version
+    params = _inputs(store, config, experiment) | {"search": True}
+    return runs.enqueue(store, *where, "fit", model_version=version, params=params)
 
-    Only new data leads on to a search, or a quiet route would grow its tree for ever.
-    """
+
+def _inputs(store: Store, config: Config, experiment: Experiment) -> dict[str, object]:
+    """The data, and everything else that would make a cycle come out differently."""
     tally = triplets.tally(store, experiment.route)
-    awaited_day = day_of(time.time()) if experiment.awaits_budget else None
-    written = sum(
-        variant.origin not in ("pool", "examples", "import") for variant in experiment.tree
-    )
+    written = sum(v.origin not in ("pool", "examples", "import") for v in experiment.tree)
     return {
         "data": list(tally) if tally.outcomes or tally.imports else None,
-        "setup": [written, experiment.since, awaited_day, config.writer.model, config.judge.model],
+        "setup": [written, experiment.since, config.writer.model, config.judge.model],
     }

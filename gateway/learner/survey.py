@@ -10,7 +10,7 @@ from gateway.experiments.editing import change
 from gateway.learner import edits
 from gateway.learner.upgrade import detection
 from gateway.store.learning import experiments
-from gateway.store.learning.experiments import Experiment
+from gateway.store.learning.experiments import Baseline, Experiment
 from gateway.store.log import texts, traffic
 from gateway.store.log.traffic import RouteTraffic, Sent
 from gateway.store.protocol import Store
@@ -60,7 +60,7 @@ class Survey:
             return
         if (template := templates.revise(current, prompts)) == current:
             return
-        experiments.create(store, Experiment(route, model, template))
+        experiments.create(store, Experiment(route, model, Baseline(template)))
         experiment = experiments.load(store, route, model)
         with change(store, self._config, experiment):
             if experiment.template != template:

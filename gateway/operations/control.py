@@ -187,10 +187,8 @@ def add_variant(
 def learn(store: Store, config: Config, route: str, order: Order = PLAIN) -> str:
     """Queue a learning cycle, without waiting for it."""
     experiment = survey.current(store, config, route, order.model)
-    params = schedule.marks(store, config, experiment) | {"asked": True, "search": True}
     with _Act(store, config, route, order, "learn").checked():
-        version = experiment.model_version
-        runs.enqueue(store, route, experiment.model, "fit", model_version=version, params=params)
+        schedule.ask(store, config, experiment)
     return "A learning cycle is queued."
 
 
@@ -279,8 +277,7 @@ def _refuse_adopted(variant: Variant) -> None:
 def _learn_soon(store: Store, config: Config, experiment: Experiment) -> None:
     if mode(store, config, experiment.route) != "observe":
         version = experiment.model_version
-        where, params = (experiment.route, experiment.model), {"asked": True}
-        runs.enqueue(store, *where, "fit", model_version=version, params=params)
+        runs.enqueue(store, experiment.route, experiment.model, "fit", model_version=version)
 
 
 def _experiments(store: Store, route: str) -> list[Experiment]:

@@ -5,7 +5,7 @@ import secrets
 import time
 from collections.abc import Collection, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from gateway.config import Config
 from gateway.experiments.editing import change
@@ -119,7 +119,8 @@ class _Private:
 def _clear_past(store: Store, config: Config, experiment: Experiment, theirs: _Private) -> None:
     """Their prompt may have been the baseline for a while, and a fit of that time holds it."""
     with change(store, config, experiment):
-        experiment.forebears = [f for f in experiment.forebears if not theirs(f.template.text)]
+        kept = tuple(each for each in experiment.baseline.forebears if not theirs(each.text))
+        experiment.baseline = structs.replace(experiment.baseline, forebears=kept)
         for number in traces.fitted_releases(store, experiment.route):
             release = experiments.load_release(store, experiment.route, number)
             ours = release.model == experiment.model
@@ -128,8 +129,8 @@ def _clear_past(store: Store, config: Config, experiment: Experiment, theirs: _P
                 experiment.rollout.lingering = [
                     n for n in experiment.rollout.lingering if n != number
                 ]
-                if experiment.latest_fit == number:
-                    experiment.latest_fit = None
+                if experiment.cycle.latest_fit == number:
+                    experiment.cycle.latest_fit = None
                 traces.delete_release(store, experiment.route, number)
 
 

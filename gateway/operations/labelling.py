@@ -8,7 +8,7 @@ from gateway.config import Config
 from gateway.errors import CausewayError
 from gateway.experiments.editing import change
 from gateway.store.learning import experiments, labelled
-from gateway.store.learning.experiments import Experiment
+from gateway.store.learning.experiments import Baseline, Experiment
 from gateway.store.log import imports, routes
 from gateway.store.protocol import Store
 from gateway.wire.document import loosely
@@ -63,9 +63,8 @@ def found_route(
             f"route {route!r} is new: give --model, and --baseline or --baseline-file"
         )
     elif baseline is not None:
-        _set_baseline(
-            store, config, Experiment(route, model or known[0].model, Template((baseline,)))
-        )
+        given = Baseline(Template((baseline,)))
+        _set_baseline(store, config, Experiment(route, model or known[0].model, given))
     labelled.replace(store, route, examples)
 
 
@@ -75,6 +74,6 @@ def _set_baseline(store: Store, config: Config, wanted: Experiment) -> None:
     for experiment in experiments.find(store, wanted.route)[::-1]:
         with change(store, config, experiment):
             if experiment.template != wanted.template:
-                experiment.template = wanted.template
+                experiment.baseline = wanted.baseline
                 experiment.tree.rebase()
                 experiment.start_over("`optimize` was given another baseline")

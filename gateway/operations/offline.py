@@ -11,7 +11,7 @@ from gateway.experiments.editing import change
 from gateway.learner.steps.examples import Filler
 from gateway.learner.upgrade.report import UpgradeReport
 from gateway.store.learning import experiments
-from gateway.store.learning.experiments import MAX_MODELS, Experiment
+from gateway.store.learning.experiments import MAX_MODELS, Baseline, Experiment
 from gateway.store.log import imports
 from gateway.store.log.imports import Imported
 from gateway.store.protocol import Store
@@ -79,7 +79,7 @@ def import_triplets(
     covered = {name for each in known for name in (each.model, each.model_version)}
     for model, _ in reversed(models.most_common()):  # commands act on the last one made
         if model not in covered and (model or not (known or len(models) > 1)):
-            experiments.create(store, Experiment(route, model, template))
+            experiments.create(store, Experiment(route, model, Baseline(template)))
     for experiment in reversed(experiments.find(store, route)):
         with change(store, config, experiment):
             _adopt(experiment, rows, template if baseline is not None else experiment.template)
@@ -112,7 +112,7 @@ def best_prompt(store: Store, route: str, model: str | None = None) -> str:
             lost or _is_ruled_out(experiment, kept)
         ):
             return winner.render(baseline)
-        if experiment.latest_fit is None:
+        if experiment.cycle.latest_fit is None:
             return baseline
     experiment, release = _latest_fit(store, route, model)
     ranked: list[Variant | None] = [*release.variants[:1]]
@@ -145,10 +145,10 @@ def _experiment(store: Store, route: str, model: str | None) -> Experiment:
 
 def _latest_fit(store: Store, route: str, model: str | None) -> tuple[Experiment, Release]:
     experiment = _experiment(store, route, model)
-    if experiment.latest_fit is None:
-        reason = experiment.waiting_for or f"run `causeway learn --route {route}` first"
+    if experiment.cycle.latest_fit is None:
+        reason = experiment.cycle.waiting_for or f"run `causeway learn --route {route}` first"
         raise NotFound(f"route {route!r} has no fit yet: {reason}")
-    return experiment, experiments.load_release(store, route, experiment.latest_fit)
+    return experiment, experiments.load_release(store, route, experiment.cycle.latest_fit)
 
 
 def _check_size(prompts: int, models: int) -> None:
@@ -169,10 +169,10 @@ def _as_in_file(baseline: str, prompts: Counter[str]) -> str:
 
 def _adopt(experiment: Experiment, rows: Sequence[Imported], template: Template) -> None:
     if template != experiment.template:
-        experiment.template = template
+        experiment.baseline = Baseline(template)
         since = experiment.known_since
         experiment.start_over("`import` was given another baseline")
-        experiment.since = since  # Imported rows name their whole prompt, so they still count.
+        experiment.known_since = since  # Imported rows name their whole prompt, and still count.
         experiment.tree.variants.pop(Variant.of(template.text, "whole").id, None)
     ours = {"", experiment.model, experiment.model_version}
     known = set(experiment.prompts().values())

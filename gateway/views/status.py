@@ -84,7 +84,9 @@ def _status(
     except NotFound:
         needs = [Need(lacks.UNSORTED)] if route.name == UNSORTED else needs or [Need(lacks.TRAFFIC)]
     else:
-        last = next((run for run in runs.recent(store, route.name) if run.attempts), None)
+        recent = runs.recent(store, route.name)
+        last = next((run for run in recent if run.attempts), None)
+        put_off = [run for run in recent if run.status == "queued"]
         status.rollout = rollout = standing(store, config, experiment)
         status.model, status.model_version = experiment.model, experiment.model_version
         if ending := retirement.of_subject(config, experiment.model, experiment.model_version):
@@ -96,7 +98,7 @@ def _status(
         status.state = _state(experiment, rollout)
         remedy: Remedy | None = "mode" if rollout.mode == "observe" else None
         blocking = [Need(text, remedy) for text in lacks.of_route(store, config, experiment)]
-        needs = blocking or [*needs, *_next(status, rollout, experiment, last)]
+        needs = blocking or [*needs, *_next(status, rollout, experiment, last, put_off)]
     status.needs = [need for need in dict.fromkeys(needs) if need.text]
     status.waiting_for = "; ".join(need.with_command(route.name) for need in status.needs)
     return status
@@ -114,18 +116,23 @@ def _state(experiment: Experiment, rollout: Standing) -> State:
 
 
 def _next(
-    status: RouteStatus, rollout: Standing, experiment: Experiment, last: Run | None
+    status: RouteStatus,
+    rollout: Standing,
+    experiment: Experiment,
+    last: Run | None,
+    put_off: list[Run],
 ) -> list[Need]:
     """What stands between a route that has the essentials and its next step."""
     held: Remedy | None = "resume" if rollout.paused else "unpin" if rollout.pinned else None
-    needs = [Need(rollout.waiting_for, held), Need(experiment.waiting_for)]
+    needs = [Need(rollout.waiting_for, held), Need(experiment.cycle.waiting_for)]
+    needs += (Need(run.progress.removeprefix("waiting for ")) for run in put_off)
     if last and last.status == "failed":
         needs.append(Need(f"a {last.kind} run that works: the last failed, as {last.error}"))
     if status.pending:
         needs.append(Need(f"approval of {counted(status.pending, 'pending variant')}", "review"))
     idle = not (status.doing or any(need.text for need in needs))
     if status.outcomes and idle and status.state != "serving":
-        if experiment.latest_fit is None:
+        if experiment.cycle.latest_fit is None:
             needs.append(Need(lacks.CYCLE, "learn"))
         else:
             needs.append(

@@ -62,7 +62,6 @@ class Level(Struct):
 class Upgrade(Struct, frozen=True, omit_defaults=True):
     """What a BudgetAPO run starts from. A run asked for by hand may leave everything out."""
 
-    reason: str = ""
     old_version: str | None = None
     old_release: int | None = None
     old_pin: str | None = None
@@ -83,13 +82,8 @@ class Detector(Struct, omit_defaults=True):
     primary: bool = False
     """This is the model that the route's client mainly asks for."""
     was_primary: bool = False
-    postponed: tuple[float, Upgrade] | None = None
-    """A run that the daily cap had no room for, and when to try it again."""
-    awaiting_rows: Upgrade | None = None
-    """A run that had too few queries to replay."""
 
     probes: list[Probe] = []
-    probed_at: float = 0.0
     levels: dict[str, Level] = field(default_factory=dict)
     """By scorer."""
     drift_read_to: float = 0.0
@@ -97,7 +91,7 @@ class Detector(Struct, omit_defaults=True):
 
     def forget_behaviour(self) -> None:
         """Drop the probes and the mean outcome, which an edit or a new model makes stale."""
-        self.probes, self.probed_at, self.levels = [], 0.0, {}
+        self.probes, self.levels = [], {}
 
 
 def established(names: Sequence[str]) -> str | None:

@@ -9,7 +9,7 @@ from gateway.learner.steps.job import Job
 from gateway.learner.steps.replay import Replayer
 from gateway.llm.client import Calls
 from gateway.store.learning import experiments, runs
-from gateway.store.learning.experiments import Experiment
+from gateway.store.learning.experiments import Baseline, Experiment
 from gateway.store.log import feedback, requests
 from gateway.store.records import Feedback, Request
 from policies.routes.templates import Template
@@ -24,7 +24,7 @@ class Bench:
     def __init__(self, store, upstream):
         self.store, self.upstream = store, upstream
         self._ids = itertools.count()
-        self.experiment = Experiment("shop", "subject", Template.literal(self.baseline))
+        self.experiment = Experiment("shop", "subject", Baseline(Template.literal(self.baseline)))
         experiments.create(store, self.experiment)
         self.run = self.start("shop")
         self.configure()

@@ -8,7 +8,7 @@ from gateway.config import Config
 from gateway.experiments.publishing import publish
 from gateway.learner import watch
 from gateway.store.learning import events, experiments, splits
-from gateway.store.learning.experiments import Experiment
+from gateway.store.learning.experiments import Baseline, Experiment
 from gateway.store.log import feedback, outcomes, requests
 from gateway.store.records import Feedback, Request
 from gateway.views.standing import standing
@@ -34,7 +34,7 @@ class Live:
     def __init__(self, store, **settings):
         self.store, self.config, self.rng = store, Config(**settings), Random(0)
         self.releases = {}
-        experiments.create(store, Experiment(ROUTE, MODEL, Template.literal(PROMPT)))
+        experiments.create(store, Experiment(ROUTE, MODEL, Baseline(Template.literal(PROMPT))))
 
     @property
     def experiment(self):

@@ -148,7 +148,7 @@ class Tour:
 
     def _job(self, kind: str) -> None:
         version, store = self._status().model_version, self._stage.store
-        run = runs.enqueue(store, ROUTE, MODEL, kind, model_version=version, params={"asked": True})
+        run = runs.enqueue(store, ROUTE, MODEL, kind, model_version=version)
         summary = self._follow(run).result["summary"]
         show(f"[{self._clock()}] {summary}")
 

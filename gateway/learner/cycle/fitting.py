@@ -49,11 +49,15 @@ def fit(job: Job, experiment: Experiment, rows: list[Triplet]) -> "Fit":
 
 def save(job: Job, experiment: Experiment, fitted: "Fit") -> Release:
     """Store the fit as the experiment's latest release, in place of the one before."""
-    superseded, frozen, report = experiment.latest_fit, freeze(experiment, fitted), fitted.report
+    superseded, frozen, report = (
+        experiment.cycle.latest_fit,
+        freeze(experiment, fitted),
+        fitted.report,
+    )
     frozen = with_forecast(job.store, job.config, experiment, frozen)
     with job.change(experiment):
         release = experiments.save_release(job.store, experiment, frozen, report)
-        experiment.latest_fit = release.number
+        experiment.cycle.latest_fit = release.number
     if superseded:
         experiments.discard_release(job.store, experiment.route, superseded)
     return release

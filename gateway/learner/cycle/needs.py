@@ -1,12 +1,15 @@
 """What a cycle finds that its route lacks, which `status` then shows as `waiting_for`."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from gateway.learner.steps.job import Job
 from gateway.llm.failures import CallFailed, Unreachable
 from gateway.llm.ledger import BudgetSpent
+from gateway.store.learning import runs
 from gateway.store.learning.experiments import Experiment
+from gateway.store.learning.ledger import DAY, day_of
 
 
 class Needs:
@@ -39,5 +42,7 @@ class Needs:
 
     def record(self, job: Job, experiment: Experiment) -> None:
         with job.change(experiment):
-            experiment.waiting_for = "; ".join(dict.fromkeys(self.phrases))
-            experiment.awaits_budget = self._budget
+            experiment.cycle.waiting_for = "; ".join(dict.fromkeys(self.phrases))
+        if self._budget:
+            where, midnight = (job.run.route, job.run.model), (day_of(time.time()) + 1) * DAY
+            runs.enqueue(job.store, *where, "fit", reason="calls ran out", not_before=midnight)

@@ -1,7 +1,5 @@
 """Whether a fit's release is offered to live traffic."""
 
-import time
-
 from gateway.learner.cycle.needs import Needs
 from gateway.learner.steps import admission
 from gateway.learner.steps.job import Job
@@ -13,7 +11,6 @@ from reward.report import Report
 from reward.triplets import is_test_query
 
 AGAIN_AFTER_GROWTH = 1.2
-AGAIN_AFTER_SECONDS = 86_400
 
 
 def put_forward(
@@ -44,12 +41,11 @@ def put_forward(
                 experiment.rollout.offer(release.number, f"it {verdict}")
     if verdict:
         with job.change(experiment):
-            experiment.admission = (time.time(), size)
+            experiment.cycle.tested_on = size
     return verdict
 
 
 def _worth_another_look(job: Job, experiment: Experiment, size: int) -> bool:
     """A fit on much the same data as the last would only give luck another chance."""
-    when, last_size = experiment.admission
-    grown = size >= AGAIN_AFTER_GROWTH * last_size
-    return job.asked or grown or time.time() > when + AGAIN_AFTER_SECONDS
+    grown = size >= AGAIN_AFTER_GROWTH * experiment.cycle.tested_on
+    return job.asked or grown or job.first_today

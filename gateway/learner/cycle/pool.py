@@ -1,7 +1,6 @@
 """The variants that a route starts with: the writer's, examples from a file, and imports."""
 
 import random
-import time
 
 from gateway.learner.cycle.needs import Needs
 from gateway.learner.steps import examples
@@ -16,8 +15,6 @@ from reward.triplets import is_test_query
 SETS = 3
 SHOTS = 3
 INSTRUCTIONS = 3
-DRY_CYCLES = 24
-"""How long a writer that had nothing new is left alone."""
 
 
 def adopt_imports(job: Job, experiment: Experiment) -> None:
@@ -32,15 +29,14 @@ def adopt_imports(job: Job, experiment: Experiment) -> None:
 
 def grow(job: Job, experiment: Experiment, size: int, queries: list[str], needs: Needs) -> None:
     """Have the writer fill the pool to `size`, and add the operator's examples."""
-    rested_at = experiment.writer_dry_at + DRY_CYCLES * job.config.learning.refit_every
-    if job.config.writer.model and (job.asked or time.time() > rested_at):
+    worth_asking = experiment.cycle.writer_flaw is None or job.asked or job.first_today
+    if job.config.writer.model and worth_asking:
         grower = Grower(job, experiment, queries)
         filled = growth.grow_pool(experiment.tree, grower.vary, size)
         with job.change(experiment):
-            experiment.writer_dry_at = experiment.writer_dry_at if filled else time.time()
-            experiment.writer_flaw = "" if filled else grower.writer.flaw or ""
-    if experiment.writer_flaw:
-        needs.add(f"a usable reply from the writer: its last was {experiment.writer_flaw}")
+            experiment.cycle.writer_flaw = None if filled else grower.writer.flaw or ""
+    if flaw := experiment.cycle.writer_flaw:
+        needs.add(f"a usable reply from the writer: its last was {flaw}")
     if found := _with_examples(job, experiment):
         with job.change(experiment):
             for variant in found:

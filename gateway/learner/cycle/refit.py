@@ -6,10 +6,8 @@ from gateway.learner.cycle.needs import Needs
 from gateway.learner.steps import admission
 from gateway.learner.steps.job import Job, Summary
 from gateway.learner.steps.replay import Case, Replayer
-from gateway.learner.upgrade import detection
 from gateway.store.learning import runs
 from gateway.store.learning.experiments import Experiment
-from policies.budgetapo import MIN_ROWS
 from reward.triplets import CannotLearn
 
 MIN_CASES = 20
@@ -20,8 +18,6 @@ def run(job: Job) -> Summary:
     experiment, needs = job.experiment(), Needs()
     pool.adopt_imports(job, experiment)
     cases = _replayable(job, experiment, needs)
-    if len(cases) >= MIN_ROWS and detection.retry_with_rows(job.store, job.config, experiment):
-        return Summary("BudgetAPO goes first: the model changed while rows were too few.")
 
     if cases:
         trying.by_replay(job, experiment, cases, needs)
@@ -35,14 +31,14 @@ def run(job: Job) -> Summary:
         if rows:
             needs.add(f"outcomes to learn from ({reason})")
         needs.record(job, experiment)
-        wanted = experiment.waiting_for
+        wanted = experiment.cycle.waiting_for
         return Summary(f"Nothing was fitted: {f'it needs {wanted}' if wanted else reason}.")
     release = fitting.save(job, experiment, fitted)
 
     verdict = offering.put_forward(job, experiment, release, fitted.report, cases, needs)
     needs.record(job, experiment)
     if cases and job.config.writer.model and job.run.params.get("search"):
-        runs.enqueue(job.store, job.run.route, job.run.model, "search")
+        runs.enqueue(job.store, job.run.route, job.run.model, "search", reason=job.run.reason)
     summary = f"Release {release.number} was fitted on {len(rows):,} triplets"
     if verdict:
         summary += f", and {verdict}"

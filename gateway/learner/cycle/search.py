@@ -1,7 +1,6 @@
 """The `search` job: CPO's walks on logged queries, refining each node that they reach first."""
 
 import random
-import time
 from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -20,7 +19,6 @@ if TYPE_CHECKING:
     from reward.model import Fit
 
 WALKS = 200
-REFRESH_AFTER_SECONDS = 86_400
 
 
 def run(job: Job) -> Summary:
@@ -44,12 +42,11 @@ def run(job: Job) -> Summary:
     search = growth.Walker(experiment.tree, Grower(job, experiment, queries).refine, scores.effect)
     with suppress(BudgetSpent):
         leaders = [search.walk(query)[0] for query in queries]
-        if not search.expanded and time.time() > experiment.searched_at + REFRESH_AFTER_SECONDS:
+        if not search.expanded and job.first_today:
             search.expand(max(leaders, key=leaders.count))
     if search.expanded:
         with job.change(experiment):
             experiment.tree.expanded.update(search.expanded)
-            experiment.searched_at = time.time()
     added = len(experiment.tree.variants) - size
     return Summary(f"CPO refined {len(search.expanded)} nodes into {added} new variants.")
 

@@ -83,7 +83,7 @@ def _replay_in_rounds(
         rng=rng,
         failed=failed,
     ):
-        job.experiment(since=experiment.since)
+        job.require_current(experiment)
         job.require_running_route()
         job.progress(f"replaying logged requests ({spent} of at most {replays})")
         pairs = [(by_query[query], contenders.get(prompt)) for query, prompt in plan]
@@ -132,7 +132,9 @@ def _contenders(
 
 
 def _predicted(job: Job, experiment: Experiment, queries: list[str]) -> dict[str, float]:
-    if experiment.latest_fit is None:
+    if experiment.cycle.latest_fit is None:
         return {}
-    effects = experiments.load_release(job.store, experiment.route, experiment.latest_fit).effects
+    effects = experiments.load_release(
+        job.store, experiment.route, experiment.cycle.latest_fit
+    ).effects
     return fitting.mean_effects(effects, queries) if effects and queries else {}

@@ -31,7 +31,8 @@ def admit(
 
     The rival is the release being served, else the baseline. A rehearsal brings its `replayer`.
     """
-    serving = job.experiment(since=experiment.since).rollout.serving
+    job.require_current(experiment)
+    serving = job.experiment().rollout.serving
     rival = experiments.load_release(job.store, release.route, serving) if serving else None
     admission = duel(job, experiment, release, rival, replayer)
     if admission.admitted:

@@ -1,5 +1,6 @@
 """What a background job is given to work with."""
 
+import time
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from gateway.errors import CausewayError
 from gateway.experiments import editing, publishing
 from gateway.store.learning import experiments, runs
 from gateway.store.learning.experiments import Experiment
+from gateway.store.learning.ledger import day_of
 from gateway.store.learning.runs import Run
 from gateway.store.protocol import Store
 from reward.embeddings import Embedder
@@ -17,6 +19,14 @@ from reward.embeddings import Embedder
 
 class LeaseLost(Exception):
     """Another learner has resumed this run, so nothing more may be written to it from here."""
+
+
+class Postponed(Exception):
+    """The job goes back in the queue `until` then. `awaited` follows the words "waiting for"."""
+
+    def __init__(self, awaited: str, until: float) -> None:
+        super().__init__(awaited)
+        self.until = until
 
 
 class Summary(Struct, omit_defaults=True):
@@ -40,7 +50,13 @@ class Job:
     @property
     def asked(self) -> bool:
         """Whether an operator, and not the schedule, started it."""
-        return bool(self.run.params.get("asked"))
+        return not self.run.reason
+
+    @property
+    def first_today(self) -> bool:
+        """Whether no job of its kind has run today, so that what was given up is worth a try."""
+        last = runs.finished(self.store, self.run.route, self.run.model, self.run.kind, 1)
+        return not last or day_of(last[0].finished_at or 0) != day_of(time.time())
 
     @property
     def may_mend(self) -> bool:
@@ -48,18 +64,29 @@ class Job:
         writes = self.config.writer.model and self.config.learns_rules(self.run.route)
         return bool(writes and self.run.params.get("search"))
 
-    def experiment(self, since: float | None = None) -> Experiment:
-        """The job's experiment now. Raises `Superseded` if it started over after `since`."""
+    @property
+    def outlives_edits(self) -> bool:
+        """An upgrade's appended rules suit a slightly edited baseline as well as the old one."""
+        appends = self.config.route(self.run.route).rewrite == "append"
+        return appends and self.run.kind in ("budgetapo", "admit")
+
+    def experiment(self) -> Experiment:
+        """The job's experiment now. Raises `Superseded` if it was queued for an earlier start."""
         experiment = experiments.load(self.store, self.run.route, self.run.model)
-        editing.require_since(experiment, since)
+        if self.run.params.get("since") not in (None, experiment.known_since):
+            raise editing.Superseded
         return experiment
+
+    def require_current(self, experiment: Experiment) -> None:
+        """Raises `Superseded` if the job's work on `experiment` no longer applies."""
+        editing.require_current(experiment, self.experiment(), across_edits=self.outlives_edits)
 
     def require_running_route(self) -> None:
         if publishing.suspended(self.store, self.config, self.run.route):
             raise CausewayError("the route is paused, or only observed")
 
     def change(self, experiment: Experiment) -> AbstractContextManager[None]:
-        return editing.change(self.store, self.config, experiment)
+        return editing.change(self.store, self.config, experiment, across_edits=self.outlives_edits)
 
     def progress(self, doing: str) -> None:
         """Tell whoever is waiting what the job is doing now, unless it has been taken over."""

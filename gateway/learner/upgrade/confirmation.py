@@ -36,7 +36,7 @@ def run(job: Job) -> UpgradeReport:
 
 def _test(job: Job, upgrade: Upgrade, report: UpgradeReport) -> UpgradeReport:
     store, route = job.store, job.run.route
-    experiment = job.experiment(since=job.run.params["since"])
+    experiment = job.experiment()
     replayer = Replayer(job, source_of(job, experiment, upgrade), experiment.model)
     admission.reserve(job)
     release = experiments.load_release(store, route, job.run.params["release"])

@@ -15,7 +15,7 @@ import msgspec
 from gateway.config import Config
 from gateway.experiments.editing import Superseded, change
 from gateway.store.learning import events, experiments, runs
-from gateway.store.learning.experiments import Experiment
+from gateway.store.learning.experiments import Baseline, Experiment
 from gateway.store.learning.ledger import DAY
 from gateway.store.learning.runs import Run
 from gateway.store.log import versions
@@ -37,26 +37,16 @@ def detect(store: Store, config: Config, route: str, model: str) -> float:
         _follow_served_name(store, config, experiment)
         if not experiment.detector.primary:
             _follow_requested_name(store, config, experiment)
-        if experiment.detector.postponed:
-            _retry_postponed(store, config, experiment)
         if _echoes(model, experiment.model_version):
             due = _follow_behaviour(store, config, experiment)
-    return min(due, postponed[0] if (postponed := experiment.detector.postponed) else math.inf)
+    return due
 
 
 def declare(store: Store, config: Config, route: str, model: str, reason: str) -> Run:
     """Act on a change that no name shows: an operator, the probes or drift say there was one."""
     experiment = experiments.load(store, route, model)
     with change(store, config, experiment):
-        return queue(store, experiment, start_over(store, experiment, reason))
-
-
-def retry_with_rows(store: Store, config: Config, experiment: Experiment) -> Run | None:
-    """Queue the run that had too few rows, if there is one, on the experiment's own."""
-    with change(store, config, experiment):
-        if (upgrade := experiment.detector.awaiting_rows) is None:
-            return None
-        return queue(store, experiment, msgspec.structs.replace(upgrade, source=None))
+        return start_over(store, experiment, reason)
 
 
 def rehearse(
@@ -67,11 +57,11 @@ def rehearse(
     extra: Mapping[str, object] | None = None,
 ) -> tuple[Run, bool]:
     """Queue BudgetAPO for a model on `current`'s traffic, and say if it is new to the route."""
-    route, upgrade = current.route, msgspec.structs.replace(inherit(current, ""), budget=budget)
+    route, upgrade = current.route, msgspec.structs.replace(inherit(current), budget=budget)
     known = {each.model: each.model_version for each in experiments.find(store, route)}
     if model != current.model:
         upgrade = msgspec.structs.replace(upgrade, source=current.model)
-        experiments.create(store, Experiment(route, model, current.template))
+        experiments.create(store, Experiment(route, model, Baseline(current.template)))
     params = msgspec.to_builtins(upgrade) | dict(extra or {})
     run = runs.enqueue(
         store, route, model, "budgetapo", model_version=known.get(model), params=params
@@ -79,10 +69,10 @@ def rehearse(
     return run, model not in known
 
 
-def inherit(old: Experiment, reason: str) -> Upgrade:
+def inherit(old: Experiment) -> Upgrade:
     """What a run should check first: whatever `old` was serving, or else was about to."""
-    release = old.rollout.serving or old.rollout.challenger or old.latest_fit
-    return Upgrade(reason, old.model_version or old.model, release, old.rollout.pinned)
+    release = old.rollout.serving or old.rollout.challenger or old.cycle.latest_fit
+    return Upgrade(old.model_version or old.model, release, old.rollout.pinned)
 
 
 def _echoes(requested: str, served: str | None) -> bool:
@@ -106,12 +96,12 @@ def _follow_served_name(store: Store, config: Config, experiment: Experiment) ->
         if latest != known:
             experiment.model_version = known
             reason = f"the served model changed from {known} to {latest}"
-            upgrade = start_over(store, experiment, reason)
+            upgrade = _leave(store, experiment, reason)
         experiment.detector.version, experiment.model_version = latest, shown
         # A provider that flaps between two versions gets one run a day for each.
         yesterday = time.time() - DAY
         if latest != known and not versions.optimized_since(store, route, model, latest, yesterday):
-            queue(store, experiment, upgrade)
+            _queue(store, experiment, upgrade, reason)
 
 
 def _follow_requested_name(store: Store, config: Config, new: Experiment) -> None:
@@ -134,7 +124,7 @@ def _follow_requested_name(store: Store, config: Config, new: Experiment) -> Non
         if not (
             prepared or versions.optimized_since(store, route, new.model, new.model_version, 0)
         ):
-            queue(store, new, msgspec.structs.replace(inherit(old, reason), source=old.model))
+            _queue(store, new, msgspec.structs.replace(inherit(old), source=old.model), reason)
 
 
 def _follow_behaviour(store: Store, config: Config, experiment: Experiment) -> float:
@@ -143,24 +133,23 @@ def _follow_behaviour(store: Store, config: Config, experiment: Experiment) -> f
     A new mix of queries moves outcomes too, so drift decides only where there are no probes.
     """
     now, learning, route = time.time(), config.learning, experiment.route
-    if not (experiment.rollout.at_risk or experiment.latest_fit):
+    if not (experiment.rollout.at_risk or experiment.cycle.latest_fit):
         return math.inf
     every = learning.probe_every or CYCLES_PER_PROBE * learning.refit_every
-    if now < (rested_at := experiment.detector.drift_checked_at + learning.refit_every):
-        return rested_at
+    if 0 <= now - (checked_at := experiment.detector.drift_checked_at) < learning.refit_every:
+        return checked_at + learning.refit_every
+    if runs.is_busy(store, route, experiment.model):
+        return math.inf
     with change(store, config, experiment):
         detector, drift = experiment.detector, _drift(store, experiment)
         detector.drift_checked_at = now
         if drift and not (detector.probes and learning.probes) and experiment.rollout.at_risk:
-            queue(store, experiment, start_over(store, experiment, drift))
+            start_over(store, experiment, drift)
             return math.inf
-        due = drift or now > detector.probed_at + every
+        last = runs.finished(store, route, experiment.model, "probe", 1)
+        due = drift or not last or last[0].created_at < max(now - every, experiment.since)
         if due and learning.probes and (config.writer.model or config.judge.model):
-            detector.probed_at = now
-            params, version = {"drift": bool(drift)}, experiment.model_version
-            runs.enqueue(
-                store, route, experiment.model, "probe", model_version=version, params=params
-            )
+            _enqueue(store, experiment, "probe", {"drift": bool(drift)}, drift or "it is due")
     return now + every
 
 
@@ -181,26 +170,28 @@ def _drift(store: Store, experiment: Experiment) -> str | None:
     return None
 
 
-def _retry_postponed(store: Store, config: Config, experiment: Experiment) -> None:
-    with change(store, config, experiment):
-        if (postponed := experiment.detector.postponed) and time.time() >= postponed[0]:
-            queue(store, experiment, postponed[1])
+def start_over(store: Store, experiment: Experiment, reason: str) -> Run:
+    """Inside a `change`, return to the baseline and queue BudgetAPO."""
+    return _queue(store, experiment, _leave(store, experiment, reason), reason)
 
 
-def start_over(store: Store, experiment: Experiment, reason: str) -> Upgrade:
-    """Inside a `change`, return to the baseline. The result is what BudgetAPO starts from."""
-    upgrade = inherit(experiment, reason)
+def _leave(store: Store, experiment: Experiment, reason: str) -> Upgrade:
+    """Return to the baseline. The result is what BudgetAPO starts from."""
+    where, upgrade = (experiment.route, experiment.model), inherit(experiment)
     experiment.start_over(reason)
-    experiment.detector.postponed = experiment.detector.awaiting_rows = None
-    events.record(
-        store, experiment.route, experiment.model, "upgrade", f"A model change: {reason}."
-    )
+    runs.cancel(store, *where, "budgetapo")
+    events.record(store, *where, "upgrade", f"A model change: {reason}.")
     return upgrade
 
 
-def queue(store: Store, experiment: Experiment, upgrade: Upgrade) -> Run:
-    """Inside a `change`, queue BudgetAPO in place of any run that was put off."""
-    experiment.detector.postponed = experiment.detector.awaiting_rows = None
-    params = msgspec.to_builtins(msgspec.structs.replace(upgrade, since=experiment.since))
-    route, model, version = experiment.route, experiment.model, experiment.model_version
-    return runs.enqueue(store, route, model, "budgetapo", model_version=version, params=params)
+def _queue(store: Store, experiment: Experiment, upgrade: Upgrade, reason: str) -> Run:
+    params = msgspec.to_builtins(msgspec.structs.replace(upgrade, since=experiment.known_since))
+    return _enqueue(store, experiment, "budgetapo", params, reason)
+
+
+def _enqueue(
+    store: Store, experiment: Experiment, kind: str, params: Mapping[str, object], reason: str
+) -> Run:
+    where, version = (experiment.route, experiment.model), experiment.model_version
+    runs.cancel(store, *where, kind)
+    return runs.enqueue(store, *where, kind, model_version=version, params=params, reason=reason)

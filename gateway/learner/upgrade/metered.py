@@ -107,7 +107,7 @@ class Metered:
     def _replay(self, text: str, rows: Sequence[str]) -> list[Replay]:
         """The run's own count is the cap, as it includes calls that a kill left unanswered."""
         job = self._job
-        job.experiment(since=self._experiment.since)
+        job.require_current(self._experiment)
         spent = runs.load(job.store, job.run.id).subject_calls
         job.progress(f"scoring candidates ({spent} of at most {self._budget})")
         pairs = [(self._cases[row], self.variant(text)) for row in rows if row in self._cases]

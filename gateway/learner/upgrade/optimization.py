@@ -46,14 +46,14 @@ def run(job: Job) -> UpgradeReport:
 
 def _upgrade(job: Job, upgrade: Upgrade) -> UpgradeReport:
     """An upgrade, from the change that `detection` saw to the test that `confirmation` runs."""
-    experiment = job.experiment(since=upgrade.since)
+    experiment = job.experiment()
     source = preparation.source_of(job, experiment, upgrade)
     replayer, budget = Replayer(job, source, experiment.model), _budget(job, upgrade)
-    preparation.require_ready(job, upgrade)
+    preparation.require_ready(job)
     if (saved := msgspec.convert(job.run.checkpoint, Checkpoint | None)) is None:
         preparation.inherit_tree(job, experiment, source)
-        cases = preparation.scorable(job, experiment, upgrade, replayer)
-        preparation.reserve(job, experiment, upgrade, budget)
+        cases = preparation.scorable(job, upgrade, replayer)
+        preparation.reserve(job, budget)
         job.checkpoint(saved := preparation.plan(job, source, upgrade, cases))
 
     metered = Metered(job, experiment, replayer, saved, budget)
@@ -117,9 +117,11 @@ def _put_forward(
         release = with_forecast(job.store, job.config, experiment, Release.fixed(*where, winner))
         saved.release = experiments.save_release(job.store, experiment, release).number
         job.checkpoint(saved)
-    params = {"search": job.run.id, "release": saved.release, "since": experiment.since}
+    params = {"search": job.run.id, "release": saved.release, "since": experiment.known_since}
     params |= {key: job.run.params[key] for key in ("settings", "whole") if key in job.run.params}
-    test = runs.enqueue(job.store, *where, "admit", model_version=version, params=params)
+    test = runs.enqueue(
+        job.store, *where, "admit", model_version=version, params=params, reason=job.run.reason
+    )
     return "checking", f"{joined}, and is being tested on unseen queries.", test.id
 
 
@@ -141,7 +143,7 @@ def _report(job: Job, upgrade: Upgrade, verdict: Verdict, conclusion: str) -> Up
     return UpgradeReport(
         verdict=verdict,
         conclusion=conclusion,
-        reason=upgrade.reason or "an operator asked for it",
+        reason=job.run.reason or "an operator asked for it",
         old_version=upgrade.old_version,
         new_version=job.run.model_version,
         optimizer=job.config.learning.optimizer,

@@ -10,7 +10,7 @@ from gateway.errors import CausewayError, NotFound
 from gateway.experiments import lacks
 from gateway.learner.steps import examples
 from gateway.learner.steps.admission import CASES
-from gateway.learner.steps.job import Job
+from gateway.learner.steps.job import Job, Postponed
 from gateway.learner.steps.replay import Case, Replayer
 from gateway.learner.upgrade.metered import Checkpoint
 from gateway.learner.upgrade.quote import calls_for
@@ -27,6 +27,7 @@ from reward.triplets import is_test_query
 
 MAX_ROWS = 400
 RIVALS = 2
+WAITS_FOR_ROWS = 7 * DAY
 
 
 def source_of(job: Job, experiment: Experiment, upgrade: Upgrade) -> Experiment:
@@ -34,49 +35,47 @@ def source_of(job: Job, experiment: Experiment, upgrade: Upgrade) -> Experiment:
     if upgrade.source is None:
         return experiment
     source = experiments.load(job.store, experiment.route, upgrade.source)
-    if upgrade.reason and source.template != experiment.template:
+    if not job.asked and source.template != experiment.template:
         source.carry_over(experiment.template)  # The prompt changed in the same deploy.
-        source.tree.rebase()
     return source
 
 
-def require_ready(job: Job, upgrade: Upgrade) -> None:
-    if upgrade.reason:
+def require_ready(job: Job) -> None:
+    if not job.asked:
         job.require_running_route()
     if lacking := lacks.of_setup(job.config):
         raise CausewayError(f"it needs {lacking[0]}")
 
 
-def scorable(job: Job, experiment: Experiment, upgrade: Upgrade, replayer: Replayer) -> list[Case]:
-    """With too few, the route goes back to the learning cycle, which can explore live."""
+def scorable(job: Job, upgrade: Upgrade, replayer: Replayer) -> list[Case]:
+    """With too few, a detected change waits for more, while the cycle explores live."""
     if len(cases := replayer.cases(CASES)) >= MIN_ROWS:
         return cases
     few = f"{MIN_ROWS} distinct queries that can be scored, and has {len(cases)}"
     lack = replayer.obstacle() or few
-    with job.change(experiment):
-        experiment.waiting_for = lack
-        experiment.detector.awaiting_rows = upgrade if upgrade.reason else None
+    if not job.asked and time.time() < job.run.created_at + WAITS_FOR_ROWS:
+        job.run.params.pop("source", None)  # Only the new model's log will grow.
+        raise Postponed(lack, time.time() + max(job.config.learning.refit_every, 1))
     instead = "Variants are tried on live traffic instead"
-    if upgrade.source and not upgrade.reason:
+    if upgrade.source and job.asked:
         instead = "`causeway compare` can set this model against the logged replies without that"
     raise CausewayError(f"it needs {lack}. {instead}")
 
 
-def reserve(job: Job, experiment: Experiment, upgrade: Upgrade, budget: int) -> None:
+def reserve(job: Job, budget: int) -> None:
     """The subject's calls and their scoring must fit today. A detected change can wait a day."""
     route, ledger = job.run.route, Ledger(job.store, job.config)
     needed = budget * (1 + RouteScorer(job.config, route).calls_per_score)
     wanted = calls_for(job.config, route, budget, pairs=0).total
     try:
-        if upgrade.reason:
+        if not job.asked:
             ledger.require_dollars(route, needed)
         ledger.reserve(job.run, max(needed, min(wanted, ledger.reservable(route))))
     except BudgetSpent as reason:
-        if not upgrade.reason or needed > job.config.learning.daily_calls:
+        if job.asked or needed > job.config.learning.daily_calls:
             raise
-        with job.change(experiment):
-            experiment.detector.postponed = ((day_of(time.time()) + 1) * DAY, upgrade)
-        raise BudgetSpent(f"{reason}. It is tried again after midnight UTC") from None
+        midnight = (day_of(time.time()) + 1) * DAY
+        raise Postponed(f"budget, after midnight UTC: {reason}", midnight) from None
 
 
 def inherit_tree(job: Job, experiment: Experiment, source: Experiment) -> None:

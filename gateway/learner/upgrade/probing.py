@@ -41,7 +41,7 @@ def run(job: Job) -> Summary:
         return Summary(f"The replies to {len(cases)} probes are like the earlier ones.")
     reason = f"{len(cases)} probe queries are answered differently under the same name"
     with job.change(experiment):
-        detection.queue(store, experiment, detection.start_over(store, experiment, reason))
+        detection.start_over(store, experiment, reason)
     return Summary(f"The model has changed: {reason}.")
 
 

@@ -1,10 +1,14 @@
 """Format versions. The files of `schema/N/`, in name order, turn version N - 1 into version N."""
 
+import json
+import runpy
+from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from importlib.resources.abc import Traversable
+from typing import Any
 
 from gateway.errors import ConfigError
-from gateway.store.protocol import Store
+from gateway.store.protocol import Row, Store
 
 SCHEMA = files("gateway.store") / "schema"
 
@@ -32,7 +36,8 @@ def tables(store: Store) -> list[str]:
 def migrate(store: Store, engine: str, schema: Traversable = SCHEMA) -> None:
     """Bring the store to the latest version, all or nothing. A newer store is left untouched.
 
-    A file named like `NAME.postgres.sql` is for that engine alone.
+    A file named like `NAME.postgres.sql` is for that engine alone. A Python file has a function
+    `migrate(store)`, for what SQL can't say. It uses none of today's records, which will change.
     """
     target = latest(schema)
     with store.transaction("migrate"):
@@ -46,4 +51,24 @@ def migrate(store: Store, engine: str, schema: Traversable = SCHEMA) -> None:
             for file in sorted((schema / str(number)).iterdir(), key=lambda file: file.name):
                 if file.name.partition(".")[2] in ("sql", f"{engine}.sql"):
                     store.execute(file.read_text(encoding="utf-8"))
+                elif file.name.endswith(".py"):
+                    runpy.run_path(str(file))["migrate"](store)
             store.execute("INSERT INTO schema_version VALUES (?)", [number])
+
+
+def documents(
+    store: Store, table: str, column: str, key: Sequence[str] = ("id",), where: str = "TRUE"
+) -> Iterator[tuple[Row, Any]]:
+    """Each row's `key` columns and the JSON in its `column`, for a migration to change.
+
+    What the loop changes in a document is written back. One document is in memory at a time.
+    """
+    this = " AND ".join(f"{name} = ?" for name in key)
+    sql = f"SELECT {', '.join(key)} FROM {table} WHERE {column} IS NOT NULL AND ({where})"
+    for row in store.query(sql):
+        which = [row[name] for name in key]
+        text = store.query(f"SELECT {column} FROM {table} WHERE {this}", which)[0][column]
+        yield row, (document := json.loads(text))
+        if document != json.loads(text):
+            changed = json.dumps(document, separators=(",", ":"))
+            store.execute(f"UPDATE {table} SET {column} = ? WHERE {this}", [changed, *which])

@@ -23,56 +23,73 @@ MAX_MODELS = 16
 MAX_FOREBEARS = 12
 
 
-class Forebear(Struct, frozen=True):
-    """A baseline from before a small edit, and when it came."""
+class Baseline(Struct, frozen=True):
+    """The client's own prompt. It lasts until an edit that is not a small one."""
 
     template: Template
-    since: float
+    edited_at: float = 0.0
+    forebears: tuple[Template, ...] = ()
+    """What it was before each small edit, oldest first. What was learned then still counts."""
+
+    def edited(self, template: Template) -> "Baseline":
+        return Baseline(template, time.time(), (*self.forebears, self.template)[-MAX_FOREBEARS:])
+
+    def as_of_today(self, logged: str) -> str | None:
+        """A logged baseline with the small edits made since. None if it has another form."""
+        if self.template.match(logged) is not None:
+            return logged
+        for forebear in reversed(self.forebears):
+            values = forebear.match(logged)
+            if values is not None and values.keys() >= set(self.template.placeholders):
+                return fill(self.template.text, values)
+        return None
+
+
+class Cycle(Struct):
+    """What one learning cycle leaves for the next. It lasts until the experiment starts over."""
+
+    latest_fit: int | None = None
+    """The release made from the latest fit, whether or not it was admitted."""
+    waiting_for: str = ""
+    tested_on: int = 0
+    """How much data the last fit had that was put to the test on unseen queries."""
+    writer_flaw: str | None = None
+    """Set once the writer has nothing new for the pool: what was wrong with its reply, if any."""
 
 
 class Experiment(Struct):
-    """One route under one requested model, which is "" for an import that names none."""
+    """One route under one requested model, which is "" for an import that names none.
+
+    Its parts have separate lifetimes. The tree outlives a model, the rollout and the cycle
+    outlive a small edit, and what the detector knows of the model's behaviour outlives neither.
+    """
 
     route: str
     model: str
-    template: Template
+    baseline: Baseline
     model_version: str | None = None
     tree: Tree = field(default_factory=Tree)
     rollout: Rollout = field(default_factory=Rollout)
     detector: Detector = field(default_factory=Detector)
-    since: float = 0.0
-    """When the model version or the baseline last changed."""
-    latest_fit: int | None = None
-    """The release made from the latest fit, whether or not it was admitted."""
-    waiting_for: str = ""
-    """What the last learning cycle lacked."""
-    awaits_budget: bool = False
-    """It ran out of calls, so another cycle is due when the day turns."""
-    admission: tuple[float, int] = (0.0, 0)
-    """When a fit was last put to the test on replays, and how much data it had."""
-    writer_dry_at: float = 0.0
-    """When the writer last had nothing new for the pool."""
-    writer_flaw: str = ""
-    """What was wrong with its reply then, if anything was."""
-    searched_at: float = 0.0
-    """When CPO last refined a node."""
-    forebears: list[Forebear] = []
-    """Oldest first. What was learned under them still counts."""
+    cycle: Cycle = field(default_factory=Cycle)
+    known_since: float = 0.0
+    """When it last started over."""
 
     @property
-    def known_since(self) -> float:
-        """When it last started over."""
-        return self.forebears[0].since if self.forebears else self.since
+    def template(self) -> Template:
+        return self.baseline.template
 
-    def as_of_today(self, baseline: str) -> str | None:
-        """A logged baseline with the small edits made since. None if it has another form."""
-        if self.template.match(baseline) is not None:
-            return baseline
-        for forebear in reversed(self.forebears):
-            values = forebear.template.match(baseline)
-            if values is not None and values.keys() >= set(self.template.placeholders):
-                return fill(self.template.text, values)
-        return None
+    @property
+    def since(self) -> float:
+        """When the model version or the baseline's text last changed."""
+        return max(self.known_since, self.baseline.edited_at)
+
+    @property
+    def forebears(self) -> list[Baseline]:
+        return [Baseline(each) for each in self.baseline.forebears]
+
+    def as_of_today(self, logged: str) -> str | None:
+        return self.baseline.as_of_today(logged)
 
     def prompts(self) -> dict[str, str]:
         """The whole prompt, placeholders unfilled, of the baseline and each variant, by id."""
@@ -81,18 +98,16 @@ class Experiment(Struct):
 
     def carry_over(self, template: Template) -> None:
         """Take a slightly edited baseline, and keep what has been proved."""
-        self.forebears = [*self.forebears, Forebear(self.template, self.since)][-MAX_FOREBEARS:]
-        self.template, self.since = template, time.time()
+        self.baseline = self.baseline.edited(template)
+        self.tree.rebase()
         self.detector.forget_behaviour()
 
     def start_over(self, reason: str) -> None:
         """Return to the baseline. Every variant is untried again, and must earn its place."""
         self.rollout.reset(reason)
         self.tree.revive()
-        self.forebears = []
         self.detector.forget_behaviour()
-        self.since, self.latest_fit, self.waiting_for = time.time(), None, ""
-        self.admission, self.writer_dry_at, self.awaits_budget = (0.0, 0), 0.0, False
+        self.cycle, self.known_since = Cycle(), time.time()
 
 
 def find(store: Store, route: str | None = None) -> list[Experiment]:
@@ -187,7 +202,7 @@ def load_report(store: Store, route: str, number: int) -> Report | None:
 def fitted_at(store: Store, experiment: Experiment) -> float:
     """When its latest fit was made, or 0."""
     sql = "SELECT created_at FROM releases WHERE route = ? AND number = ?"
-    rows = store.query(sql, [experiment.route, experiment.latest_fit or 0])
+    rows = store.query(sql, [experiment.route, experiment.cycle.latest_fit or 0])
     return float(rows[0]["created_at"]) if rows else 0.0
 
 

@@ -15,6 +15,10 @@ LEASE_SECONDS = 15.0
 MAX_ATTEMPTS = 5
 LOCK = "jobs"
 
+# Each takes the time now. A wait or a lease that began in the future is over: the clock was ahead.
+_DUE = "? NOT BETWEEN queued_at AND not_before"
+_LEASED = f"status = 'running' AND leased_until - ? BETWEEN 0 AND {2 * LEASE_SECONDS}"
+
 
 class Run(Struct, frozen=True):
     id: str
@@ -35,6 +39,9 @@ class Run(Struct, frozen=True):
     subject_calls: int = 0
     writer_calls: int = 0
     judge_calls: int = 0
+    reason: str = ""
+    """Why the learner queued it. Empty if somebody asked for it."""
+    not_before: float = 0.0
 
 
 def enqueue(
@@ -45,37 +52,71 @@ def enqueue(
     *,
     model_version: str | None = None,
     params: Mapping[str, Any] | None = None,
+    reason: str = "",
+    not_before: float = 0.0,
 ) -> Run:
     """Queue a job, or return the same job if it is already waiting."""
     job = {"route": route, "model": model, "kind": kind, "params": _json(params or {})}
     with store.transaction(LOCK):
         sql = """
-            SELECT * FROM jobs
-            WHERE status = 'queued' AND route = ? AND model = ? AND kind = ? AND params = ?"""
-        if waiting := store.query(sql, list(job.values())):
+            SELECT * FROM jobs WHERE status = 'queued'
+            AND route = ? AND model = ? AND kind = ? AND params = ? AND reason = ?"""
+        if waiting := store.query(sql, [*job.values(), reason]):
             return _run(waiting[0])
         row: Row = job | {
             "id": f"run_{uuid.uuid4().hex[:16]}",
             "status": "queued",
             "model_version": model_version,
             "created_at": time.time(),
+            "queued_at": time.time(),
+            "not_before": not_before,
+            "reason": reason,
         }
         store.insert("jobs", [row])
     return _run(row)
 
 
+def postpone(store: Store, run: Run, until: float, awaited: str) -> None:
+    """Put a running job back in the queue, with the parameters that it has now."""
+    waiting = {"status": "queued", "holder": None, "attempts": 0, "params": _json(run.params)}
+    progress = f"waiting for {awaited}"
+    _set(store, run.id, **waiting, queued_at=time.time(), not_before=until, progress=progress)
+
+
+def hasten(store: Store, route: str | None = None) -> None:
+    """Make whatever was put off due now, as what it waited for may have come."""
+    sql = "UPDATE jobs SET not_before = 0 WHERE status = 'queued' AND route = coalesce(?, route)"
+    with store.transaction(LOCK):
+        store.execute(sql, [route])
+
+
+def cancel(store: Store, route: str, model: str, kind: str) -> None:
+    """Drop the waiting jobs of a kind, except those that somebody asked for."""
+    sql = """
+        DELETE FROM jobs
+        WHERE status = 'queued' AND route = ? AND model = ? AND kind = ? AND reason <> ''"""
+    with store.transaction(LOCK):
+        store.execute(sql, [route, model, kind])
+
+
+def is_busy(store: Store, route: str, model: str) -> bool:
+    """Whether an experiment has a job that is running or due."""
+    sql = f"SELECT 1 FROM jobs WHERE route = ? AND model = ? AND finished_at IS NULL AND {_DUE}"
+    return bool(store.query(sql, [route, model, time.time()]))
+
+
 def claim(store: Store, holder: str, route: str | None = None) -> Run | None:
-    """Lease the oldest job that is waiting or abandoned. A route runs one job at a time."""
+    """Lease the oldest job that is due or abandoned. A route runs one job at a time."""
     now = time.time()
     sql = f"""
         SELECT id, attempts FROM jobs
-        WHERE status IN ('queued', 'running') {"" if route is None else "AND route = ?"}
-          AND route NOT IN (SELECT route FROM jobs WHERE status = 'running' AND leased_until > ?)
+        WHERE finished_at IS NULL AND route = coalesce(?, route) AND {_DUE}
+          AND route NOT IN (SELECT route FROM jobs WHERE {_LEASED})
         ORDER BY status DESC, created_at LIMIT 1"""
-    if not store.query("SELECT 1 FROM jobs WHERE finished_at IS NULL LIMIT 1"):
+    if not store.query(f"SELECT 1 FROM jobs WHERE finished_at IS NULL AND {_DUE} LIMIT 1", [now]):
         return None  # The usual case, which takes no lock.
     with store.transaction(LOCK):
-        if not (rows := store.query(sql, [now] if route is None else [route, now])):
+        if not (rows := store.query(sql, [route, now, now])):
             return None
         run_id = rows[0]["id"]
         if rows[0]["attempts"] >= MAX_ATTEMPTS:
@@ -97,7 +138,7 @@ def renew(store: Store, holder: str, run_id: str) -> None:
 
 def is_under_way(store: Store, run_id: str) -> bool:
     """A run whose process has ended is still `running`, until another resumes it."""
-    sql = "SELECT 1 AS live FROM jobs WHERE id = ? AND status = 'running' AND leased_until > ?"
+    sql = f"SELECT 1 AS live FROM jobs WHERE id = ? AND {_LEASED}"
     return bool(store.query(sql, [run_id, time.time()]))
 
 
@@ -143,11 +184,19 @@ def recent(
     return [_run(row) for row in store.query(sql, [*params, limit, skip])]
 
 
+def finished(store: Store, route: str, model: str, kind: str, limit: int = 12) -> list[Run]:
+    """An experiment's latest runs of a kind, newest first. None of them ended in the future."""
+    sql = """
+        SELECT * FROM jobs WHERE route = ? AND model = ? AND kind = ? AND finished_at <= ?
+        ORDER BY finished_at DESC LIMIT ?"""
+    return [_run(row) for row in store.query(sql, [route, model, kind, time.time(), limit])]
+
+
 def announce(store: Store, learner: str, lacks: Sequence[str] = ()) -> None:
     """Say that a learner is alive, and forget those that have fallen silent."""
     now = time.time()
     with store.transaction(LOCK):
-        store.execute("DELETE FROM learners WHERE seen_at < ?", [now - LEASE_SECONDS])
+        store.execute("DELETE FROM learners WHERE abs(seen_at - ?) > ?", [now, LEASE_SECONDS])
         store.execute(
             """INSERT INTO learners VALUES (?, ?, ?)
                ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at""",
@@ -171,8 +220,8 @@ def learner_alive(store: Store) -> bool:
 
 def learner_lacks(store: Store) -> list[str] | None:
     """What the newest live learner says it lacks, or `None` if none is alive."""
-    sql = "SELECT lacks FROM learners WHERE seen_at > ? ORDER BY seen_at DESC LIMIT 1"
-    rows = store.query(sql, [time.time() - LEASE_SECONDS])
+    sql = "SELECT lacks FROM learners WHERE abs(seen_at - ?) < ? ORDER BY seen_at DESC LIMIT 1"
+    rows = store.query(sql, [time.time(), LEASE_SECONDS])
     return msgspec.json.decode(rows[0]["lacks"], type=list[str]) if rows else None
 
 

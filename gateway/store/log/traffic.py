@@ -60,6 +60,7 @@ def changes(store: Store, since: float) -> dict[tuple[str, int], float]:
         ("events", "route", "created_at"),
         ("experiments", "route", "updated_at"),
         ("jobs", "route", "finished_at"),
+        ("jobs", "route", "queued_at"),
     )
     sql = " UNION ALL ".join(
         f"SELECT {route} AS route, {kind} AS kind, max({at}) AS latest FROM {table} "

@@ -121,7 +121,7 @@ def _add_experiment(view: RouteView, store: Store, config: Config, experiment: E
     view.model, view.baseline = experiment.model, experiment.template.text
     view.rollout = view.status.rollout
     view.serving = serving(store, config, experiment)
-    view.latest_fit = latest = _fitted(store, experiment, experiment.latest_fit)
+    view.latest_fit = latest = _fitted(store, experiment, experiment.cycle.latest_fit)
     live = rollout.serving or rollout.challenger
     view.choosing = _fitted(store, experiment, live) if live else latest
     view.variants = nodes(store, experiment, latest.report if latest else None, view.timeline.start)

@@ -14,7 +14,7 @@ from gateway.files.writing import write_triplets
 from gateway.operations import offline
 from gateway.store.connect import open_store
 from gateway.store.learning import experiments
-from gateway.store.learning.experiments import Experiment
+from gateway.store.learning.experiments import Baseline, Experiment
 from gateway.store.log import imports, requests
 from gateway.store.log.imports import Imported
 from gateway.store.records import Request
@@ -59,7 +59,9 @@ def test_prompts_become_whole_variants_beside_the_baseline(store):
 
 def test_an_import_does_not_change_a_live_routes_baseline(store):
     requests.add(store, [Request("1", 1.0, "shop", "chat", "m", "q", "Live.", b"", "1")])
-    experiments.create(store, Experiment("shop", "m", Template.literal("Live."), "m-2026"))
+    experiments.create(
+        store, Experiment("shop", "m", Baseline(Template.literal("Live.")), "m-2026")
+    )
     summary = offline.import_triplets(
         store, Config(), "shop", [Imported("q", "a", 1.0, "m-2026")], "a"
     )
@@ -135,7 +137,9 @@ def test_suggest_and_export_return_a_prompt_word_for_word(causeway, tmp_path):
         )
         with experiments.edit(store, "shop", "") as experiment:
             release = Release.fixed("shop", "", *experiment.tree)
-            experiment.latest_fit = experiments.save_release(store, experiment, release).number
+            experiment.cycle.latest_fit = experiments.save_release(
+                store, experiment, release
+            ).number
     (tmp_path / "in.csv").write_text("text,label\nb,1\na,2\nb,1\n")
     suggested = json.loads(causeway("suggest", "in.csv", "--json")[1])
     assert suggested == [{"query": query, "prompt": best, "effect": 0} for query in "bab"]

@@ -5,7 +5,7 @@ from benchmarks.console.scene import MODEL
 from gateway.console.rendering import LARGEST_FORM, link
 from gateway.experiments.editing import change
 from gateway.store.learning import events, experiments, runs, splits
-from gateway.store.learning.experiments import Experiment
+from gateway.store.learning.experiments import Baseline, Experiment
 from gateway.store.log import pages, searching
 from gateway.views.premises import premises
 
@@ -107,7 +107,7 @@ def test_only_the_consoles_own_pages_may_post(app, scene, headers, allowed):
 
 def test_a_minor_model_is_compared_with_the_busiest(console, scene):
     template = experiments.load(scene.store, scene.support, MODEL).template
-    experiments.create(scene.store, Experiment(scene.support, "minor", template))
+    experiments.create(scene.store, Experiment(scene.support, "minor", Baseline(template)))
     console.post(link("/compare", name=scene.support, model="minor", models=MODEL))
     run = runs.recent(scene.store, scene.support, "compare")[0]
     assert (run.model, run.params["models"]) == ("minor", [MODEL])

@@ -13,7 +13,7 @@ from gateway.experiments.editing import change
 from gateway.operations import control
 from gateway.operations.control import Order
 from gateway.store.learning import events, experiments, ledger, runs, splits
-from gateway.store.learning.experiments import Experiment
+from gateway.store.learning.experiments import Baseline, Experiment
 from policies.rollout.livetest import LiveTest
 from policies.routes.templates import Template
 from policies.variants.release import Release
@@ -115,7 +115,9 @@ def test_a_rollback_says_that_exploration_goes_on(page, scene, config):
 
 
 def test_a_button_acts_on_the_model_that_is_shown(page, scene, config):
-    experiments.create(scene.store, Experiment(scene.support, "other", Template.literal("Hi.")))
+    experiments.create(
+        scene.store, Experiment(scene.support, "other", Baseline(Template.literal("Hi.")))
+    )
     serve(scene, config, "Be other.", "other")
     control.pin(scene.store, config, scene.support, scene.variants[0].id)
     busiest, mine = rollout(scene), Variant.of("Be mine.")
@@ -193,7 +195,9 @@ def test_the_overview_puts_what_needs_a_person_first_and_can_be_searched(page, s
 
 
 def test_a_route_that_waits_for_a_cycle_has_a_button(page, scene, config):
-    experiments.create(scene.store, Experiment(scene.support, "other", Template.literal("Hi.")))
+    experiments.create(
+        scene.store, Experiment(scene.support, "other", Baseline(Template.literal("Hi.")))
+    )
     page.goto(link("/route", name=scene.support, model="other"))
     page.get_by_role("button", name="Learn now").click()
     expect(page.get_by_role("status")).to_contain_text("queued")

@@ -11,7 +11,7 @@ from gateway.console.rendering import link
 from gateway.store.engines.remote import RemoteStore
 from gateway.store.journal.appending import Journal
 from gateway.store.learning import experiments, runs
-from gateway.store.learning.experiments import Experiment
+from gateway.store.learning.experiments import Baseline, Experiment
 from gateway.store.learning.ledger import day_of
 from gateway.store.log import requests, searching
 from gateway.store.records import Request
@@ -67,7 +67,9 @@ def test_a_route_shows_its_chart_tree_segments_and_fit(console, scene):
 
 
 def test_a_route_shows_each_requested_model_apart(console, scene):
-    experiments.create(scene.store, Experiment(scene.support, "", Template.literal("Imported.")))
+    experiments.create(
+        scene.store, Experiment(scene.support, "", Baseline(Template.literal("Imported.")))
+    )
     imported = words(console.get(link("/route", name=scene.support, model="")))
     assert "Imported." in imported
     assert "Lead with the delivery date" not in imported

@@ -9,7 +9,7 @@ from gateway.experiments.publishing import publish
 from gateway.learner.jobs import Worker
 from gateway.learner.upgrade import detection
 from gateway.store.learning import experiments, runs
-from gateway.store.learning.experiments import Experiment
+from gateway.store.learning.experiments import Baseline, Experiment
 from gateway.store.log import feedback, requests
 from gateway.store.records import Feedback, Request
 from policies.rollout.livetest import LiveTest
@@ -60,7 +60,9 @@ class Shop:
                 told.append(Feedback(f"fb_{number}", now, name, score=score, reference=right))
         requests.add(self.store, logged)
         feedback.add(self.store, self.config, told)
-        experiments.create(self.store, Experiment("shop", model, Template.literal(BASELINE)))
+        experiments.create(
+            self.store, Experiment("shop", model, Baseline(Template.literal(BASELINE)))
+        )
 
     def look(self):
         for experiment in experiments.find(self.store, "shop"):

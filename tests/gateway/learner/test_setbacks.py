@@ -47,9 +47,9 @@ def test_an_upgrade_that_lacked_the_old_models_rows_runs_on_the_new_ones(shop):
     shop.log(["n1"] * 80, "new", reference=True)
     shop.look()
     shop.work()
-    runs.enqueue(shop.store, "shop", "new", "fit")
+    runs.hasten(shop.store)
     shop.work()
-    assert [run.status for run in shop.runs()] == ["failed", "done"]
+    assert [run.status for run in shop.runs()] == ["done"]
     assert shop.experiment("new").rollout.challenger
 
 
@@ -79,8 +79,8 @@ def test_an_upgrade_waits_for_tomorrows_dollars(shop):
     shop.log(["v2"] * 25, reference=True)
     shop.look()
     shop.work()
-    assert "after midnight" in shop.runs()[0].error
-    assert shop.experiment().detector.postponed
+    assert "after midnight" in status.routes(shop.store, shop.config)[0].waiting_for
+    assert [run.status for run in shop.runs()] == ["queued"]
 
 
 def test_the_check_after_an_edit_is_made_though_learning_has_spent_its_calls(shop):
@@ -124,7 +124,7 @@ def test_a_writer_that_rejects_the_evidence_does_not_end_the_cycle(shop):
     run = runs.enqueue(shop.store, "shop", "chat", "fit", params={"search": True})
     Worker(shop.store, shop.config).work()
     assert runs.load(shop.store, run.id).status == "done"
-    assert "too long" in shop.experiment().waiting_for
+    assert "too long" in shop.experiment().cycle.waiting_for
 
 
 def test_a_cycle_whose_replays_cannot_be_scored_fails_and_names_the_cause(shop):
@@ -175,9 +175,11 @@ def test_the_best_prompt_is_the_fits_unless_a_later_search_has_won(shop, deck, b
     shop.log(["v1"] * 120, reference=True)
     with change(shop.store, shop.config, experiment := shop.experiment()):
         fitted = Release.fixed("shop", "chat", experiment.tree.add(Variant.of("Fitted.")))
-        experiment.latest_fit = experiments.save_release(shop.store, experiment, fitted).number
+        experiment.cycle.latest_fit = experiments.save_release(
+            shop.store, experiment, fitted
+        ).number
     shop.deck = deck
-    runs.enqueue(shop.store, "shop", "chat", "budgetapo", params={"reason": ""})
+    runs.enqueue(shop.store, "shop", "chat", "budgetapo")
     shop.work()
     runs.enqueue(shop.store, "shop", "chat", "fit")
     assert best in offline.best_prompt(shop.store, "shop")

@@ -11,7 +11,7 @@ from gateway.operations import control, offline
 from gateway.operations.control import Order
 from gateway.store.connect import open_store
 from gateway.store.learning import events, experiments, triplets
-from gateway.store.learning.experiments import Experiment
+from gateway.store.learning.experiments import Baseline, Experiment
 from gateway.store.log import requests
 from gateway.store.log.imports import Imported
 from gateway.views import attention
@@ -145,7 +145,7 @@ def test_every_command_works_on_a_data_folder(tmp_path, capsys):
 
 
 def second_model(live, model="minor"):
-    experiments.create(live.store, Experiment(ROUTE, model, live.experiment.template))
+    experiments.create(live.store, Experiment(ROUTE, model, Baseline(live.experiment.template)))
     experiment = experiments.load(live.store, ROUTE, model)
     with change(live.store, live.config, experiment):
         experiment.rollout.pinned = experiment.tree.add(Variant.of("Be minor.")).id

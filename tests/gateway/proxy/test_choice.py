@@ -12,7 +12,7 @@ from gateway.proxy import conversations
 from gateway.proxy.choice import Chooser
 from gateway.proxy.recent import Recent
 from gateway.store.learning import experiments, splits
-from gateway.store.learning.experiments import Experiment
+from gateway.store.learning.experiments import Baseline, Experiment
 from gateway.store.log import requests
 from gateway.store.mirror import INDEX, Mirror
 from gateway.store.records import Request
@@ -110,7 +110,7 @@ def test_a_conversation_keeps_its_prompt_over_a_restart(any_store, tmp_path, lin
 def test_a_conversation_keeps_its_release_when_another_is_served(replica):
     for variant in (BRIEF, WARM):
         release = Release.fixed("bank", "m", variant)
-        experiments.save_release(replica.store, Experiment("bank", "m", LITERAL), release)
+        experiments.save_release(replica.store, Experiment("bank", "m", Baseline(LITERAL)), release)
     replica.publish(Split(template=LITERAL, shares=(Share("serving", 1, 1),), releases=(1,)))
     replica.ask(first())
     replica.publish(Split(template=LITERAL, shares=(Share("serving", 1, 2),), releases=(2, 1)))
@@ -183,7 +183,7 @@ def test_a_variant_is_not_sent_if_it_would_drop_variable_or_protected_text(store
 @pytest.mark.parametrize("damaged", ["release-*", "split-*", INDEX])
 def test_a_damaged_file_means_the_baseline_until_the_mirror_repairs_it(replica, damaged):
     release = Release.fixed("bank", "m", BRIEF)
-    experiments.save_release(replica.store, Experiment("bank", "m", LITERAL), release)
+    experiments.save_release(replica.store, Experiment("bank", "m", Baseline(LITERAL)), release)
     replica.publish(Split(template=LITERAL, shares=(Share("serving", 1, 1),), releases=(1,)))
     [path] = replica.folder.glob(damaged)
     path.write_bytes(path.read_bytes()[:20])
@@ -196,7 +196,7 @@ def test_a_damaged_file_means_the_baseline_until_the_mirror_repairs_it(replica, 
 def test_a_damaged_challenger_leaves_the_served_release_in_place(replica):
     for variant in (BRIEF, WARM):
         release = Release.fixed("bank", "m", variant)
-        experiments.save_release(replica.store, Experiment("bank", "m", LITERAL), release)
+        experiments.save_release(replica.store, Experiment("bank", "m", Baseline(LITERAL)), release)
     replica.store.execute("UPDATE releases SET data = ? WHERE number = 2", [b"{"])
     shares = (Share("serving", 0.5, 1), Share("testing", 0.5, 2))
     replica.publish(Split(template=LITERAL, shares=shares, releases=(1, 2)))
@@ -268,7 +268,7 @@ def test_the_cache_holds_the_newest_entries_within_its_size():
 def test_a_damaged_served_release_gives_the_challenger_nothing(replica, fallback, instead):
     for variant in (BRIEF, Variant.of("Be lost."), WARM):
         release = Release.fixed("bank", "m", variant)
-        experiments.save_release(replica.store, Experiment("bank", "m", LITERAL), release)
+        experiments.save_release(replica.store, Experiment("bank", "m", Baseline(LITERAL)), release)
     replica.store.execute("UPDATE releases SET data = ? WHERE number = 2", [b"{"])
     shares = (Share("serving", 0.9, 2), Share("testing", 0.1, 3))
     replica.publish(Split(template=LITERAL, shares=shares, releases=(1, 2, 3), fallback=fallback))
@@ -288,7 +288,7 @@ def test_turns_whose_history_is_upstream_are_recognized_after_a_restart(replica)
 
 def test_the_mirror_writes_again_what_another_publisher_swept_away(store, tmp_path):
     replica = Replica(store, tmp_path)
-    experiments.create(store, experiment := Experiment("bank", "m", LITERAL))
+    experiments.create(store, experiment := Experiment("bank", "m", Baseline(LITERAL)))
     number = experiments.save_release(store, experiment, Release.fixed("bank", "m", BRIEF)).number
     serving = Split(template=LITERAL, releases=(number,))
     replica.publish(serving)

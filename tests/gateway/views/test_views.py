@@ -3,7 +3,7 @@ import time
 import pytest
 
 from gateway.store.learning import events
-from gateway.store.learning.experiments import Experiment
+from gateway.store.learning.experiments import Baseline, Experiment
 from gateway.store.log import outcomes, requests, searching
 from gateway.store.log.outcomes import Outcome
 from gateway.store.log.searching import Filter
@@ -85,7 +85,7 @@ def test_pages_list_each_match_once_across_stretches_and_equal_times(any_store, 
 
 
 def test_the_tree_lists_children_under_parents_and_keeps_orphans(any_store):
-    experiment = Experiment("shop", "m", Template.literal("Be brief."))
+    experiment = Experiment("shop", "m", Baseline(Template.literal("Be brief.")))
     first, second = (experiment.tree.add(Variant.of(text)) for text in ("One.", "Two."))
     child = experiment.tree.add(Variant.of("Three.", parent=first.id))
     orphan = experiment.tree.add(Variant.of("Four.", parent="gone"))

@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from policies.detection import probes
-from policies.detection.detector import WINDOW, Detector, Level, Upgrade, established, successor
+from policies.detection.detector import WINDOW, Detector, Level, established, successor
 
 
 def changes(names, every=1):
@@ -104,5 +104,5 @@ def test_drift_is_found_once_and_noise_never():
 
 def test_a_detector_survives_storage():
     known = probes.calibrate(REQUESTS, model(random.Random(0)))
-    detector = Detector("v1", postponed=(1.0, Upgrade("why")), probes=known, levels={"f1": Level()})
+    detector = Detector("v1", probes=known, levels={"f1": Level()})
     assert msgspec.json.decode(msgspec.json.encode(detector), type=Detector) == detector

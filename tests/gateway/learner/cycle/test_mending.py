@@ -8,7 +8,7 @@ import pytest
 
 from gateway.learner import jobs
 from gateway.store.learning import experiments
-from gateway.store.learning.experiments import Experiment
+from gateway.store.learning.experiments import Baseline, Experiment
 from gateway.store.log import feedback, requests
 from gateway.store.records import Feedback, Request
 from policies.routes.templates import Template
@@ -29,7 +29,9 @@ def test_a_cycle_learns_more_rules_than_one_reply_of_the_writer_holds(shop, told
         said.append(Feedback(f"f{n}", time.time(), f"r{n}", **word))
     requests.add(shop.store, logged)
     feedback.add(shop.store, shop.config, said)
-    experiments.create(shop.store, Experiment("shop", "chat", Template.literal(house.BASELINE)))
+    experiments.create(
+        shop.store, Experiment("shop", "chat", Baseline(Template.literal(house.BASELINE)))
+    )
 
     jobs.learn(shop.store, shop.config, "shop")
 

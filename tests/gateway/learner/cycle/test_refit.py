@@ -9,7 +9,7 @@ from reward.triplets import MAX_QUERY_CHARS, is_test_query
 
 def cycle(shop):
     """A scheduled cycle, as against one that an operator asked for."""
-    run = runs.enqueue(shop.store, "shop", "chat", "fit")
+    run = runs.enqueue(shop.store, "shop", "chat", "fit", reason="it is due")
     shop.work()
     return runs.load(shop.store, run.id)
 

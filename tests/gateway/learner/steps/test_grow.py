@@ -9,7 +9,7 @@ from gateway.learner.cycle.needs import Needs
 from gateway.learner.steps.grow import Grower
 from gateway.learner.steps.job import Job
 from gateway.learner.steps.screen import Screen
-from gateway.store.learning.experiments import Experiment
+from gateway.store.learning.experiments import Baseline, Experiment
 from policies.routes.templates import Template
 from policies.variants.rules import Draft
 from policies.variants.tree import Variant
@@ -68,7 +68,7 @@ def test_a_writer_with_nothing_to_say_is_named_in_waiting_for(bench):
 
 
 def test_a_rejected_variant_does_not_come_back_in_another_order(bench):
-    experiment = Experiment("shop", "chat", Template.literal("You track parcels."))
+    experiment = Experiment("shop", "chat", Baseline(Template.literal("You track parcels.")))
     experiment.tree.add(Variant.of("- Be brief.\n- Be warm.", status="rejected"))
     readings = ["- Be warm.\n- Be brief.", "- Be warm.\n- Be slow.\n- Be brief.", "- Be warm."]
     draft = Screen(job(bench), experiment).draft("", Draft(readings, aimed=True))

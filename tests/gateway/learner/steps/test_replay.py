@@ -5,6 +5,7 @@ from aiohttp import web
 
 from gateway.llm.cases import Case, NotReplayable
 from gateway.llm.client import BudgetSpent, Unreachable
+from gateway.store.learning.experiments import Baseline
 from gateway.store.log import requests
 from policies.routes.templates import Template
 from policies.variants.tree import Variant
@@ -165,7 +166,7 @@ def test_azure_names_the_served_model_in_a_header(bench):
 
 
 def test_each_case_keeps_its_own_variable_parts(bench):
-    bench.experiment.template = Template(("You help ", "."), ("name",))
+    bench.experiment.baseline = Baseline(Template(("You help ", "."), ("name",)))
     bench.log("Hi", baseline="You help Ada.", reference="ok")
     replay_all(bench, Variant.of("Serve {{name}} briefly.", "replace"))
     assert system_of(bench.upstream.received[0]) == "Serve Ada briefly."

@@ -119,7 +119,7 @@ def test_probes_catch_a_swap_behind_an_echoed_name_once(any_shop):
     probe(shop), probe(shop)
 
     [run] = shop.runs()
-    assert "answered differently" in run.params["reason"]
+    assert "answered differently" in run.reason
 
 
 def test_probes_keep_to_a_tenth_of_the_cap(shop):
@@ -165,7 +165,7 @@ def test_drift_in_the_holdout_is_a_change_where_no_probe_may_be_sent(any_shop):
     rate_holdout(shop, 0.4)
 
     [run] = shop.runs()
-    assert "moved from 0.8" in run.params["reason"]
+    assert "moved from 0.8" in run.reason
     assert shop.upstream.received == []
 
 

@@ -4,13 +4,15 @@ import msgspec
 import pytest
 from aiohttp import web
 
-from gateway.learner import jobs
+from gateway.experiments.editing import change
+from gateway.learner import edits, jobs
 from gateway.learner.steps.job import Job, LeaseLost
 from gateway.learner.upgrade import detection, optimization
 from gateway.learner.upgrade.report import UpgradeReport
 from gateway.llm.ledger import Ledger
 from gateway.operations import rehearsal
 from gateway.store.learning import events, experiments, runs
+from policies.routes.templates import Template
 from reward.triplets import is_test_query
 from tests.harness import query_of
 
@@ -124,8 +126,6 @@ def test_in_review_the_winner_waits_for_approval(shop):
         ({"writer": None}, 60, "a writer"),
         ({"mode": "observe"}, 60, "only observed"),
         ({"daily_calls": 59}, 60, "daily_calls = 59"),
-        ({}, 29, "30 distinct queries"),
-        ({}, 0, "live traffic"),
     ],
 )
 def test_a_run_that_cannot_start_says_why_and_makes_no_call(shop, settings, queries, cause):
@@ -144,29 +144,47 @@ def test_a_run_that_todays_cap_has_no_room_for_is_tried_again_tomorrow(shop):
     runs.claim(shop.store, "another learner")
     Ledger(shop.store, shop.config).reserve(other, 1990)
     switch(shop)
-    assert "after midnight" in finished(shop)[1].conclusion
-    shop.look()
-    assert len(shop.runs()) == 1
+    shop.work()
+    [waiting] = shop.runs()
+    assert "after midnight" in waiting.progress
+    assert time.time() < waiting.not_before == (time.time() // 86_400 + 1) * 86_400
 
     runs.finish(shop.store, other.id)
-    with experiments.edit(shop.store, "shop", "chat") as experiment:
-        experiment.detector.postponed = (time.time(), experiment.detector.postponed[1])
-    shop.look()
-    shop.look()
+    shop.work()
+    assert shop.upstream.received == []
+    shop.store.execute("UPDATE jobs SET not_before = ?", [time.time()])
 
     assert finished(shop)[1].verdict == "admitted"
-    assert len(shop.runs()) == 2
+    assert len(shop.runs()) == 1
 
 
 def test_a_second_change_makes_the_first_ones_run_obsolete(shop):
     switch(shop)
+    runs.claim(shop.store, "first")
     detection.declare(shop.store, shop.config, "shop", "chat", "another change")
+    runs.resign(shop.store, "first")
     shop.work()
 
     assert [(run.status, run.subject_calls > 0) for run in shop.runs()] == [
         ("failed", False),
         ("done", True),
     ]
+
+
+def test_a_small_edit_does_not_end_a_running_upgrade(shop):
+    def answer(body):
+        if len(shop.upstream.received) == 20:
+            with change(shop.store, shop.config, experiment := shop.experiment()):
+                edited = Template.literal(f"{experiment.template.text} Thanks.")
+                edits.follow(shop.store, shop.config, experiment, edited)
+        return shop.answer(body)
+
+    shop.configure(concurrency=1)
+    switch(shop)
+    shop.upstream.answer = answer
+
+    assert finished(shop)[1].verdict == "admitted"
+    assert "Thanks." in shop.upstream.calls_to("chat")[-1]["messages"][0]["content"]
 
 
 class Killed(BaseException):
@@ -257,13 +275,15 @@ def test_a_misspelt_model_fails_and_leaves_nothing_behind(shop):
 
 def test_a_run_that_lacked_rows_starts_once_there_are_enough(shop):
     switch(shop, queries=10)
-    assert finished(shop)[1].verdict == "not_started"
+    shop.work()
+    assert "30 distinct queries" in shop.runs()[0].progress
+    assert shop.upstream.received == []
     shop.log(["v2"] * 100, reference=True)
 
     jobs.learn(shop.store, shop.config, "shop")
 
     assert finished(shop)[1].verdict == "admitted"
-    assert len(shop.runs()) == 2
+    assert len(shop.runs()) == 1
 
 
 def test_a_learner_that_lost_its_lease_leaves_the_run_to_the_new_holder(shop):
