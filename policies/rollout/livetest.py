@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from policies.rollout import people, vetoes
+from policies.rollout import people, silence, vetoes
 from policies.rollout.sequential import (
     Contrast,
     attempt_alpha,
@@ -77,7 +77,11 @@ class LiveTest(msgspec.Struct):
         low = outcomes.interval(self.alpha).low
         if low <= 0 or outcomes.smaller_arm < FEWEST_TO_PROMOTE:
             return Verdict(Result.OPEN)
-        objections = [self._scored_unlike(tallies, control), *(v.objection() for v in found)]
+        objections = [
+            self._scored_unlike(tallies, control),
+            *(veto.objection() for veto in found),
+            silence.objection(tallies, self.release, control),
+        ]
         if why := next(filter(None, objections), None):
             stuck = pressed and outcomes.smaller_arm > PATIENCE
             return Verdict(Result.USELESS if stuck else Result.OPEN, why)

@@ -13,6 +13,7 @@ OUTCOME = "outcome"  # the one that counts, whatever its source, paired with its
 FEEDBACK = "feedback"  # people's ratings and references, paired with the judge's score
 REACTED = "reacted"  # reactions
 JUDGED = "judged"  # the judge, or another scorer that needs no reference
+CARRIED_ON = "carried_on"  # messages that users sent without a complaint, before any with one
 ERRORS = "errors"  # 1 for a conversation that met an upstream error; every conversation has it
 COST = "cost"  # of the whole conversation, in input tokens' worth
 REQUESTS = "requests"  # in the conversation

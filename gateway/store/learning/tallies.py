@@ -23,6 +23,7 @@ from gateway.store.protocol import Row, Store
 from policies.rollout.lifecycle import DAY
 from policies.rollout.sequential import Moments, Pairs
 from policies.rollout.tallies import (
+    CARRIED_ON,
     COST,
     ERRORS,
     FEEDBACK,
@@ -43,6 +44,7 @@ RATERS_DAYS = 28
 
 # `named` has each reply's outcome that counts, its best from each source, and its checks. `rated`
 # gives a conversation one amount of each. A caller whom the upstream turned away is left out.
+# By reactions, one failure fails a conversation, or more chat would pass for better replies.
 # An outcome's `x` is its forecast, and that of people's feedback is the judge's score.
 _SUMS = f"""
     WITH turns AS (
@@ -69,24 +71,36 @@ _SUMS = f"""
         FROM turns GROUP BY conversation, epoch, arm, release
     ), scores AS (
         SELECT conversation, epoch, arm, release, id, whole, outcome, outcomes.created_at,
-               {IS_CHECK} AS vetoes,
+               {IS_CHECK} AS vetoes, {IS_REACTION} AS reacted,
                CASE WHEN {IS_CHECK} THEN scorer WHEN {BY_PEOPLE} OR {IS_MARK} THEN '{FEEDBACK}'
                     WHEN {IS_REACTION} THEN '{REACTED}' ELSE CAST(? AS TEXT) END AS metric,
                row_number() OVER (PARTITION BY id ORDER BY {IS_CHECK}, {LEADER_FIRST}) AS place
         FROM turns JOIN outcomes ON request_id = id
         WHERE route = ? AND outcome IS NOT NULL AND ({CURRENT} OR {IS_CHECK})
     ), named AS (
-        SELECT conversation, epoch, arm, release, whole, created_at, outcome, '{OUTCOME}' AS metric
+        SELECT conversation, epoch, arm, release, whole, created_at, outcome, reacted,
+               '{OUTCOME}' AS metric
         FROM scores WHERE place = 1 AND NOT vetoes
         UNION ALL (
             SELECT DISTINCT ON (id, metric)
-                   conversation, epoch, arm, release, whole, created_at, outcome, metric
+                   conversation, epoch, arm, release, whole, created_at, outcome, reacted, metric
             FROM scores ORDER BY id, metric, place
         )
     ), rated AS (
         SELECT conversation, epoch, arm, release, metric, max(created_at) AS heard_at,
-               coalesce(avg(CASE WHEN whole THEN outcome END), avg(outcome)) AS amount
+               coalesce(avg(CASE WHEN whole THEN outcome END),
+                        CASE WHEN bool_or(reacted) THEN min(outcome) ELSE avg(outcome) END
+               ) AS amount
         FROM named GROUP BY conversation, epoch, arm, release, metric
+        UNION ALL
+        SELECT conversation, epoch, arm, release, '{CARRIED_ON}', 0,
+               count(*) FILTER (WHERE kind = 'message' AND complaints = 0)
+        FROM (
+            SELECT conversation, epoch, arm, release, kind, sum(1 - outcome) OVER (
+                       PARTITION BY conversation, epoch, arm, release ORDER BY reactions.created_at
+                   ) AS complaints
+            FROM scores LEFT JOIN reactions ON request_id = id WHERE reacted
+        ) AS messages GROUP BY conversation, epoch, arm, release
     ), amounts AS (
         SELECT epoch, arm, release, variant, metric, amount, heard_at,
                CASE metric WHEN '{OUTCOME}' THEN forecast WHEN '{FEEDBACK}' THEN

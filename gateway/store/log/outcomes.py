@@ -1,7 +1,7 @@
 """Outcomes that the learner gives live replies, and which replies still want one."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from gateway.store.log.counting import BY_PEOPLE, COUNTS, LEADER_FIRST
@@ -42,6 +42,12 @@ def save(store: Store, route: str, outcomes: Iterable[Outcome]) -> None:
             DO UPDATE SET created_at = excluded.created_at, outcome = excluded.outcome,
                           reason = excluded.reason"""
         store.execute(sql, [value for row in rows for value in row])
+
+
+def discard(store: Store, scorer: str, ids: Collection[str]) -> None:
+    if ids:
+        sql = "DELETE FROM outcomes WHERE scorer = ? AND request_id = ANY(?)"
+        store.execute(sql, [scorer, list(ids)])
 
 
 def leading(store: Store, ids: Sequence[str]) -> dict[str, float]:

@@ -1,0 +1,1 @@
+"""Learning from reactions: the reader, the live test's checks, and the whole loop."""
