@@ -41,6 +41,13 @@ class Reaction(Struct, frozen=True):
     """The model that read it."""
 
 
+class Hindsight(Struct, frozen=True):
+    """What a logged reply was, and what it drew, by which a fresh one can be scored."""
+
+    reply: str
+    reaction: Reaction | None = None
+
+
 def save(store: Store, found: Iterable[Reaction]) -> None:
     """Record reactions, each in place of any that its reply had, unless a request was erased."""
     latest = {each.request_id: each for each in found}
@@ -73,6 +80,18 @@ def latest(store: Store, route: str, limit: int, *, failed: bool | None = None) 
     verdicts = [True, False] if failed is None else [failed]
     where = "route = ? AND failed = ANY(?) ORDER BY created_at DESC LIMIT ?"
     return _select(store, where, [route, verdicts, limit])
+
+
+def read_by(store: Store, route: str, model: str, limit: int) -> list[Reaction]:
+    """The newest messages that a model was given to read."""
+    where = "route = ? AND reader = ? ORDER BY created_at DESC LIMIT ?"
+    return _select(store, where, [route, model, limit])
+
+
+def accepted(store: Store, route: str, limit: int) -> list[Reaction]:
+    """The newest validators' complaints after which a retry passed."""
+    where = "route = ? AND kind = 'validator' AND wanted <> '' ORDER BY created_at DESC LIMIT ?"
+    return _select(store, where, [route, limit])
 
 
 def erase(store: Store, ids: Sequence[str]) -> None:
