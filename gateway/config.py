@@ -35,6 +35,7 @@ SERVED_FILE, SERVED_SECTIONS = "settings.json", {"learning", "models", "routes",
 LLMS_FILE, LLM_SECTIONS = "llms.json", {"upstream", "upstreams", "writer", "judge"}
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 SCORERS = ("exact", "f1", "contains", "number", "fields", "judge", "similar")
+PICKED = "reference"  # stands for the scorer that is picked from a route's references
 CHECKS = ("json", "schema", "tool_call", "regex", "complete")
 
 
@@ -190,7 +191,7 @@ class Route(Section):
     match: Pattern | None = Field(None, description="System prompts that belong to this route")
     mode: Mode | None = Field(None, description="Overrides `learning.mode`")
     score: Scorer | dict[Scorer, Annotated[float, Field(gt=0)]] | None = Field(
-        None, description="A scorer, or weights by scorer. Unset: `judge` if named, else `exact`"
+        None, description="A scorer, or weights by scorer. Unset: picked from the references"
     )
     rubric: str = Field("", description="How the judge should score a reply")
     judge_share: Share | None = Field(
@@ -267,7 +268,7 @@ class Config(Section):
 
     def score(self, route: str) -> str | dict[str, float]:
         """The route's `score` setting, with its default applied."""
-        return self.route(route).score or ("judge" if self.judge.model else "exact")
+        return self.route(route).score or ("judge" if self.judge.model else PICKED)
 
 
 PREFIX = "causeway_"

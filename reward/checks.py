@@ -11,7 +11,14 @@ import msgspec
 
 Schema = Mapping[str, Any]
 
-CUT_SHORT = frozenset({"length", "max_tokens", "max_output_tokens", "incomplete", "content_filter"})
+CUT_SHORT = frozenset(
+    {
+        *("length", "max_tokens", "MAX_TOKENS", "max_output_tokens", "token_limit", "time_limit"),
+        *("model_length", "model_context_window_exceeded", "max_messages", "pause_turn"),
+        *("incomplete", "content_filter", "abort", "insufficient_system_resource"),
+    }
+)
+"""Providers' finish reasons for a reply that stopped before its end."""
 
 
 class BadSchema(ValueError):

@@ -50,6 +50,7 @@ _NUMBER = regex.compile(
       )""",
     regex.VERBOSE,
 )
+_UNITS = regex.compile(r"[\p{Sc}%] ?|\.\Z| (?=[\p{Sc}%])")
 
 
 def fold(text: str) -> str:
@@ -58,6 +59,12 @@ def fold(text: str) -> str:
         text = pattern.sub(plain, text)
     text = unicodedata.normalize("NFKC", text).casefold().translate(_MARKS)
     return _OTHER_DIGIT.sub(lambda digit: str(unicodedata.decimal(digit[0], 0)), text)
+
+
+def is_number(text: str) -> bool:
+    """Whether it is one amount and no more. A code such as 007 and a time such as 1:30 aren't."""
+    found = _NUMBER.fullmatch(bare := _UNITS.sub("", fold(text)))
+    return bool(found and not found["text"] and not regex.match("0[0-9]", bare))
 
 
 def last_number(text: str) -> Fraction | str | None:

@@ -14,15 +14,22 @@ _THINKING = {
     "[THINK]": "[/THINK]",
     "◁think▷": "◁/think▷",
     "<|channel|>analysis": "<|channel|>final<|message|>",
+    "<|channel>thought": "<channel|>",
+    "<unused94>": "<unused95>",
+    "<|START_THINKING|>": "<|END_THINKING|>",
+    "<|begin_of_thought|>": "<|end_of_thought|>",
 }
 """How open-weight models mark their thinking, where the server leaves it in the reply."""
 
+_MARK_STARTS = {mark[0] for marks in _THINKING.items() for mark in marks}
 _JSON_START = re.compile(r'\{\s*"|\[\s*[{"]')
 _MAX_JSON_STARTS = 64
 
 
 def without_thinking(reply: str) -> str:
     """The answer alone. A reply that was cut off while it thought has none."""
+    if not any(start in reply for start in _MARK_STARTS):
+        return reply
     answer = reply
     for opening, closing in _THINKING.items():
         *closed, last = answer.split(closing)
@@ -33,8 +40,21 @@ def without_thinking(reply: str) -> str:
     return reply if answer == reply else answer.strip()
 
 
+def whole_json(text: str) -> dict[str, Any] | list[Any] | None:
+    """The object or list that the text is, with nothing but a code fence round it."""
+    bare = text.strip().removeprefix("```json").strip("`")
+    try:
+        value = json.loads(bare, strict=False)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict | list) else None
+
+
 def json_values(text: str) -> Iterator[Any]:
     """Each outermost JSON object or list in a text, bare, in a code fence or among sentences."""
+    if (whole := whole_json(text)) is not None:
+        yield whole
+        return
     decoder, at = json.JSONDecoder(strict=False), 0
     for _ in range(_MAX_JSON_STARTS):
         if not (start := _JSON_START.search(text, at)):

@@ -1,15 +1,21 @@
 """Scores of a reply against a reference, each in [0, 1]. A model's thinking is never scored."""
 
+import functools
+import json
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from types import MappingProxyType
-from typing import Any
 
 import regex
 
 from reward.numbers import GROUPED, SIGN, fold, last_number
-from reward.replies import json_values, without_thinking
+from reward.records import field_matches
+from reward.replies import whole_json, without_thinking
+
+Scorer = Callable[[str, str], float]
+
+ANY_OF = "any_of"
 
 _UNSPACED = r"[[\p{Line_Break=SA}\p{East_Asian_Width=W}\p{Tibetan}\p{Javanese}]--[\p{P}\s]]"
 _LETTER = rf"[[\p{{L}}\p{{M}}\p{{No}}\p{{Nl}}]--{_UNSPACED}]"
@@ -32,39 +38,76 @@ _WORD = regex.compile(
 _EMPHASIS = regex.compile(r"(?<![\w*])(\*{1,3}+)([^*]++)\1")
 _SPACED_OPERATOR = regex.compile(r"(?<=[0-9])\s*+([-/:*^])\s*+(?=[0-9])")
 _BOX = regex.compile(r"\\boxed\s*+\{((?:[^{}]|\{[^{}]*+\}){0,200}+)\}")
+_BRACKET = regex.compile(r"[\p{Ps}\p{Pe}<>]")
+_ROUND_BRACKET = regex.compile(r" ?([\p{Ps}\p{Pe}<>]) ?")
+_QUOTED = regex.compile(r"(`{1,3}+|\*\*|[\"'])(.+)\1\.?|(.*\p{S})[.!]", regex.DOTALL)
 
 
+def any_of(answers: Sequence[str]) -> str:
+    """The reference for a query that has several right answers."""
+    return json.dumps({ANY_OF: answers}, ensure_ascii=False) if len(answers) > 1 else answers[0]
+
+
+def accepted(reference: str) -> list[str]:
+    """The answers that a reference accepts: those of `any_of`, or else itself."""
+    match whole_json(reference) if ANY_OF in reference else None:
+        case {"any_of": [_, *_] as answers, **others} if not others:
+            return [each if isinstance(each, str) else json.dumps(each) for each in answers]
+    return [reference]
+
+
+def _best_of_accepted(scorer: Scorer) -> Scorer:
+    @functools.wraps(scorer)
+    def score(reply: str, reference: str) -> float:
+        reply = without_thinking(reply)
+        return max(scorer(reply, without_thinking(each)) for each in accepted(reference))
+
+    return score
+
+
+@_best_of_accepted
 def exact(reply: str, reference: str) -> float:
     """1 if the texts are equal but for case, spacing and punctuation that means nothing.
 
     "Paris." is "paris", but "1/2" is not "12", "-1.5" is not "15", and "C#" is not "C".
     """
-    if not (wanted := _run_together(reference)):
-        return float(without_thinking(reply).split() == without_thinking(reference).split())
-    return float(_run_together(reply) == wanted)
+    if not any(map(str.isalnum, reference)):
+        return float(_symbols(reference) in (_symbols(reply), _symbols(_unquoted(reply))))
+    given, wanted = _BRACKET.findall(reply), _BRACKET.findall(reference)
+    if given and wanted and given != wanted and not any(map(str.isalpha, reference)):
+        return 0.0  # as with the intervals [0, 1) and (0, 1]
+    return float(_run_together(reply) == _run_together(reference))
 
 
+@_best_of_accepted
 def f1(reply: str, reference: str) -> float:
     """The harmonic mean of precision and recall over the two bags of words."""
-    given, wanted = Counter(_words(_plain(reply))), Counter(_words(_plain(reference)))
-    if not wanted:
+    if _is_wordless(reference):
         return exact(reply, reference)
+    given, wanted = Counter(words(reply)), Counter(words(reference))
     return 2 * (given & wanted).total() / (given.total() + wanted.total())
 
 
+@_best_of_accepted
 def contains(reply: str, reference: str) -> float:
     """1 if the reference's words stand together in the reply: "no" is not in "not"."""
-    if not (wanted := " ".join(_words(_plain(reference)))):
+    if _is_wordless(reference):
         return exact(reply, reference)
-    return float(f" {wanted} " in f" {' '.join(_words(_plain(reply)))} ")
+    return float(f" {' '.join(words(reference))} " in f" {' '.join(words(reply))} ")
 
 
+@_best_of_accepted
 def number(reply: str, reference: str) -> float:
-    r"""1 if the two texts' last numbers have one value. A `\boxed{}` number counts as the last."""
-    given, wanted = (last_number(_unboxed(without_thinking(text))) for text in (reply, reference))
-    return float(wanted is not None and given == wanted)
+    r"""1 if the two texts' last numbers have one value. A `\boxed{}` number counts as the last.
+
+    A reference with no number, such as "none", is looked for as `contains` does.
+    """
+    if (wanted := last_number(_unboxed(reference))) is None:
+        return contains(reply, reference)
+    return float(last_number(_unboxed(reply)) == wanted)
 
 
+@_best_of_accepted
 def fields(reply: str, reference: str) -> float:
     """The share of a JSON reference's fields that the reply's JSON matches.
 
@@ -74,47 +117,25 @@ def fields(reply: str, reference: str) -> float:
     return sum(matches.values()) / len(matches) if matches else exact(reply, reference)
 
 
-def field_matches(reply: str, reference: str) -> dict[str, bool]:
-    """Whether the reply has each field right, by the field's path, such as `items[0].price`."""
-    given, wanted = ([*json_values(without_thinking(text))] for text in (reply, reference))
-    if not wanted:
-        return {}
-    alike = [value for value in given if type(value) is type(wanted[-1])]
-    return dict(_compare(alike[-1] if alike else _ABSENT, wanted[-1]))
+def words(text: str) -> list[str]:
+    """Its words, numbers and symbols, each in one spelling."""
+    return _words(_plain(text))
 
 
-_ABSENT = object()
+def _is_wordless(text: str) -> bool:
+    """Whether it is all symbols, and some of them would be lost among words."""
+    return not any(map(str.isalnum, text)) and (
+        not (found := words(text)) or "".join(found) != "".join(fold(text).split())
+    )
 
 
-def _compare(given: Any, wanted: Any) -> Iterator[tuple[str, bool]]:
-    pending = [("", given, wanted)]
-    while pending:
-        path, given, wanted = pending.pop()
-        if isinstance(wanted, dict) and wanted:
-            found = given if isinstance(given, dict) else {}
-            prefix = f"{path}." if path else ""
-            pending += [(prefix + k, found.get(k, _ABSENT), wanted[k]) for k in reversed(wanted)]
-        elif isinstance(wanted, list) and any(isinstance(each, dict | list) for each in wanted):
-            found = dict(enumerate(given)) if isinstance(given, list) else {}
-            places = reversed(range(len(wanted)))
-            pending += [(f"{path}[{n}]", found.get(n, _ABSENT), wanted[n]) for n in places]
-        elif isinstance(wanted, list) and isinstance(given, list):
-            yield path or "[]", Counter(map(_value, given)) == Counter(map(_value, wanted))
-        else:
-            yield path or "[]", _value(given) == _value(wanted)
+def _symbols(text: str) -> str:
+    return _ROUND_BRACKET.sub(r"\1", " ".join(fold(text).split()))
 
 
-_DECIMAL = regex.compile(rf"-?\p{{Sc}}?(?:{GROUPED}|0|[1-9][0-9]*+)(?:\.[0-9]++)?(?:e[-+][0-9]++)?")
-
-
-def _value(value: object) -> object:
-    """What is compared of one field. Its punctuation counts: it may be an address or a code."""
-    if isinstance(value, dict | list):
-        return object() if value else type(value)
-    if value is None or value is _ABSENT:
-        return value
-    text = " ".join(fold(str(value)).split()).removesuffix(".")
-    return last_number(text) if _DECIMAL.fullmatch(text) else text
+def _unquoted(text: str) -> str:
+    found = _QUOTED.fullmatch(text.strip())
+    return found[2] or found[3] if found else text
 
 
 def _unboxed(text: str) -> str:
@@ -123,7 +144,7 @@ def _unboxed(text: str) -> str:
 
 
 def _plain(text: str) -> str:
-    return _EMPHASIS.sub(r" \2 ", fold(without_thinking(text)))
+    return _EMPHASIS.sub(r" \2 ", fold(text))
 
 
 def _words(text: str) -> list[str]:
@@ -135,18 +156,18 @@ def _words(text: str) -> list[str]:
 
 def _run_together(text: str) -> str:
     """The words with no spaces, except where one keeps two numbers apart."""
-    words = _words(_SPACED_OPERATOR.sub(r"\1", _plain(text)))
+    found = _words(_SPACED_OPERATOR.sub(r"\1", _plain(text)))
     return "".join(
         f" {word}" if before[-1:].isdigit() and word[-1].isdigit() else word
-        for before, word in pairwise(["", *words])
+        for before, word in pairwise(["", *found])
     )
 
 
-REFERENCE_SCORERS: Mapping[str, Callable[[str, str], float]] = MappingProxyType(
+REFERENCE_SCORERS: Mapping[str, Scorer] = MappingProxyType(
     {"exact": exact, "f1": f1, "contains": contains, "number": number, "fields": fields}
 )
 
-REVISION = 2
+REVISION = 3
 """Rises whenever a built-in scorer comes to read some reply differently."""
 
 

@@ -4,20 +4,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gateway.config import Route
+from gateway.wire.answer import text_of, to_compare
 from gateway.wire.document import Json
 from gateway.wire.formats import FORMATS
 from gateway.wire.reply import logged_calls
 from gateway.wire.request import Wire
 from gateway.wire.turns import Attachment, Turn
 from reward import checks
-from reward.replies import without_thinking
 
 
 @dataclass(frozen=True)
 class Answer:
     """`request` is the client's own, with its baseline: nothing here reveals the variant.
 
-    `reply` loses any thinking that the model wrote ahead of its answer.
+    `reply` loses any thinking that the model wrote ahead of its answer, and gains any start of JSON
+    that the request gave it.
     """
 
     request: Json
@@ -30,7 +31,12 @@ class Answer:
     wire: Wire = "chat"
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "reply", without_thinking(self.reply))
+        object.__setattr__(self, "reply", text_of(self.wire, self.request, self.reply))
+
+    @property
+    def compared(self) -> str:
+        """What stands against the reference: the text, or a tool call's arguments."""
+        return to_compare(self.request, self.reply, self.logged_tool_calls, self.reference or "")
 
     @property
     def tool_calls(self) -> list[tuple[str, str]]:

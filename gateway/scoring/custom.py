@@ -1,24 +1,99 @@
 """The team's own scorer: a Python function named as "module:function", or a webhook."""
 
-import functools
-import inspect
+import contextlib
 import json
 import logging
-import pkgutil
+import pickle
+import signal
+import subprocess
 import sys
-from collections.abc import Callable, Mapping
+import time
+import weakref
 from pathlib import Path
-from typing import Any, SupportsFloat
+from typing import Any
 
-from gateway.errors import ConfigError
 from gateway.llm.http import fetch
+from gateway.scoring import function
 from gateway.scoring.answers import Answer
 
 log = logging.getLogger(__name__)
 
-FIELDS = ("query", "reply", "reference", "baseline", "tool_calls", "finish_reason", "request")
-WEBHOOK_TIMEOUT = 30.0
-MAX_REASON_CHARS = 2000
+TIMEOUT = 30.0
+RETRY_SECONDS = 30.0
+"""How long a function that failed to load is left alone."""
+
+
+class Failed(Exception):
+    """The team's code raised, died or ran out of time."""
+
+
+class _Process:
+    """One process of `function.py`. It ends when it is dropped."""
+
+    def __init__(self, name: str) -> None:
+        command = [sys.executable, "-P", "-m", function.__name__, name]
+        self._child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        weakref.finalize(self, _end, self._child)
+        self.description = self._answer()
+
+    def call(self, fields: dict[str, Any]) -> Any:
+        assert self._child.stdin
+        self._child.stdin.write(pickle.dumps((TIMEOUT, fields)))
+        self._child.stdin.flush()
+        return self._answer()
+
+    @property
+    def alive(self) -> bool:
+        return self._child.poll() is None
+
+    def _answer(self) -> Any:
+        assert self._child.stdout
+        try:
+            error, result = pickle.load(self._child.stdout)
+        except EOFError:
+            late = self._child.wait() == -signal.SIGALRM
+            raise Failed("it ran out of time" if late else "its process died") from None
+        if error:
+            raise Failed(error)
+        return result
+
+
+class Function:
+    """A function as its files were when it was loaded, with a process for each call under way."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self._loaded_at = name, time.monotonic()
+        self._idle: list[_Process] = []
+        self._files: dict[str, int] = {}
+        self.needs_reference, self.digest, self.fault = False, "", ""
+        try:
+            self.needs_reference, self.digest, self._files = _Process(name).description
+        except Failed as error:
+            self.fault = f"can't load the scorer {name}: {error}"
+
+    @property
+    def outdated(self) -> bool:
+        if self.fault:
+            return time.monotonic() > self._loaded_at + RETRY_SECONDS
+        with contextlib.suppress(OSError):
+            return any(Path(file).stat().st_mtime_ns != at for file, at in self._files.items())
+        return True
+
+    def __call__(self, fields: dict[str, Any]) -> Any:
+        if self.fault:
+            raise Failed(self.fault)
+        try:
+            process = self._idle.pop()
+        except IndexError:
+            process = _Process(self._name)
+        try:
+            return process.call(fields)
+        finally:
+            if process.alive:
+                self._idle.append(process)
+
+
+_loaded: dict[str, Function] = {}
 
 
 def is_webhook(name: str) -> bool:
@@ -29,30 +104,11 @@ def is_function(name: str) -> bool:
     return ":" in name and not is_webhook(name)
 
 
-def needs_reference(name: str) -> bool:
-    """Whether it is a function that takes `reference` and gives it no default."""
-    try:
-        parameter = _parameters(load(name)).get("reference") if is_function(name) else None
-    except ConfigError:
-        return False
-    return parameter is not None and parameter.default is parameter.empty
-
-
-@functools.cache
-def load(name: str) -> Callable[..., object]:
-    """Import the function, from the working directory if it isn't installed."""
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
-    try:
-        function: Callable[..., object] = pkgutil.resolve_name(name)
-        parameters = _parameters(function)
-    except Exception as error:  # importing runs the team's code, which may raise anything
-        raise ConfigError(f"can't load the scorer {name}: {error!r}") from error
-    for key, parameter in parameters.items():
-        named = parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
-        if named and key not in FIELDS and parameter.default is parameter.empty:
-            raise ConfigError(f"the scorer {name} takes {key!r}; it may take {', '.join(FIELDS)}")
-    return function
+def load(name: str) -> Function:
+    """The function as its files are now, from the working directory if it isn't installed."""
+    if name not in _loaded or _loaded[name].outdated:
+        _loaded[name] = Function(name)
+    return _loaded[name]
 
 
 def score(name: str, answer: Answer) -> tuple[float | None, str]:
@@ -60,39 +116,21 @@ def score(name: str, answer: Answer) -> tuple[float | None, str]:
 
     This is the fail-open boundary round the team's code: whatever goes wrong is a missing outcome.
     """
-    fields = {key: getattr(answer, key) for key in FIELDS}
+    fields = {key: getattr(answer, key) for key in function.FIELDS}
     try:
-        return _outcome(_post(name, fields) if is_webhook(name) else _call(load(name), fields))
+        return function.outcome(_post(name, fields) if is_webhook(name) else load(name)(fields))
     except Exception as error:  # noqa: BLE001
         log.warning("the %s gave no outcome: %r", "webhook" if is_webhook(name) else name, error)
         return None, ""
 
 
-def _call(function: Callable[..., object], fields: dict[str, Any]) -> object:
-    parameters = _parameters(function)
-    takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
-    return function(**{key: fields[key] for key in FIELDS if takes_all or key in parameters})
-
-
 def _post(url: str, fields: dict[str, Any]) -> object:
-    response = fetch(url, json.dumps(fields).encode(), timeout=WEBHOOK_TIMEOUT)
+    response = fetch(url, json.dumps(fields).encode(), timeout=TIMEOUT)
     if response.status != 200:
-        raise ValueError(f"status {response.status}: {response.complaint}")
+        raise Failed(f"status {response.status}: {response.complaint}")
     return json.loads(response.body)
 
 
-def _outcome(value: object) -> tuple[float | None, str]:
-    reason = None
-    if isinstance(value, Mapping):
-        value, reason = value["score"], value.get("reason")
-    elif isinstance(value, tuple):
-        value, reason = value
-    if value is None:
-        return None, ""
-    if not isinstance(value, SupportsFloat) or not 0 <= float(value) <= 1:
-        raise ValueError(f"{value!r:.80} is not a number from 0 to 1")
-    return float(value), str(reason or "")[:MAX_REASON_CHARS]
-
-
-def _parameters(function: Callable[..., object]) -> Mapping[str, inspect.Parameter]:
-    return inspect.signature(function).parameters
+def _end(child: subprocess.Popen[bytes]) -> None:
+    with contextlib.suppress(BrokenPipeError), child:
+        child.kill()

@@ -4,17 +4,20 @@ import functools
 import hashlib
 import json
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from gateway.config import CHECKS, Config
-from gateway.errors import ConfigError
+from gateway.config import CHECKS, PICKED, Config
 from gateway.llm import prompts
 from gateway.llm.client import CallFailed, Calls, Unreachable
 from gateway.scoring import custom, judge
 from gateway.scoring.answers import Answer, check
+from gateway.store.log import feedback, marking
+from gateway.store.protocol import Store
 from reward.embeddings import SentenceEmbedder
-from reward.scorers import REFERENCE_SCORERS, REVISION, field_matches, version
+from reward.picking import pick
+from reward.records import field_matches
+from reward.scorers import REFERENCE_SCORERS, REVISION, accepted, version
 
 log = logging.getLogger(__name__)
 
@@ -33,10 +36,18 @@ class Score(NamedTuple):
 class RouteScorer:
     config: Config
     route: str
+    picked: str | None = None
+
+    def for_references(self, store: Store) -> "RouteScorer":
+        """The scorer of cases that have a reference, which outranks the judge's opinion."""
+        if marking.is_picked(self.config, self.route):
+            found = feedback.marker(store, self.config, self.route)
+            return replace(self, picked=found.scorer if found else None)
+        return self
 
     @property
     def weights(self) -> dict[str, float]:
-        score = self.config.score(self.route)
+        score = self.picked or self.config.score(self.route)
         return {score: 1.0} if isinstance(score, str) else score
 
     @property
@@ -58,7 +69,8 @@ class RouteScorer:
     @property
     def needs_reference(self) -> bool:
         return any(
-            name in REFERENCE_SCORERS or name == "similar" or custom.needs_reference(name)
+            name in (*REFERENCE_SCORERS, PICKED, "similar")
+            or (custom.is_function(name) and custom.load(name).needs_reference)
             for name in self.weights
         )
 
@@ -66,7 +78,7 @@ class RouteScorer:
     def follows_feedback(self) -> bool:
         """Whether the store itself scores a live reply, as soon as its reference arrives."""
         score = self.config.score(self.route)
-        return isinstance(score, str) and score in REFERENCE_SCORERS
+        return score in (*REFERENCE_SCORERS, PICKED)
 
     @property
     def calls_per_score(self) -> int:
@@ -84,11 +96,9 @@ class RouteScorer:
             return 'a judge, since score is "judge": pass --judge MODEL'
         if "regex" in self.weights and not self.config.route(self.route).regex:
             return f'a pattern, since score is "regex": set routes.{self.route}.regex'
-        try:
-            for name in filter(custom.is_function, self.weights):
-                custom.load(name)
-        except ConfigError as error:
-            return f"a working scorer: {error}"
+        for name in filter(custom.is_function, self.weights):
+            if fault := custom.load(name).fault:
+                return f"a working scorer: {fault}"
         return None
 
     def score(self, answer: Answer, calls: Calls) -> Score:
@@ -115,9 +125,11 @@ class RouteScorer:
             return custom.score(name, answer)
         if answer.reference is None:
             return None, ""
+        given, reference = answer.compared, answer.reference
+        if name == PICKED:  # The route's first reference came after this job began.
+            name = pick([reference], [given]).scorer
         compare = REFERENCE_SCORERS.get(name, self._similarity)
-        why = criterion(name, answer.reply, answer.reference)
-        return compare(answer.reply, answer.reference), why
+        return compare(given, reference), criterion(name, given, reference)
 
     def _judged(self, answer: Answer, calls: Calls) -> judge.Verdict:
         try:
@@ -144,6 +156,8 @@ class RouteScorer:
         if custom.is_webhook(name):  # a URL may hold a secret
             return f"webhook:{_digest(name)}"
         if custom.is_function(name):
+            return f"function:{name}:{custom.load(name).digest}"
+        if name == PICKED:
             return name
         if settings.get(name):
             return f"{name}:{_digest([REVISION, settings[name]])}"
@@ -161,6 +175,6 @@ def _digest(value: object) -> str:
 
 def criterion(scorer: str, reply: str, reference: str) -> str:
     """What a scorer of references asked of a reply. It never gives the right answer."""
-    matches = field_matches(reply, reference) if scorer == "fields" else {}
+    matches = field_matches(reply, accepted(reference)[0]) if scorer == "fields" else {}
     wrong = [path for path, right in matches.items() if not right][:FIELDS_NAMED]
     return prompts.render("criterion", scorer=scorer, wrong=wrong)

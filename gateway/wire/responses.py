@@ -12,6 +12,7 @@ from gateway.wire.interface import Format
 from gateway.wire.reply import Reply, Stream, ToolCall, billed_output
 from gateway.wire.request import Body, ClientRequest, Entry, Identified, Slot, parse, prompt_slot
 from gateway.wire.turns import Turn, pieces_of, role_of
+from reward.checks import CUT_SHORT
 
 LAST_EVENTS = ("response.completed", "response.incomplete")
 WORDS = ("response.output_text.delta", "response.refusal.delta", "response.audio.transcript.delta")
@@ -108,6 +109,8 @@ class Response(Struct, gc=False):
         if self.status == "completed":
             return "tool_calls" if called else "stop"
         reason = (self.incomplete_details or Details()).reason
+        if self.status == "incomplete" and reason not in CUT_SHORT:
+            return "incomplete"
         return "length" if reason == "max_output_tokens" else reason
 
 

@@ -19,14 +19,20 @@ refit_every = "3s"
 calls_per_minute = 100000
 pool = 2
 cycle_replays = 60
-
-[routes.default]
-mode = "auto"
 """
 
 
-@pytest.mark.parametrize("application", [apps.langchain_few_shot, partial(apps.handoff, chat=True)])
-def test_an_application_goes_from_nothing_to_serving(tmp_path, application):
+@pytest.mark.parametrize(
+    ("application", "as_reference"),
+    [
+        (apps.langchain_few_shot, str),
+        (partial(apps.handoff, chat=True), str),
+        (apps.instructor_extraction, lambda answer: apps.Answer(answer=answer).model_dump_json()),
+        (apps.pydantic_agent, str),
+    ],
+    ids=["langchain", "agents", "instructor", "pydantic-ai"],
+)
+def test_an_application_goes_from_nothing_to_serving(tmp_path, application, as_reference):
     model, asked = Upstream(), questions(seed=1)
     Shop(model, ["Use digits and geography.", "Be warm."])
     with (
@@ -41,13 +47,18 @@ def test_an_application_goes_from_nothing_to_serving(tmp_path, application):
             for query, reference in islice(asked, count):
                 id = uuid.uuid4().hex
                 right += ask(query, {"x-client-request-id": id}) == reference
-                gateway.feedback(id=id, reference=reference)
+                gateway.feedback(id=id, reference=as_reference(reference))
             return right / count
 
         def serving():
             play(40)
             gateway.rest()
-            return any(route["state"] == "serving" for route in gateway.routes())
+            routes = gateway.routes()
+            for route in (each["name"] for each in routes if each["pending"]):
+                for variant in gateway.json("variants", "--route", route):
+                    if variant["status"] == "pending":
+                        gateway.run("approve", variant["id"], "--route", route)
+            return any(route["state"] == "serving" for route in routes)
 
         assert play(20) == 0
         eventually(serving, patience=400)

@@ -30,4 +30,4 @@ def replay(id, case_id, **fields):
     """A row of the `replays` table."""
     names = ["model", "baseline_version", "run", "purpose", "query", "variant", "prompt_hash"]
     row = {"id": id, "case_id": case_id, "created_at": time.time(), "route": "shop"}
-    return dict.fromkeys(names, "") | row | {"scorer": "exact:2"} | fields
+    return dict.fromkeys(names, "") | row | {"scorer": "exact:3"} | fields

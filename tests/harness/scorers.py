@@ -1,6 +1,9 @@
 """Scoring functions as a team would write them."""
 
 import json
+import os
+import re
+import time
 
 
 def short(reply):
@@ -21,3 +24,11 @@ def odd(colour):
 
 def explained(reply):
     return 0, f"{reply} cites no section"
+
+
+def fragile(reply):
+    print("scoring", reply)
+    if reply == "exit":
+        os._exit(1)
+    time.sleep(3600 * (reply == "sleep"))
+    return bool(re.fullmatch(r"(a+)+", reply))

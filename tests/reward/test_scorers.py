@@ -4,7 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reward.scorers import REFERENCE_SCORERS, exact, field_matches, fields, number
+from reward.picking import pick
+from reward.records import field_matches
+from reward.scorers import REFERENCE_SCORERS, any_of, exact, fields, number
 from reward.triplets import Triplet, is_test_query
 
 
@@ -34,6 +36,13 @@ from reward.triplets import Triplet, is_test_query
         ("number", "pages 3-4", "4", 1),
         ("number", ".5", "0.5", 1),
         ("number", "seven", "7", 0),
+        ("number", "None are left.", "none", 1),
+        ("exact", "Christiania", any_of(["Oslo", "Christiania"]), 1),
+        ("exact", "Oslo Christiania", any_of(["Oslo", "Christiania"]), 0),
+        ("number", "About 7", any_of(["7", "8"]), 1),
+        ("contains", "> )", "> ]", 0),
+        ("contains", "Yes 👍", "👍", 1),
+        ("f1", "> )", "> ]", 0),
         ("contains", "เมืองหลวงคือกรุงเทพมหานครครับ", "กรุงเทพ", 1),
         ("contains", "เมืองหลวงคือเชียงใหม่", "กรุงเทพ", 0),
         ("contains", "ไม่ใช่", "ไม", 0),
@@ -61,6 +70,7 @@ def test_scores(scorer, reply, reference, score):
         *("1/2|12", "3-4|34", "1,5|15", "1 5|15", "3-4|3/4", "1:30|130", "2*3|23", "2^3|23"),
         *("2²|22", "1½|11/2", "1.2.3|1.23", "0,125|125", "5%|5", "-$5|$5", "-x|x", "x != 1|x = 1"),
         *("C#|C", "F#|F", "A-|A", "A-|A+", "A*|A", "**B-**|B", "AB-|AB"),
+        *("> ]|> )", "] >|> ]", "[]|{}", "<()>|<[]>", "=|!=", "-.|-", ".- -|. --", "[0,1)|(0,1]"),
     ],
 )
 def test_punctuation_that_means_something_counts(pair):
@@ -74,6 +84,7 @@ def test_punctuation_that_means_something_counts(pair):
         *("Paris.|paris", "**A**|a", "*A*|A", "A)|A", "- Paris|Paris", "# Paris|Paris", "C#.|c#"),
         *("3 – 4|3-4", "(3, 4)|(3,4)", "1,2,3|1, 2, 3", "½|1/2", "-$40|-40", "๔๒|42", "m²|m2"),
         *("card_arrival|Card arrival", "don’t|don't", "`42`|42", "A−|a-", "50 %|50%"),
+        *("] ) >|])>", "`} ]`|} ]", "**>**|>", "✓.|✓", "(3)|3"),
     ],
 )
 def test_other_punctuation_does_not(pair):
@@ -118,6 +129,8 @@ def test_numbers_that_only_end_alike_differ(pair):
     [
         ("<think>41? No.</think>\n\n42", 1),
         ("41? No.</think>42", 1),
+        ("<|channel>thought\n41? No.<channel|>42", 1),
+        ("<|channel>thought\nIt may be 42", 0),
         ("[THINK]41[/THINK]42", 1),
         ("<think>40</think><think>41</think>42<think>43</think>", 1),
         ("<think>42</think>41", 0),
@@ -165,12 +178,60 @@ def test_fields_of_odd_replies(reply, reference, score):
     assert fields(reply, reference) == score
 
 
+ITEMS = [{"sku": sku, "count": n} for n, sku in enumerate("abcd")]
+INVENTED = [{"sku": "x", "count": 8}, {"sku": "y", "count": 9}]
+
+
+@pytest.mark.parametrize("wrap", [list, lambda items: {"items": items}])
+@pytest.mark.parametrize(
+    ("items", "score"),
+    [
+        (ITEMS[::-1], 1),
+        (ITEMS[1:], 3 / 4),
+        (INVENTED + ITEMS, 4 / 6),
+        (ITEMS + ITEMS, 1 / 2),
+        ([ITEMS[3], ITEMS[2] | {"count": 7}, ITEMS[1] | {"count": 7}, ITEMS[0]], 6 / 8),
+        ([], 0),
+    ],
+)
+def test_records_are_paired_whatever_their_order(wrap, items, score):
+    assert fields(json.dumps(wrap(items)), json.dumps(wrap(ITEMS))) == pytest.approx(score)
+
+
+@pytest.mark.parametrize(
+    ("reply", "score"),
+    [
+        *[(each, 1) for each in ("Urgent, billing.", "- billing\n- urgent", "[urgent; billing]")],
+        *[(each, 1) for each in ('["urgent", "billing"]', '{"labels": ["urgent", "billing"]}')],
+        *[(each, 0) for each in ("billing", "billing, urgent, spam", "")],
+    ],
+)
+def test_labels_are_a_set(reply, score):
+    assert fields(reply, '["billing", "urgent"]') == score
+
+
+@pytest.mark.parametrize(
+    ("references", "replies", "scorer"),
+    [
+        (["18", "$1,200.50", "2.400,50", "2.4005E+03", "-5 %"], [], "number"),
+        (["007", "010"], [], "exact"),
+        (['{"a": 1}', '[{"a": 2}]'], [], "fields"),
+        (["Oslo", "18"], ["Rome", "18."], "exact"),
+        (["Oslo", "18"], ["It goes to Rome.", "That makes $18."], "contains"),
+        (["spam", "not spam"] * 2, ["I think that this is not spam."] * 4, "exact"),
+        (["It leaves the warehouse on Friday."], ["Soon."], "f1"),
+    ],
+)
+def test_the_scorer_that_is_picked(references, replies, scorer):
+    assert pick(references, replies).scorer == scorer
+
+
 @settings(derandomize=True, max_examples=150, deadline=None, database=None)
 @given(st.text(), st.text() | st.text('0123456789.,- /:^e$*{}[]"'))
 def test_any_text_scores_within_bounds_and_matches_itself(reply, reference):
-    for name, scorer in REFERENCE_SCORERS.items():
+    for scorer in REFERENCE_SCORERS.values():
         assert 0 <= scorer(reply, reference) <= 1
-        assert name == "number" or scorer(reference, reference) == 1
+        assert scorer(reference, reference) == 1
 
 
 def test_a_quarter_of_queries_are_for_testing_however_they_are_spaced():

@@ -57,6 +57,7 @@ class Replayer:
         self.model = model or experiment.model
         self.calls = Calls(job.store, job.config, job.run)
         self.scorer = RouteScorer(job.config, experiment.route)
+        self._marker = self.scorer.for_references(job.store)
         self._examples = Filler(job.store)
         self._flagged = replays.flagged(job.store, experiment.route)
         self.skipped: Counter[str] = Counter()
@@ -165,13 +166,17 @@ class Replayer:
         usable = (c for c in found if not self._flagged.covers(c.query))
         return [Case.imported(c.id, c.query, template.text, c.reference) for c in usable]
 
+    def _scorer_of(self, case: Case) -> RouteScorer:
+        return self.scorer if case.reference is None else self._marker
+
     def _blank(self, case: Case, variant: Variant | None, purpose: str, key: str) -> Replay:
         route, variant_id = self._experiment.route, variant.id if variant else BASELINE
+        scorer = self._scorer_of(case).version
         name = [
             key or uuid.uuid4().hex,
             route,
             self.model,
-            self.scorer.version,
+            scorer,
             variant_id,
             case.query,
         ]
@@ -186,7 +191,7 @@ class Replayer:
             case_id=case.id,
             query=case.query,
             variant=variant_id,
-            scorer=self.scorer.version if self._scored else "",
+            scorer=scorer if self._scored else "",
         )
 
     def _in_turn(self, due: Iterable[_Due]) -> list[Replay]:
@@ -224,7 +229,7 @@ class Replayer:
         said = (reply.text, reply.tool_calls, reply.finish_reason)
         own = case.request(self.model, case.baseline)
         answer = Answer(own, case.baseline, case.query, *said, case.reference, case.wire)
-        score = self.scorer.score(answer, self.calls) if self._scored else Score(None)
+        score = self._scorer_of(case).score(answer, self.calls) if self._scored else Score(None)
         route = self._job.config.route(blank.route)
         faults = [fault for name in route.checks if (fault := check(name, answer, route))]
         return structs.replace(

@@ -10,6 +10,7 @@ Within a rank the latest leads. A scorer's failure never counts, and a free chec
 `triplets` view, the lists, the fit and the live test all go by this order.
 """
 
+from gateway.config import PICKED
 from policies.rollout.tallies import CHECK
 from reward.scorers import REFERENCE_SCORERS
 
@@ -26,8 +27,8 @@ LEADER_FIRST = f"""
     CASE WHEN {BY_PEOPLE} THEN 1 WHEN {IS_MARK} THEN 2 WHEN {IS_REACTION} THEN 4
          WHEN scorer LIKE 'judge:%' THEN 5 ELSE 3 END, outcomes.created_at DESC"""
 
-CURRENT = f"(scorer = ? OR {BY_PEOPLE} OR {IS_MARK} OR {IS_REACTION})"
-"""What compares prompts leaves out a scorer's earlier versions. It takes the route's current one.
-
-Marks need no such care, since all of a route's are made again when their scorer changes.
-"""
+CURRENT = f"""({BY_PEOPLE} OR {IS_REACTION} OR EXISTS (
+    SELECT 1 FROM (SELECT CAST(? AS TEXT) AS own) AS given
+    LEFT JOIN markings ON own = '{PICKED}' OR own LIKE 'judge:%'
+    WHERE scorer = own OR scorer = marked_by AND route = marked_route))"""
+"""What compares prompts leaves out a scorer's earlier versions. It takes the current one."""

@@ -8,10 +8,12 @@ from typing import Literal
 import msgspec
 
 from gateway.config import Config
-from gateway.store.log.counting import BY_PEOPLE, IS_CHECK, PEOPLE
+from gateway.store.log import marking, requests
+from gateway.store.log.counting import BY_PEOPLE, IS_CHECK, IS_MARK, IS_REACTION, PEOPLE
+from gateway.store.log.marking import Marking
 from gateway.store.log.requests import RECENT_SECONDS
 from gateway.store.protocol import Row, Store
-from gateway.store.records import Feedback
+from gateway.store.records import Feedback, Request
 from reward.scorers import REFERENCE_SCORERS, version
 
 BATCH = 2000
@@ -41,7 +43,14 @@ def settle(store: Store, config: Config, now: float | None = None) -> None:
             replies = _replies(store, waiting, now)
             _attach(store, config, waiting, replies)
             named = {reply["id"]: reply for reply in replies.values()}
-            _rescore(store, config, named | _openings(store, waiting), waiting)
+            corrected = {
+                replies[item["id"]]["id"]
+                for item in waiting
+                if item["reference"] is not None and item["id"] in replies
+            }
+            for route in {named[id]["route"] for id in corrected}:
+                marker(store, config, route)
+            _rescore(store, config, named | _openings(store, waiting), corrected)
             store.execute("DELETE FROM unsettled WHERE id = ANY(?)", [ids])
             _postpone(store, [item for item in waiting if _early(item, replies, now)], now)
 
@@ -52,14 +61,24 @@ def take_back(store: Store, config: Config, request_id: str, feedback_id: str) -
         sql = "DELETE FROM feedback WHERE id = ? AND request_id = ? RETURNING reference"
         if not (gone := store.query(sql, [feedback_id, request_id])):
             return False
-        left = store.query("SELECT * FROM feedback WHERE request_id = ?", [request_id])
         if corrected := gone[0]["reference"] is not None:
-            sql = f"DELETE FROM outcomes WHERE request_id = ? AND NOT {IS_CHECK}"
-            store.execute(sql, [request_id])
             store.execute("DELETE FROM replays WHERE case_id = ?", [request_id])
         replies = {row["id"]: row for row in _logged(store, "id", [request_id])}
-        _rescore(store, config, replies, left if corrected else [])
+        _rescore(store, config, replies, replies if corrected else ())
     return True
+
+
+def marker(store: Store, config: Config, route: str) -> Marking | None:
+    """The built-in scorer for the route's references. If it is a new one, all are marked again."""
+    if (before := marking.in_use(store, route)) == (due := marking.due(store, config, route)):
+        return due
+    if due:
+        with store.transaction("log"):
+            marking.save(store, route, due)
+            changed = not before or before.scorer != due.scorer
+            for ids in marking.all_referenced(store, route, BATCH) if changed else ():
+                _rescore(store, config, {row["id"]: row for row in _logged(store, "id", ids)}, ())
+    return due
 
 
 def _early(item: Row, replies: Collection[str], now: float) -> bool:
@@ -73,7 +92,7 @@ def _openings(store: Store, feedback: list[Row]) -> dict[str, Row]:
     if not (conversations := {item["conversation"] for item in feedback} - {None}):
         return {}
     sql = """
-        SELECT DISTINCT ON (conversation, route, model) id, conversation, route, reply
+        SELECT DISTINCT ON (conversation, route, model) id, conversation, route, created_at
         FROM request_log WHERE conversation = ANY(?)
         ORDER BY conversation, route, model, created_at"""
     return {row["id"]: row for row in store.query(sql, [list(conversations)])}
@@ -108,8 +127,8 @@ def _logged(
     if not keys:
         return []
     rows = store.query(
-        f"""SELECT DISTINCT ON ({column}) id, reply_id, client_id, conversation, route, reply,
-                   count(*) OVER (PARTITION BY {column}) AS sharing
+        f"""SELECT DISTINCT ON ({column}) id, reply_id, client_id, conversation, route,
+                   created_at, count(*) OVER (PARTITION BY {column}) AS sharing
             FROM request_log WHERE {column} = ANY(?) AND created_at > ?
             ORDER BY {column}, created_at {"DESC" if column == "client_id" else ""}""",
         [list(keys), since],
@@ -132,8 +151,13 @@ def _attach(store: Store, config: Config, waiting: list[Row], replies: dict[str,
         store.insert("feedback", changed)
 
 
-def _rescore(store: Store, config: Config, replies: dict[str, Row], arrived: list[Row]) -> None:
-    """Work out the replies' outcomes afresh from all their feedback, whatever order it came in."""
+def _rescore(
+    store: Store, config: Config, replies: dict[str, Row], corrected: Collection[str]
+) -> None:
+    """Work out the replies' outcomes afresh from all their feedback, whatever order it came in.
+
+    The `corrected` have another reference than before, so whatever was scored against that goes.
+    """
     if not replies:
         return
     history = defaultdict(list)
@@ -149,42 +173,58 @@ def _rescore(store: Store, config: Config, replies: dict[str, Row], arrived: lis
     for id, opening in _openings(store, on_the_whole).items():
         history[id] += by_conversation[opening["conversation"]]
     references = {
-        id: item for id, items in history.items() for item in items if item["reference"] is not None
+        id: item["reference"]
+        for id, items in history.items()
+        for item in items
+        if item["reference"] is not None and id in replies
     }
-    new = {item["id"] for item in arrived}
-    corrected = {id: item["reference"] for id, item in references.items() if item["id"] in new}
+    blind = f"{IS_CHECK} OR {IS_REACTION} OR scorer LIKE 'judge:%'"
     store.execute(
         f"""DELETE FROM outcomes WHERE request_id = ANY(?)
-           AND ({BY_PEOPLE} OR request_id = ANY(?) AND NOT {IS_CHECK})""",
+           AND ({BY_PEOPLE} OR {IS_MARK} OR request_id = ANY(?) AND NOT ({blind}))""",
         [list(replies), list(corrected)],
     )
-    outcomes = [_rating(reply, history[id]) for id, reply in replies.items()]
-    outcomes += [_marking(config, replies[id], reference) for id, reference in corrected.items()]
-    store.insert("outcomes", [outcome for outcome in outcomes if outcome])
-    _rescore_replays(store, corrected)
+    marks = _marks(store, config, replies, references)
+    ratings = [_rating(reply, history[id], marks.get(id)) for id, reply in replies.items()]
+    store.insert("outcomes", [*marks.values(), *filter(None, ratings)])
+    _mark_replays(store, {id: references[id] for id in corrected if id in references})
 
 
-def _rating(reply: Row, history: list[Row]) -> Row | None:
-    """The latest score, unless a reference has come since. A comment alone changes nothing.
+def _rating(reply: Row, history: list[Row], mark: Row | None) -> Row | None:
+    """The latest score, unless a reference has come since that says the opposite.
 
     A conversation's score is kept on its first reply in each route, and outranks that reply's own.
     """
     on_the_whole = [item for item in history if item["conversation"] is not None]
+    marked = None
     for item in reversed([*history, *on_the_whole]):
-        if item["score"] is not None:
-            return _outcome(reply, PEOPLE, item["score"], item["conversation"] is not None)
-        if item["reference"] is not None:
-            break
+        if (score := item["score"]) is not None:
+            rating = _outcome(reply, PEOPLE, score, item["conversation"] is not None)
+            return None if marked == (0 if score >= 0.5 else 1) else rating
+        if item["reference"] is not None and mark:
+            marked = mark["outcome"]
     return None
 
 
-def _marking(config: Config, reply: Row, reference: str) -> Row | None:
-    """The reply against its reference. Scorers that cost anything are left to the learner."""
-    scorer = config.score(reply["route"])
-    if isinstance(scorer, str) and scorer in REFERENCE_SCORERS:
-        outcome = REFERENCE_SCORERS[scorer](reply["reply"], reference)
-        return _outcome(reply, version(scorer), outcome)
-    return None
+def _marks(
+    store: Store, config: Config, replies: dict[str, Row], references: dict[str, str]
+) -> dict[str, Row]:
+    """Each whole reply against its reference. Scorers that cost anything are the learner's."""
+    if not references:
+        return {}
+    routes = {replies[id]["route"] for id in references}
+    markings = {route: marking.due(store, config, route) for route in routes}
+    since = min(replies[id]["created_at"] for id in references)
+    marks = {}
+    for each in requests.each(store, list(references), since=since):
+        if each.ended == "completed" and (by := markings[each.route]):
+            mark = _mark(by.scorer, each, each.reply, each.tool_calls, references[each.id])
+            marks[each.id] = _outcome(replies[each.id], version(by.scorer), mark)
+    return marks
+
+
+def _mark(scorer: str, request: Request, reply: str, calls: str | None, reference: str) -> float:
+    return REFERENCE_SCORERS[scorer](marking.compared(request, reply, calls, reference), reference)
 
 
 def _outcome(reply: Row, scorer: str, outcome: float, whole: bool = False) -> Row:
@@ -198,19 +238,24 @@ def _outcome(reply: Row, scorer: str, outcome: float, whole: bool = False) -> Ro
     }
 
 
-def _rescore_replays(store: Store, references: dict[str, str]) -> None:
+def _mark_replays(store: Store, references: dict[str, str]) -> None:
     """Replays that were scored against a reference follow it when it is corrected."""
     if not references:
         return
-    scorers = {version(name): scorer for name, scorer in REFERENCE_SCORERS.items()}
+    scorers = {version(name): name for name in REFERENCE_SCORERS}
+    replays = defaultdict(list)
     for replay in store.query(
-        """SELECT id, case_id, scorer, reply, outcome FROM replays
+        """SELECT id, case_id, scorer, reply, tool_calls, outcome FROM replays
            WHERE case_id = ANY(?) AND scorer = ANY(?) AND reply IS NOT NULL""",
         [list(references), list(scorers)],
     ):
-        score = scorers[replay["scorer"]](replay["reply"], references[replay["case_id"]])
-        if score != replay["outcome"]:
-            store.execute("UPDATE replays SET outcome = ? WHERE id = ?", [score, replay["id"]])
+        replays[replay["case_id"]].append(replay)
+    for request in requests.each(store, list(replays)) if replays else ():
+        for replay in replays[request.id]:
+            said = replay["reply"], replay["tool_calls"]
+            mark = _mark(scorers[replay["scorer"]], request, *said, references[request.id])
+            if mark != replay["outcome"]:
+                store.execute("UPDATE replays SET outcome = ? WHERE id = ?", [mark, replay["id"]])
 
 
 def _postpone(store: Store, early: list[Row], now: float) -> None:

@@ -4,6 +4,7 @@ import pytest
 from aiohttp import web
 
 from gateway.llm.ledger import Ledger
+from gateway.scoring import custom
 from gateway.scoring import live as scoring
 from gateway.scoring.answers import Answer, check
 from gateway.scoring.scorers import RouteScorer
@@ -60,7 +61,7 @@ def test_whatever_changes_the_meaning_of_an_outcome_changes_the_version(bench):
     ]
     assert len(set(versions)) == len(versions)
     assert "secret" not in versions[-1]
-    assert version(score="exact") == "exact:2"
+    assert version(score="exact") == "exact:3"
     assert version(score={"json": 2, "judge": 2}) == versions[3]
 
 
@@ -79,6 +80,28 @@ def test_a_functions_failure_is_a_missing_outcome(bench, reply):
 @pytest.mark.parametrize(("name", "why"), [("absent:score", "absent"), (f"{TEAM}:odd", "'colour'")])
 def test_a_function_that_cannot_be_used_is_named(bench, name, why):
     assert why in RouteScorer(bench.configure(route={"score": name}), "shop").problem()
+
+
+def test_edited_code_is_a_new_version_and_a_comment_is_not(bench, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "edited.py").write_text("from limits import *\ndef fits(reply): return MOST > 5")
+
+    def after(limits):
+        (tmp_path / "limits.py").write_text(limits)
+        return score(bench, "edited:fits"), RouteScorer(bench.config, "shop").version
+
+    first, commented, edited = map(after, ["MOST = 9", "MOST = 9  # characters", "MOST = 2"])
+    assert first == commented
+    assert (first[0], edited[0]) == (1, 0)
+    assert first[1] != edited[1]
+
+
+@pytest.mark.parametrize("reply", ["sleep", "a" * 60 + "!", "exit"])
+def test_a_function_that_hangs_or_dies_costs_one_outcome(bench, monkeypatch, reply):
+    monkeypatch.setattr(custom, "TIMEOUT", 0.3)
+    assert score(bench, f"{TEAM}:fragile", reply) is None
+    monkeypatch.undo()
+    assert score(bench, f"{TEAM}:fragile", "a") == 1
 
 
 def test_a_webhook(bench):

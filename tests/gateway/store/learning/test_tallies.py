@@ -6,7 +6,7 @@ from policies.rollout.sequential import Moments
 from policies.rollout.tallies import COST, ERRORS, FEEDBACK, JUDGED, OUTCOME, REACTED, REQUESTS
 from tests.harness.live import MODEL, ROUTE, Live, request
 
-PEOPLE = tallies.Source(ROUTE, MODEL, "exact:2", needs_reference=True)
+PEOPLE = tallies.Source(ROUTE, MODEL, "reference", needs_reference=True)
 TESTING = {"arm": "testing", "release": 3, "epoch": 1}
 
 
@@ -58,7 +58,7 @@ def test_each_source_is_also_tallied_alone_and_a_failure_is_not_a_zero(any_store
     rows = [request(**TESTING), request(**TESTING)]
     requests.add(any_store, rows)
     scores = {"judge:a": 0.75, "judge:b": 0.5, "feedback": 0.0, "check:json": 1.0}
-    scores |= {"exact:2": 1.0, "reaction:retry": 0.25}
+    scores |= {"reaction:retry": 0.25}
     saved = [outcomes.Outcome(rows[0].id, *score) for score in scores.items()]
     outcomes.save(any_store, ROUTE, [*saved, outcomes.Outcome(rows[1].id, "judge:a", None)])
     for judge in ("judge:a", "judge:b"):

@@ -2,7 +2,7 @@ from itertools import product
 
 from gateway.store.learning import tallies, triplets
 from gateway.store.learning.experiments import Experiment
-from gateway.store.log import outcomes, requests, searching, versions
+from gateway.store.log import marking, outcomes, requests, searching, versions
 from policies.rollout.tallies import OUTCOME
 from policies.routes.templates import Template
 from reward.scorers import REFERENCE_SCORERS
@@ -25,6 +25,7 @@ def test_every_reader_agrees_on_every_mix_of_outcomes(any_store):
     drawn["baseline_version"] = experiment.template.version
     logged = [request(id, release=1 + int(id[1:]), **drawn) for id in given]
     requests.add(any_store, logged)
+    marking.save(any_store, "shop", marking.Marking("exact"))
     rows = [
         {"request_id": id, "scorer": scorer, "route": "shop", "created_at": at, "outcome": outcome}
         for id, mix in given.items()
