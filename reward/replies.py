@@ -53,8 +53,12 @@ def whole_json(text: str) -> dict[str, Any] | list[Any] | None:
 def json_values(text: str) -> Iterator[Any]:
     """Each outermost JSON object or list in a text, bare, in a code fence or among sentences."""
     if (whole := whole_json(text)) is not None:
-        yield whole
-        return
+        return iter([whole])
+    return (value for *_, value in json_spans(text))
+
+
+def json_spans(text: str) -> Iterator[tuple[int, int, Any]]:
+    """The start, end and value of each outermost object, or list of objects or strings."""
     decoder, at = json.JSONDecoder(strict=False), 0
     for _ in range(_MAX_JSON_STARTS):
         if not (start := _JSON_START.search(text, at)):
@@ -66,4 +70,4 @@ def json_values(text: str) -> Iterator[Any]:
         except (ValueError, RecursionError):
             return
         else:
-            yield value
+            yield start.start(), at, value

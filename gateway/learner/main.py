@@ -58,7 +58,7 @@ def main(config: Config, beat: Callable[[], None] = lambda: None) -> None:
         _repeat(
             "dating", lambda: retiring.look_at_roles(store, config, time.time()), stopping, 3600
         )
-        _repeat("scoring", partial(_score, store, config, Agenda(store)), stopping, ROUND_SECONDS)
+        _repeat("scoring", Scoring(store, config).go_round, stopping, ROUND_SECONDS)
         _repeat("notifying", lambda: notify.deliver(store, config), stopping)
         for _ in range(JOB_THREADS):
             _repeat("running jobs", worker.work, stopping, JOB_THREADS * TICK_SECONDS)
@@ -114,11 +114,27 @@ class Patrol:
             yield _attempt(f"scheduling {route.name}", schedule.queue_if_due, *plan)
 
 
-def _score(store: Store, config: Config, agenda: Agenda) -> None:
-    for route in agenda.due():
-        agenda.reschedule(
-            route, _attempt(f"scoring {route}", live.score_live, store, config, route)
-        )
+class Scoring:
+    """Scores each route's live replies in turn. One that is slow carries on beside the others."""
+
+    def __init__(self, store: Store, config: Config) -> None:
+        self._store, self._config, self._agenda = store, config, Agenda(store)
+        self._busy: set[str] = set()
+        self._again: dict[str, float] = {}
+
+    def go_round(self) -> None:
+        waited = {route for route, at in self._again.copy().items() if at <= time.time()}
+        for route in (self._agenda.due() | waited) - self._busy:
+            self._agenda.reschedule(route, math.inf)
+            self._busy.add(route)
+            thread = threading.Thread(target=self._score, args=[route], daemon=True)
+            thread.start()
+            thread.join(ROUND_SECONDS)
+
+    def _score(self, route: str) -> None:
+        where = self._store, self._config, route
+        self._again[route] = _attempt(f"scoring {route}", live.score_live, *where)
+        self._busy.remove(route)
 
 
 def _attempt(doing: str, step: Callable[P, float], *args: P.args, **kwargs: P.kwargs) -> float:

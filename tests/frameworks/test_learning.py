@@ -55,7 +55,8 @@ def test_an_application_goes_from_nothing_to_serving(tmp_path, application, as_r
             gateway.rest()
             routes = gateway.routes()
             for route in (each["name"] for each in routes if each["pending"]):
-                for variant in gateway.json("variants", "--route", route):
+                for node in gateway.json("show", "--route", route)["variants"]:
+                    variant = node["variant"]
                     if variant["status"] == "pending":
                         gateway.run("approve", variant["id"], "--route", route)
             return any(route["state"] == "serving" for route in routes)

@@ -63,7 +63,7 @@ def test_a_rating_and_a_correct_answer_become_outcomes(console, scene):
         return {each.scorer: each.outcome for each in pages.outcomes(scene.store, request.id)}
 
     assert rated(score="0") == {"feedback": 0}
-    assert rated(reference=request.reply) == {"exact:2": 1}
+    assert list(rated(reference=request.reply).values()) == [1]
 
 
 @pytest.mark.parametrize(

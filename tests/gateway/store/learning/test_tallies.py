@@ -3,7 +3,16 @@ import time
 from gateway.store.learning import tallies
 from gateway.store.log import outcomes, requests
 from policies.rollout.sequential import Moments
-from policies.rollout.tallies import COST, ERRORS, FEEDBACK, JUDGED, OUTCOME, REACTED, REQUESTS
+from policies.rollout.tallies import (
+    CARRIED_ON,
+    COST,
+    ERRORS,
+    FEEDBACK,
+    JUDGED,
+    OUTCOME,
+    REACTED,
+    REQUESTS,
+)
 from tests.harness.live import MODEL, ROUTE, Live, request
 
 PEOPLE = tallies.Source(ROUTE, MODEL, "reference", needs_reference=True)
@@ -64,7 +73,7 @@ def test_each_source_is_also_tallied_alone_and_a_failure_is_not_a_zero(any_store
     for judge in ("judge:a", "judge:b"):
         source = tallies.Source(ROUTE, MODEL, judge, needs_reference=False)
         counted = count(any_store, source, changed=())[1][3]
-        assert {name: counted[name] for name in counted.keys() - {COST, REQUESTS}} == {
+        assert {name: counted[name] for name in counted.keys() - {COST, REQUESTS, CARRIED_ON}} == {
             OUTCOME: Moments.of([0]),
             JUDGED: Moments.of([scores[judge]]),
             REACTED: Moments.of([0.25]),
