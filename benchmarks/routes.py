@@ -24,13 +24,16 @@ from typing import NamedTuple
 from pyarrow import parquet
 
 from gateway.config import Config
-from gateway.proxy.choice import Chooser
+from gateway.proxy.choice import Caller, Chooser
+from gateway.proxy.conversations.board import PrivateBoard
+from gateway.proxy.conversations.memory import Conversations
 from gateway.proxy.routes import Router
 from gateway.store.engines.duckdb import DuckStore
 from gateway.store.learning import splits
 from gateway.store.log import requests
 from gateway.store.mirror import Mirror
 from gateway.store.records import Request
+from gateway.wire.history import History
 from gateway.wire.request import Parsed
 from policies.rollout.split import Share, Split
 from policies.routes.discovery import consolidate
@@ -168,16 +171,18 @@ def serving(folder: Path, examples: list[str]) -> Chooser:
         requests.add(store, [first])
         splits.save(store, route, "m", split)
         Mirror(store, folder / "releases").sync()
-        return Chooser(config, store)
+        return Chooser(config, Conversations(store, PrivateBoard(), replicated=False))
 
 
 async def microseconds(chooser: Chooser, prompts: list[str]) -> float:
     """The median time of `choose`. Each prompt is a new string, as it is when parsed."""
     times = []
     for prompt in prompts:
-        request = Parsed("chat", "m", prompt.encode().decode(), "Where is my order?")
+        request = Parsed(
+            "chat", "m", prompt.encode().decode(), History.asking("Where is my order?")
+        )
         start = time.perf_counter()
-        await chooser.choose(request)
+        await chooser.choose(request, Caller())
         times.append(time.perf_counter() - start)
     return statistics.median(times) * 1e6
 

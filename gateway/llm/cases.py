@@ -4,7 +4,10 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from gateway.store.records import Request
+from gateway.wire import thinking
 from gateway.wire.document import Json
 from gateway.wire.formats import FORMATS, with_prompt
 from gateway.wire.pieces import LARGEST_ATTACHMENT, LEFT_OUT
@@ -36,6 +39,7 @@ class Case:
         cls, request: Request, reference: str | None, earlier: Callable[[str], Request | None]
     ) -> "Case":
         """`earlier` finds the request whose reply has an id. Raises `NotReplayable`."""
+        request = _unsigned(request)
         history: list[Json] = []
         wire = FORMATS[request.wire]
         link = wire.previous(_checked(request))
@@ -45,7 +49,7 @@ class Case:
                 return cls(*facts, reference, tuple(history))
             if (turn := earlier(link)) is None or turn.ended != "completed":
                 raise NotReplayable("continue a response that isn't in the log")
-            body, calls = _checked(turn), logged_calls(turn.tool_calls)
+            body, calls = _checked(_unsigned(turn)), logged_calls(turn.tool_calls)
             history[:0] = wire.as_history(body, Reply(text=turn.reply, calls=calls))
             link = wire.previous(body)
         raise NotReplayable(f"continue a chain of {LONGEST_CHAIN} responses or more")
@@ -58,9 +62,8 @@ class Case:
     def request(self, model: str, prompt: str) -> Json:
         """The client's request under this prompt, for one plain reply that nobody stores."""
         own = with_prompt(self.wire, self.body, self.baseline) if self.baseline else self.body
-        body = _with_prompt(
-            self.wire, own, prompt
-        )  # In two steps, as a cache marker may divide them.
+        # In two steps, as a cache marker may divide them.
+        body = _with_prompt(self.wire, own, prompt)
         return FORMATS[self.wire].replay(body, self.history) | {"model": model}
 
 
@@ -78,6 +81,11 @@ def client_request(request: Request) -> Json:
 
 def _with_prompt(wire: Wire, body: bytes, prompt: str) -> Json:
     return dict(json.loads(with_prompt(wire, body, prompt) if prompt else body))
+
+
+def _unsigned(request: Request) -> Request:
+    """Signed thinking holds only under the prompt that made it, and only if nothing is redacted."""
+    return replace(request, body=thinking.strip(request.body).body)
 
 
 def _checked(request: Request) -> Json:

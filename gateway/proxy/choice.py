@@ -3,21 +3,19 @@
 import asyncio
 import logging
 import random
+import time
 from collections.abc import Mapping
 
 from msgspec import Struct
 
 from gateway.config import Config
-from gateway.proxy import conversations
-from gateway.proxy.board import Board, PrivateBoard
-from gateway.proxy.conversations import Conversations
+from gateway.proxy.conversations.memory import Clue, Conversations, Effort, Place
+from gateway.proxy.conversations.trail import Trail
 from gateway.proxy.releases import Plan, Reader, Snapshot
 from gateway.proxy.routes import Router, printable
-from gateway.proxy.shots import Shots
-from gateway.store.log.conversations import Assigned, Turn
-from gateway.store.protocol import Store
+from gateway.store.log.conversations import Turn
 from gateway.store.records import Miss
-from gateway.wire.formats import FORMATS
+from gateway.wire.reply import Reply
 from gateway.wire.request import Parsed
 from policies.rollout.split import Arm
 from policies.variants.tree import BASELINE, Variant
@@ -46,72 +44,105 @@ class Choice(Struct, gc=False):
     model: str = ""
     missed: Miss | None = None
     query: str | None = None
-    prefaced: bool = False
     shots: str | None = None
     forecast: float | None = None
+    trail: Trail | None = None
+    follows: str | None = None
+    unbound: int | None = None
+    """How many of the history's messages hold thinking that was made under another prompt."""
+    may_unbind: bool = False
+    """More may, and by Causeway's doing: an earlier turn was rewritten, or could have been."""
+
+    def turn(
+        self,
+        id: str | None,
+        created_at: float,
+        reply: Reply | None = None,
+        client_id: str | None = None,
+        key_hash: str | None = None,
+    ) -> Turn:
+        """A conversation keeps what it was last sent: once on the baseline, it stays there."""
+        return Turn(
+            id,
+            created_at,
+            self.route,
+            self.model,
+            self.conversation,
+            self.trail.exchange(reply) if self.trail and reply else None,
+            reply.id if reply else None,
+            client_id,
+            key_hash,
+            BASELINE if self.missed == "refused" else self.variant,
+            self.arm,
+            self.release,
+            self.epoch,
+            self.propensity,
+            self.chances,
+            self.missed,
+            self.shots,
+            self.unbound,
+        )
+
+
+class Caller(Struct, gc=False):
+    """Who sent a request, and what its `x-causeway-` headers ask."""
+
+    key: bytes | None = None
+    end_user: str | None = None
+    route: str | None = None
+    conversation: str | None = None
+    bypass: bool = False
 
 
 class Chooser:
     """The request path's only decision. It reads memory, except to look up a lost conversation."""
 
     def __init__(
-        self,
-        config: Config,
-        store: Store,
-        rng: random.Random | None = None,
-        board: Board | None = None,
+        self, config: Config, conversations: Conversations, rng: random.Random | None = None
     ) -> None:
         self.router = Router(config)
-        self._conversations = Conversations(
-            store, board or PrivateBoard(), replicated=bool(config.store)
-        )
-        self._shots = Shots()
+        self._conversations = conversations
+        # Requests that replicas share are joined for the learner's sake, even before any rewrite.
+        shared = conversations.replicated and config.learning.mode != "observe"
+        self._least_effort = Effort.ASK if shared else Effort.NONE
         self._reader = Reader(config)
         self._snapshot = Snapshot()
         self._rng = rng or random.Random()
         if self._reader.changed():
             self._install(self._read())
 
-    async def choose(
-        self,
-        request: Parsed,
-        *,
-        route: str | None = None,
-        conversation: str | None = None,
-        bypass: bool = False,
-    ) -> Choice:
-        """`route`, `conversation` and `bypass` are the client's `x-causeway-` headers."""
-        named_route, label = bool(route), conversation and printable(conversation)
-        route, query = self.router.read(request, route)
-        inherits = bool(request.previous_id) and not (request.has_system_prompt or named_route)
-        known, opens = await self._recall(request, route, label, inherits=inherits)
-        if known and inherits:
-            route = known.route
-        assigned = known if known and known.holds_for(route, request.model) else None
-        name = label or (known and known.conversation)
+    async def choose(self, request: Parsed, caller: Caller, *, is_turn: bool = True) -> Choice:
+        """Unless it `is_turn`, the request only asks about one, and leaves no trace."""
+        label = caller.conversation and printable(caller.conversation)
+        route, query = self.router.read(request, caller.route)
+        inherits = bool(request.previous_id) and not (request.has_system_prompt or caller.route)
+        effort = Effort.WAIT if inherits or self._rewrites(route, request) else self._least_effort
+        trail = Trail.of(request, label, caller.key, caller.end_user)
+        clue = Clue(request, trail, route, label, effort, is_turn)
+        place = await self._conversations.place(clue)
+        previous = place.previous
+        if previous and inherits:
+            route = clue.route = previous.route
+        assigned = previous and await self._conversations.drawn(clue, previous)
+        name = label or (previous.conversation if previous and not place.branches else None)
         choice = Choice(
             route,
             name or self._rng.randbytes(12).hex(),
-            first_turn=not assigned and (opens or known is not None),
+            first_turn=not assigned and (place.opens or previous is not None),
             model=request.model,
             query=query,
-            prefaced=known.prefaced if known else request.first_reply is not None,
+            trail=trail,
+            follows=place.follows,
         )
         if plan := self._snapshot.plans.get((route, request.model)):
-            await self._assign(choice, request, plan, assigned, named=bool(name), bypass=bypass)
-        if name and not assigned:
-            self.remember(choice)
+            await self._assign(choice, request, plan, assigned, bool(name), caller.bypass)
+        if place.branches:
+            choice.arm = None  # It keeps the prompt, but one draw mustn't count twice.
+        if not place.opens:
+            _bind(choice, place, planned=plan is not None)
+        if name and not assigned and is_turn:
+            self._conversations.remember(choice.turn(None, time.time()))
         return choice
-
-    def remember(
-        self, choice: Choice, exchange: str | None = None, reply_id: str | None = None
-    ) -> None:
-        """Note how the next turn will refer to this one. Call it before the reply's last byte."""
-        self._conversations.remember(Turn(_kept(choice), exchange, reply_id))
-
-    def withdraw(self, choice: Choice) -> None:
-        """The upstream refused this rewrite, so the conversation's later turns get the baseline."""
-        choice.variant, choice.missed = BASELINE, "refused"
 
     async def follow(self) -> None:
         """Keep up with the mirror until cancelled."""
@@ -123,34 +154,12 @@ class Chooser:
         if self._reader.changed():
             self._install(await asyncio.to_thread(self._read))
 
-    async def _recall(
-        self, request: Parsed, route: str, label: str | None, *, inherits: bool
-    ) -> tuple[Assigned | None, bool]:
-        """What the request's conversation last drew, and whether it looks like a first turn."""
-        opens = not request.previous_id and (
-            request.first_reply is None or self._shots.end(request, route)
-        )
-        if (opens and not label) or not (clue := conversations.clue(request, label)):
-            return None, opens
-        # Where the provider keeps the conversation, its later turns look like first ones.
-        maybe_later = not opens or FORMATS[request.wire].stateful
-        look_up = inherits or (maybe_later and self._rewrites(route, request.model))
-        known = await self._conversations.find(
-            route, request.model, clue, look_up=look_up, later=not opens
-        )
-        continued = known.conversation if known else None
-        if not (label and known) and self._shots.notice(request, route, continued):
-            return None, True
-        # With no user message it is a summary, such as one agent leaves for the next.
-        return known, opens or not (request.depth or request.previous_id)
-
     async def _assign(
         self,
         choice: Choice,
         request: Parsed,
         plan: Plan,
-        assigned: Assigned | None,
-        *,
+        assigned: Turn | None,
         named: bool,
         bypass: bool,
     ) -> None:
@@ -177,9 +186,9 @@ class Chooser:
             variant = await self._draw(choice, request, plan, named=named)
             _rewrite(choice, request, plan, variant, values)
 
-    def _rewrites(self, route: str, model: str) -> bool:
-        """The store is asked only where its answer could change the route or the prompt."""
-        plan = self._snapshot.plans.get((route, model))
+    def _rewrites(self, route: str, request: Parsed) -> bool:
+        """A turn waits for another only where that could change its route or its prompt."""
+        plan = self._snapshot.plans.get((route, request.model))
         return bool(plan and plan.split.shares)
 
     async def _draw(
@@ -214,7 +223,7 @@ class Chooser:
         self._snapshot = snapshot
 
 
-def _resume(choice: Choice, plan: Plan, assigned: Assigned) -> Variant | None:
+def _resume(choice: Choice, plan: Plan, assigned: Turn) -> Variant | None:
     """The variant that the conversation drew, unless it has been withdrawn."""
     if not plan.split.stands(assigned.arm, assigned.release, assigned.variant):
         return None
@@ -255,19 +264,10 @@ def _filled(choice: Choice, plan: Plan, variant: Variant, prompt: str) -> str:
     return examples.fill(prompt, list(map(int, choice.shots.split())))
 
 
-def _kept(choice: Choice) -> Assigned:
-    """A conversation keeps what it was last sent: once on the baseline, it doesn't switch back."""
-    return Assigned(
-        choice.route,
-        choice.model,
-        choice.conversation,
-        choice.variant,
-        choice.arm,
-        choice.release,
-        choice.epoch,
-        choice.propensity,
-        choice.chances,
-        choice.missed,
-        choice.shots,
-        choice.prefaced,
-    )
+def _bind(choice: Choice, place: Place, *, planned: bool) -> None:
+    """A history with little to tell it by may have been taken for another's."""
+    previous, history = place.previous, choice.trail and choice.trail.history
+    surely_known = previous and history and history.telling
+    choice.unbound = previous.unbound if previous else None
+    rewritten = previous and (previous.variant != BASELINE or previous.unbound)
+    choice.may_unbind = bool(rewritten or (planned and not surely_known))

@@ -3,13 +3,15 @@
 import os
 import textwrap
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from gateway.proxy import conversations
 from gateway.proxy.choice import Choice
 from gateway.proxy.client import Client, Headers
 from gateway.proxy.routes import printable
+from gateway.store.log.conversations import Turn
 from gateway.store.records import Ended, Request
+from gateway.wire import thinking
 from gateway.wire.reply import Reply
 from gateway.wire.request import ClientRequest
 from gateway.wire.transcript import Transcript
@@ -52,16 +54,40 @@ class Exchange:
             (b"x-causeway-variant", (BASELINE if self.resent else self.choice.variant).encode()),
         ]
 
-    def row(self, ended: Ended, body: bytes, reply: Reply, key_hash: str | None) -> Request:
+    def attempts(self) -> Iterator[bytes]:
+        """The bodies to send, each only if the one before got a 400.
+
+        Thinking is left out once the provider refuses it, where Causeway may be why. What was left
+        out then stays out, which keeps the conversation's later thinking valid.
+        """
+        choice, own = self.choice, self.request.body
+        unbound = choice.unbound or 0
+        for body in (own,) if self.rewritten is None else (self.rewritten, own):
+            self.resent = self.rewritten is not None and body is own
+            sent, count = thinking.strip(body, unbound) if unbound else (body, 0)
+            choice.unbound = count or None
+            yield sent
+            if choice.may_unbind and (bare := thinking.strip(body)).messages > count:
+                choice.unbound = bare.messages
+                yield bare.body
+
+    def turn(self, reply: Reply, key_hash: str | None) -> Turn:
         """A 400 is the variant's fault only if the client's own prompt then succeeded."""
+        served, client_id = self.status < 400, self.client.header(b"x-client-request-id")
+        if self.resent and served:
+            self.choice.missed = "refused"
+        key_hash = key_hash if served else None  # An error vouches for no key.
+        client_id = client_id and printable(client_id)
+        return self.choice.turn(self.id, self.created_at, reply, client_id, key_hash)
+
+    def row(self, ended: Ended, body: bytes, reply: Reply, turn: Turn) -> Request:
         request, parsed, choice = self.request, self.request.parsed, self.choice
         if ended == "completed" and (reply.failed or self.status >= 300):
             ended = "upstream_error"
         elif ended == "completed" and reply.queued:
             ended = "queued"
         error = self.error or reply.error
-        served, client_id = self.served_model, self.client.header(b"x-client-request-id")
-        refused = self.resent and self.status < 400
+        served = self.served_model
         return Request(
             id=self.id,
             created_at=self.created_at,
@@ -76,11 +102,14 @@ class Exchange:
             status=self.status,
             error=error and _for_log(error, self.client.key),
             first_turn=choice.first_turn,
-            exchange=conversations.exchange(parsed, reply.said, prefaced=choice.prefaced),
+            exchange=turn.exchange,
+            follows=choice.follows,
+            asked=choice.trail.asked if choice.trail else None,
+            unbound=choice.unbound,
             tools=parsed.tools,
             end_user=request.end_user,
-            key_hash=key_hash if self.status < 400 else None,  # an error vouches for no key
-            client_id=client_id and printable(client_id),
+            key_hash=turn.key_hash,
+            client_id=turn.client_id,
             signature=parsed.signature,
             size=len(self.rewritten or request.body),
             baseline_version=choice.baseline_version,
@@ -93,8 +122,8 @@ class Exchange:
             prompt=None if self.resent else choice.prompt,
             shots=choice.shots,
             forecast=choice.forecast,
-            missed="refused" if refused else choice.missed,
-            refused=refused,
+            missed=choice.missed,
+            refused=self.resent and self.status < 400,
             model_version=served.decode("latin-1") if served else reply.model_version,
             reply_id=reply.id,
             reply=reply.text,

@@ -2,9 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from operator import attrgetter
 
 import msgspec
 from msgspec import Struct
@@ -12,25 +9,19 @@ from msgspec import Struct
 from gateway.errors import StoreError
 from gateway.operations.ratings import Rating
 from gateway.proxy.access import Access, made_with
-from gateway.proxy.board import Board
 from gateway.proxy.client import Client, Refusal
+from gateway.proxy.conversations.memory import Conversations
 from gateway.proxy.exchange import new_id
-from gateway.proxy.recent import Recent
 from gateway.proxy.routes import printable
 from gateway.store.journal.appending import Journal
-from gateway.store.log import requests
 from gateway.store.log.requests import Found
-from gateway.store.protocol import Store
-from gateway.store.records import Feedback, Request
+from gateway.store.records import Feedback
 from gateway.wire import document
 
 MAX_BYTES = 1 << 20
 WAIT_SECONDS = 2.0
-"""How long feedback waits for its row, which another replica may not have handed in yet."""
+"""How long feedback waits to hear of its reply, which another replica may just have sent."""
 POLL_SECONDS = 0.1
-LOOKUP_SECONDS = 2.0
-MOST_ROUTES = 32
-RECENT_BYTES, ENTRY_BYTES = 32 << 20, 300
 
 
 class Receipt(Struct, tag_field="object", tag="feedback"):
@@ -39,24 +30,10 @@ class Receipt(Struct, tag_field="object", tag="feedback"):
 
 
 class FeedbackDesk:
-    """Finds the reply in memory or in the store, checks who is asking, and journals the rating."""
+    """Finds the reply, checks who is asking, and journals the rating."""
 
-    def __init__(self, journal: Journal, store: Store, access: Access, board: Board) -> None:
-        self._journal, self._store, self._access, self._board = journal, store, access, board
-        self._recent: Recent[tuple[Found, ...]] = Recent(RECENT_BYTES)
-        self._threads = ThreadPoolExecutor(4, "feedback-lookup")
-
-    def expect(self, row: Request) -> None:
-        """Know a reply before the store does."""
-        found = (Found(row.id, row.route, row.key_hash, row.created_at),)
-        self._recent.put(row.id, found, ENTRY_BYTES)
-        if row.reply_id:
-            sharing = (self._recent.get(row.reply_id) or ())[:1] + found
-            self._recent.put(row.reply_id, sharing, ENTRY_BYTES + len(row.reply_id))
-        if row.client_id:
-            earlier = [each for each in self._posted(row.client_id) if each.route != row.route]
-            post = msgspec.msgpack.encode([*earlier[-MOST_ROUTES:], *found])
-            self._board.post([("client_id", row.client_id)], post)
+    def __init__(self, journal: Journal, conversations: Conversations, access: Access) -> None:
+        self._journal, self._conversations, self._access = journal, conversations, access
 
     async def __call__(self, client: Client) -> None:
         created_at = time.time()
@@ -82,46 +59,25 @@ class FeedbackDesk:
 
     async def _find(self, rating: Rating) -> list[Found]:
         """The reply, or for a client's id the last in each route. Empty if the store fails."""
-        name = rating.id or rating.conversation or ""
         deadline = time.monotonic() + WAIT_SECONDS
-        while True:
-            recent = self._recent.get(rating.id) or ()
-            if recent and recent[0].id == rating.id:
-                return [recent[0]]
-            if rating.id and not recent and (posted := self._posted(printable(name))):
-                stored = await self._look_up(requests.find_by_client, printable(name))
-                in_order = sorted({*(stored or ()), *posted}, key=attrgetter("created_at"))
-                latest = {each.route: each for each in in_order}
-                return [each for each in in_order if latest[each.route] is each]
-            stored = await self._look_up(
-                requests.find if rating.id else requests.find_conversation, name
-            )
-            found = list({reply.id: reply for reply in (*recent, *(stored or ()))}.values())
-            if len(found) > 1:
-                message = f"several replies have the id {name!r}: use x-causeway-request-id"
-                raise Refusal(409, "ambiguous_id", message)
-            if rating.id and stored == [] and not found:
-                found = await self._look_up(requests.find_by_client, printable(name)) or []
-            if found or stored is None:
-                return found
-            if time.monotonic() > deadline:
-                kind = "reply" if rating.id else "conversation"
-                raise Refusal(404, "unknown_id", f"no logged {kind} has the id {name!r}")
-            await asyncio.sleep(POLL_SECONDS)
-
-    def _posted(self, client_id: str) -> list[Found]:
-        """What this gateway's workers have lately answered under a client's id."""
-        post = self._board.read([("client_id", client_id)])
-        return msgspec.msgpack.decode(post, type=list[Found]) if post else []
-
-    async def _look_up(
-        self, find: Callable[[Store, str], list[Found]], name: str
-    ) -> list[Found] | None:
-        lookup = self._threads.submit(find, self._store, name)
         try:
-            return await asyncio.wait_for(asyncio.wrap_future(lookup), LOOKUP_SECONDS)
-        except (TimeoutError, StoreError):
-            return None
+            while not (found := await self._named(rating)):
+                if time.monotonic() > deadline:
+                    kind, name = "reply" if rating.id else "conversation", rating.id
+                    message = f"no logged {kind} has the id {name or rating.conversation!r}"
+                    raise Refusal(404, "unknown_id", message)
+                await asyncio.sleep(POLL_SECONDS)
+        except StoreError:
+            return []
+        return found
+
+    async def _named(self, rating: Rating) -> list[Found]:
+        if not rating.id:
+            return await self._conversations.opening(rating.conversation or "")
+        if len(found := await self._conversations.replies(rating.id)) > 1:
+            message = f"several replies have the id {rating.id!r}: use x-causeway-request-id"
+            raise Refusal(409, "ambiguous_id", message)
+        return found or await self._conversations.labelled(printable(rating.id))
 
 
 def _read(body: bytes) -> Rating:

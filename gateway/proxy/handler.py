@@ -2,11 +2,17 @@
 
 import logging
 import time
+from collections.abc import Iterator
+from contextlib import suppress
 from types import TracebackType
 
+from msgspec.structs import replace
+
+from gateway.proxy import passthrough
 from gateway.proxy.access import Access
-from gateway.proxy.choice import Choice, Chooser
+from gateway.proxy.choice import Caller, Choice, Chooser
 from gateway.proxy.client import Client, Presence, Refusal
+from gateway.proxy.conversations.memory import Conversations
 from gateway.proxy.exchange import Exchange, new_id
 from gateway.proxy.recorder import Recorder
 from gateway.proxy.upstream.pool import Cut, framed
@@ -14,7 +20,7 @@ from gateway.proxy.upstream.relay import Outgoing, UpstreamReply, relayed
 from gateway.proxy.upstream.upstreams import Upstreams
 from gateway.store.records import Ended
 from gateway.telemetry.metrics import Metrics
-from gateway.wire import document
+from gateway.wire import document, thinking
 from gateway.wire.formats import read_request
 from gateway.wire.reply import Reply
 from gateway.wire.request import ClientRequest, Wire
@@ -51,6 +57,7 @@ class Handler:
     def __init__(
         self,
         chooser: Chooser,
+        conversations: Conversations,
         upstreams: Upstreams,
         recorder: Recorder,
         access: Access,
@@ -58,6 +65,7 @@ class Handler:
         max_bytes: int,
     ) -> None:
         self._chooser, self._upstreams, self._recorder = chooser, upstreams, recorder
+        self._conversations = conversations
         self._access, self._metrics, self._max_bytes = access, metrics, max_bytes
         self._parsing, self._choosing = FailOpen(metrics, "parse"), FailOpen(metrics, "choose")
         self._recording = FailOpen(metrics, "record")
@@ -91,6 +99,19 @@ class Handler:
             if not exchange.recorded:
                 await self._record(exchange, "client_left")
 
+    async def count_tokens(self, client: Client, wire: Wire) -> None:
+        """Relayed as it is, unless that is refused for thinking that a rewritten turn made."""
+        original = await client.body(self._max_bytes)
+        exchange = await self._read(client, wire, original, "")
+        with Presence(client), suppress(Cut):
+            reply = await self._send(exchange, original)
+            if reply.status == 400 and thinking.strip(exchange.request.body).messages:
+                await self._choose(exchange, is_turn=False)
+                if exchange.choice.may_unbind:
+                    await reply.close()
+                    reply = await self._send(exchange, original)
+            await passthrough.pass_on(reply, client)
+
     async def _read(self, client: Client, wire: Wire, original: bytes, deployment: str) -> Exchange:
         now = time.time()
         body = await client.decompress(original, self._max_bytes)
@@ -100,20 +121,22 @@ class Handler:
         with self._parsing:
             request = read_request(wire, body)
         request = request or ClientRequest.unreadable(wire, body)
-        request.parsed.model = request.parsed.model or deployment
+        request.parsed.model = deployment or request.parsed.model
         id = new_id(now)
         return Exchange(client, request, id, now, Choice(UNROUTED, id))
 
-    async def _choose(self, exchange: Exchange) -> None:
+    async def _choose(self, exchange: Exchange, *, is_turn: bool = True) -> None:
         """A choice is kept only once its rewrite is made, so that the log tells what was sent."""
         client, request = exchange.client, exchange.request
         with self._choosing:
-            choice = await self._chooser.choose(
-                request.parsed,
-                route=client.header(b"x-causeway-route"),
-                conversation=client.header(b"x-causeway-conversation") or request.conversation,
-                bypass=_bypassed(client) or not request.readable,
+            caller = Caller(
+                client.key,
+                request.end_user,
+                client.header(b"x-causeway-route"),
+                client.header(b"x-causeway-conversation") or request.conversation,
+                _bypassed(client) or not request.readable,
             )
+            choice = await self._chooser.choose(request.parsed, caller, is_turn=is_turn)
             exchange.choice.route = choice.route
             if choice.prompt is not None:
                 exchange.rewritten = request.with_prompt(choice.prompt)
@@ -122,15 +145,22 @@ class Handler:
     async def _send(self, exchange: Exchange, original: bytes) -> UpstreamReply:
         """The proxy's only retry: a client's SDK has its own, and ours would multiply them."""
         client, parsed = exchange.client, exchange.request.parsed
-        upstream = self._upstreams.serving(parsed.model)
+        upstream = self._upstreams.serving(parsed.model, client)
         exchange.provider = upstream.provider
-        if exchange.rewritten is not None:
-            reply = await upstream.send(Outgoing(client, exchange.rewritten, parsed.wire, True))
-            if reply.status != 400:
+        attempts, own = exchange.attempts(), exchange.request.body
+        body = self._next(attempts) or own
+        while True:
+            edited = body is not own
+            outgoing = Outgoing(client, body if edited else original, parsed.wire, edited)
+            reply = await upstream.send(outgoing)
+            if reply.status != 400 or not (body := self._next(attempts)):
                 return reply
             await reply.close()
-            exchange.resent = True
-        return await upstream.send(Outgoing(client, original, parsed.wire))
+
+    def _next(self, attempts: Iterator[bytes]) -> bytes:
+        with self._choosing:
+            return next(attempts, b"")
+        return b""
 
     async def _relay(self, exchange: Exchange, reply: UpstreamReply, presence: Presence) -> bytes:
         """Pass on all but the reply's end, which may go only after the row is in the journal.
@@ -149,7 +179,7 @@ class Handler:
             presence.watch()
         # Without a length, a stream that stops short can still be aborted.
         await client.start(reply.status, relayed(reply, sized=not streamed) + exchange.headers())
-        held = b""
+        held, introduced = b"", False
         while chunk := await reply.read():
             with self._parsing:
                 transcript.feed(chunk)
@@ -157,6 +187,8 @@ class Handler:
                 chunk, held = held, chunk
             elif transcript.closed:
                 await self._record(exchange, "completed")
+            elif not introduced:
+                introduced = self._introduce(exchange, transcript)
             if chunk:
                 await client.write(chunk)
         cut = False
@@ -165,6 +197,15 @@ class Handler:
         if cut:
             raise Cut("the stream ended before its last event")
         return held
+
+    def _introduce(self, exchange: Exchange, transcript: Transcript) -> bool:
+        """Let feedback name a reply that is still streaming. True once that is settled."""
+        with self._choosing:
+            if not transcript.begun:
+                return False
+            turn = exchange.turn(transcript.reply(), self._access.hash(exchange.client.key))
+            self._conversations.remember(replace(turn, exchange=None))
+        return True
 
     async def _record(self, exchange: Exchange, ended: Ended) -> None:
         """Only the first call counts: what happens after a reply was whole doesn't change it."""
@@ -177,11 +218,10 @@ class Handler:
         with self._parsing:
             body = exchange.request.for_log()
         with self._recording:
-            row = exchange.row(ended, body, reply, self._access.hash(exchange.client.key))
+            turn = exchange.turn(reply, self._access.hash(exchange.client.key))
             with self._choosing:
-                if row.refused:
-                    self._chooser.withdraw(exchange.choice)
-                self._chooser.remember(exchange.choice, row.exchange, row.reply_id)
+                self._conversations.remember(turn)
+            row = exchange.row(ended, body, reply, turn)
             await self._recorder.record(row, exchange.client, exchange.provider)
 
 

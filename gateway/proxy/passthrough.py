@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from gateway.proxy.client import Client, Presence
 from gateway.proxy.upstream.pool import Cut
-from gateway.proxy.upstream.relay import Outgoing, relayed
+from gateway.proxy.upstream.relay import Outgoing, UpstreamReply, relayed
 from gateway.proxy.upstream.upstreams import Upstreams
 from gateway.wire.request import model_of
 
@@ -34,13 +34,17 @@ async def relay(client: Client, upstreams: Upstreams, max_bytes: int) -> None:
             outgoing = Outgoing(client, None)
             presence.watch()
         reply = await upstreams.serving(model, client).send(outgoing)
-        try:
-            await client.start(reply.status, relayed(reply))
-            while chunk := await reply.read():
-                await client.write(chunk)
-        finally:
-            await reply.close()
-        await client.write(b"", last=True)
+        await pass_on(reply, client)
+
+
+async def pass_on(reply: UpstreamReply, client: Client) -> None:
+    try:
+        await client.start(reply.status, relayed(reply))
+        while chunk := await reply.read():
+            await client.write(chunk)
+    finally:
+        await reply.close()
+    await client.write(b"", last=True)
 
 
 async def _upload(client: Client, presence: Presence) -> AsyncIterator[bytes]:

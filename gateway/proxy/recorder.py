@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from gateway.config import Config
 from gateway.errors import MissingExtra
 from gateway.proxy.client import Client
-from gateway.proxy.feedback import FeedbackDesk
 from gateway.store.journal.appending import Journal
 from gateway.store.records import Request
 from gateway.telemetry.metrics import Metrics
@@ -24,10 +23,8 @@ log = logging.getLogger(__name__)
 
 
 class Recorder:
-    def __init__(
-        self, config: Config, journal: Journal, feedback: FeedbackDesk, metrics: Metrics
-    ) -> None:
-        self._journal, self._feedback, self._metrics = journal, feedback, metrics
+    def __init__(self, config: Config, journal: Journal, metrics: Metrics) -> None:
+        self._journal, self._metrics = journal, metrics
         self._log_requests = config.telemetry.log_requests
         self._spans = _spans(config.telemetry.otlp_url) if config.telemetry.otlp_url else None
 
@@ -35,11 +32,9 @@ class Recorder:
         """A large row is journaled on a thread, which goes on even if the client leaves."""
         try:
             if self._journal.is_slow(row):
-                kept = await asyncio.shield(asyncio.to_thread(self._journal.append, row))
+                await asyncio.shield(asyncio.to_thread(self._journal.append, row))
             else:
-                kept = self._journal.append(row)
-            if kept:
-                self._feedback.expect(row)
+                self._journal.append(row)
         finally:
             self._observe(row, client, provider)
 

@@ -40,7 +40,7 @@ class Router:
     def read(self, request: Parsed, named: str | None = None) -> tuple[str, str]:
         """The request's route and its query. `named` is the route that the client gave."""
         route, query = self.find(request.baseline, named, request.signature), request.query
-        if not request.depth and request.entries:
+        if not request.history.has_user and request.entries:
             query = boilerplate.last_asked(request.entries[-1].text)
         if not request.baseline.strip() and (frame := self._frame(request)):
             route = frame.route if route == UNPROMPTED and not named else route
@@ -95,7 +95,7 @@ class Router:
     def _frame(self, request: Parsed) -> Frame | None:
         """A conversation stays in the frame of its first message."""
         frames, query = self._frames, request.query
-        return frames.find(request.opening) or frames.find(query) or frames.learn(query)
+        return frames.find(request.history.opening) or frames.find(query) or frames.learn(query)
 
 
 def printable(name: str) -> str:

@@ -18,9 +18,10 @@ from yarl import URL
 from gateway.config import Config
 from gateway.proxy import passthrough
 from gateway.proxy.access import Access
-from gateway.proxy.board import Board, PrivateBoard
 from gateway.proxy.choice import Chooser
 from gateway.proxy.client import Client, ClientLeft, Refusal
+from gateway.proxy.conversations.board import Board, PrivateBoard
+from gateway.proxy.conversations.memory import Conversations
 from gateway.proxy.feedback import FeedbackDesk
 from gateway.proxy.handler import Handler
 from gateway.proxy.recorder import Recorder
@@ -52,12 +53,14 @@ class Gateway:
         self._upstreams = Upstreams(config)
         self._access = Access(config.server)
         self._metrics = Metrics(journal)
-        self._chooser = Chooser(config, store, board=board)
-        self._feedback = FeedbackDesk(journal, store, self._access, board)
-        self._recorder = Recorder(config, journal, self._feedback, self._metrics)
+        conversations = Conversations(store, board, replicated=bool(config.store))
+        self._chooser = Chooser(config, conversations)
+        self._feedback = FeedbackDesk(journal, conversations, self._access)
+        self._recorder = Recorder(config, journal, self._metrics)
         self._admin = Admin(config, journal, store, self._metrics)
         self._handler = Handler(
             self._chooser,
+            conversations,
             self._upstreams,
             self._recorder,
             self._access,
@@ -103,6 +106,8 @@ class Gateway:
         match method, endpoint:
             case "POST", _ if wire := BY_PATH.get(endpoint):
                 await self._handler(client, wire.name, deployment)
+            case "POST", "messages/count_tokens":
+                await self._handler.count_tokens(client, "messages")
             case "POST", "feedback":
                 await self._take_feedback(client)
             case _, "feedback":

@@ -9,7 +9,7 @@ from importlib import import_module
 
 from gateway.config import Config, remember
 from gateway.errors import ConfigError
-from gateway.proxy import board
+from gateway.proxy.conversations import board
 from gateway.server.supervisor import DRAIN_SECONDS, Child, exit_on, supervised
 from gateway.store.folder import Folder, LockName
 from gateway.telemetry import logs

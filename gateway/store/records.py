@@ -32,7 +32,13 @@ class Request(Struct, tag="request", gc=False, omit_defaults=True):
     """The upstream's message, or why it gave no whole reply."""
     first_turn: bool = True
     exchange: str | None = None
-    """A hash of the conversation's first exchange, by which later turns find it."""
+    """Hashes of the conversation up to this reply, by which the next turn finds it."""
+    follows: str | None = None
+    """The id of the request whose reply this one goes on from."""
+    asked: str | None = None
+    """A hash of who asked and of all that was said, which a request sent again shares."""
+    unbound: int | None = None
+    """How many of its messages were sent without thinking that another prompt had made."""
     tools: bool = False
     end_user: str | None = None
     key_hash: str | None = None

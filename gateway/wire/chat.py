@@ -6,9 +6,10 @@ from msgspec.json import Decoder, encode
 from gateway.wire import complaints, document
 from gateway.wire.content import Content, refuses, spoken
 from gateway.wire.document import Json, inner, objects
+from gateway.wire.entries import Entry
 from gateway.wire.interface import Format
 from gateway.wire.reply import Reply, Stream, ToolCall, as_text, billed_output
-from gateway.wire.request import Body, ClientRequest, Entry, parse, system_message
+from gateway.wire.request import Body, ClientRequest, parse, system_message
 from gateway.wire.turns import Turn, pieces_of, role_of
 
 

@@ -8,9 +8,10 @@ from msgspec.json import Decoder, encode
 
 from gateway.wire import complaints, content, document
 from gateway.wire.document import Json, inner, objects
+from gateway.wire.entries import Entry
 from gateway.wire.interface import STORED, Format, unsafe_tools
 from gateway.wire.reply import Reply, Stream, ToolCall, as_text
-from gateway.wire.request import Body, ClientRequest, Entry, Slot, parse, prompt_slot
+from gateway.wire.request import Body, ClientRequest, Slot, parse, prompt_slot
 from gateway.wire.turns import REASONING, Piece, Turn, pieces_of, role_of
 
 VERSION = "2023-06-01"
@@ -41,14 +42,6 @@ LABELS: Decoder[list[Label]] = Decoder(list[Label])
 
 
 class MessagesEntry(Entry, gc=False):
-    @property
-    def by_user(self) -> bool:
-        """A tool's results come under the user's role too."""
-        if self.role != "user":
-            return False
-        kinds = [label.type for label in self._labels()]
-        return "text" in kinds or "tool_result" not in kinds
-
     @property
     def text(self) -> str:
         return content.read(self.content, "" if self.by_assistant else content.BETWEEN_PARTS)

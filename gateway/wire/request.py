@@ -1,14 +1,14 @@
 """A client's request in any wire format: what is read from it, and where its system prompt is."""
 
 from collections.abc import Callable, Sequence
-from itertools import takewhile
 
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
-from gateway.wire import content, document, pieces
+from gateway.wire import content, document, history, pieces
 from gateway.wire.document import Path
-from gateway.wire.reply import said
+from gateway.wire.entries import Entry
+from gateway.wire.history import History
 
 Wire = str
 """A wire format's name, as the log stores it."""
@@ -24,59 +24,20 @@ class Parsed(Struct, gc=False):
     wire: Wire
     model: str
     baseline: str
-    query: str
-    """The last user message's text. The proxy takes a template's fixed text out of it."""
+    history: History
     has_system_prompt: bool = True
     tools: bool = False
-    opening: str = ""
-    """The first user message's text."""
-    first_reply: str | None = None
-    """The first assistant turn's text and tool call ids; `None` on a first turn."""
     previous_id: str | None = None
     """Responses' `previous_response_id`."""
-    follow_up: str = ""
-    """The first user message after the first assistant turn."""
-    last_exchange: tuple[int, str, str] = (0, "", "")
-    """How many user messages precede the last assistant turn, the last of them, and that turn."""
-    depth: int = 1
-    """The count of user messages."""
     signature: str = ""
     """The names of its tools and of its schema's fields, one a line."""
-    entries: Sequence["Entry"] = ()
+    entries: Sequence[Entry] = ()
     """The conversation, for the request path. Elsewhere `Format.turns` tells more."""
 
-
-class Identified(Struct, gc=False):
-    id: str | None = None
-
-
-class Entry(Struct, gc=False):
-    """A message or other item of a request's conversation, with its content left undecoded."""
-
-    role: str | None = None
-    content: Raw = Raw()
-    tool_calls: list[Identified] | None = None
-    type: str | None = None
-    call_id: str | None = None
-
     @property
-    def text(self) -> str:
-        """Decoded anew on each use."""
-        return content.read(self.content)
-
-    @property
-    def call_ids(self) -> list[str | None]:
-        return [self.call_id, *(call.id for call in self.tool_calls or ())]
-
-    @property
-    def by_user(self) -> bool:
-        return self.role == "user"
-
-    @property
-    def by_assistant(self) -> bool:
-        if self.role is not None:
-            return self.role == "assistant"
-        return self.type is not None and not self.type.endswith(("_output", "_response"))
+    def query(self) -> str:
+        """The last user message's text. The proxy takes a template's fixed text out of it."""
+        return self.history.query
 
 
 class Named(Struct, gc=False):
@@ -152,7 +113,7 @@ class ClientRequest(Struct, gc=False):
     @classmethod
     def unreadable(cls, wire: Wire, body: bytes) -> "ClientRequest":
         """A body that goes upstream as it is. The upstream will say if anything is wrong."""
-        return cls(body, Parsed(wire, model_of(body), "", "", has_system_prompt=False))
+        return cls(body, Parsed(wire, model_of(body), "", History(), has_system_prompt=False))
 
     @property
     def readable(self) -> bool:
@@ -181,20 +142,16 @@ def model_of(body: bytes) -> str:
 
 
 def parse(wire: Wire, body: Body, turns: Sequence[Entry], slot: Slot | None) -> Parsed:
-    parsed = Parsed(
+    return Parsed(
         wire,
         model=body.model or "",
         baseline=content.read(slot.raw) if slot else "",
-        query=_first_user_text(turns[::-1]),
+        history=history.read(turns),
         has_system_prompt=slot is not None and bytes(memoryview(slot.raw)[:4]) != b"null",
         tools=bool(body.tools),
         signature=body.signature,
         entries=turns,
     )
-    _read_first_exchange(parsed, turns)
-    if parsed.first_reply is not None:
-        _read_last_exchange(parsed, turns)
-    return parsed
 
 
 def prompt_slot(field: Slot, key: str, turns: Sequence[Entry]) -> Slot | None:
@@ -210,38 +167,3 @@ def system_message(key: str, turns: Sequence[Entry]) -> Slot | None:
         if turn.role in ("system", "developer") and turn.content:
             return Slot((key, index, "content"), turn.content)
     return None
-
-
-def _first_user_text(turns: Sequence[Entry]) -> str:
-    for turn in turns:
-        if turn.by_user:
-            return turn.text
-    return ""
-
-
-def _read_first_exchange(parsed: Parsed, turns: Sequence[Entry]) -> None:
-    """An assistant turn ahead of the first user message is the application's own greeting."""
-    if len(turns) <= 2 and turns and turns[-1].by_user and not turns[0].by_user:
-        parsed.opening = parsed.query  # The usual first turn.
-        return
-    rest = turns[next((index for index, turn in enumerate(turns) if turn.by_user), 0) :]
-    parsed.opening = _first_user_text(rest) if len(rest) > 1 else parsed.query
-    for index, turn in enumerate(rest):
-        if turn.by_assistant:
-            parsed.first_reply = _said(list(takewhile(lambda t: t.by_assistant, rest[index:])))
-            parsed.follow_up = _first_user_text(rest[index:])
-            return
-
-
-def _read_last_exchange(parsed: Parsed, turns: Sequence[Entry]) -> None:
-    end = next(index for index in range(len(turns), 0, -1) if turns[index - 1].by_assistant)
-    reply = list(takewhile(lambda turn: turn.by_assistant, turns[end - 1 :: -1]))[::-1]
-    asked = [turn for turn in turns[:end] if turn.by_user]
-    parsed.last_exchange = len(asked), asked[-1].text if asked else "", _said(reply)
-    parsed.depth = len(asked) + sum(turn.by_user for turn in turns[end:])
-
-
-def _said(reply: Sequence[Entry]) -> str:
-    """One reply is one Chat message, but may be several Responses items."""
-    text = "".join(turn.text for turn in reply if turn.role)
-    return said(text, [id for turn in reply for id in turn.call_ids])

@@ -8,9 +8,12 @@ from msgspec.json import Decoder, encode
 from gateway.wire import complaints, document
 from gateway.wire.content import Content, refuses, spoken
 from gateway.wire.document import Json, objects
+from gateway.wire.entries import Entry, Identified
+from gateway.wire.harness import own_words
+from gateway.wire.history import History
 from gateway.wire.interface import Format
 from gateway.wire.reply import Reply, Stream, ToolCall, billed_output
-from gateway.wire.request import Body, ClientRequest, Entry, Identified, Slot, parse, prompt_slot
+from gateway.wire.request import Body, ClientRequest, Slot, parse, prompt_slot
 from gateway.wire.turns import Turn, pieces_of, role_of
 from reward.checks import CUT_SHORT
 
@@ -140,7 +143,7 @@ class Responses(Format):
         parsed = parse(self.name, body, items, slot)
         parsed.previous_id = body.previous_response_id
         if isinstance(body.input, str):
-            parsed.query = parsed.opening = body.input
+            parsed.history = History.asking(own_words(body.input))
         stored = body.conversation
         conversation = stored.id if isinstance(stored, Identified) else stored
         return ClientRequest(data, parsed, _add_prompt, slot, body.end_user, conversation)

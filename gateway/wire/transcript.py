@@ -31,6 +31,11 @@ class Transcript:
         self._ended = False
 
     @property
+    def begun(self) -> bool:
+        """A stream's first event has been fed."""
+        return self._stream is not None
+
+    @property
     def closed(self) -> bool:
         """The stream's last event has been fed, so a client may stop reading."""
         return self._stream is not None and self._stream.closed

@@ -131,7 +131,7 @@ class Script:
 class Rig:
     """The route `shop` always gets `BRIEF`, and `mixed` either variant. It binds only loopback."""
 
-    def __init__(self, folder, store, url, *, models=("m",), **settings):
+    def __init__(self, folder, store, url, /, *, models=("m",), **settings):
         self.store, self.folder = store, Folder.create(folder)
         routes = {"shop": {"match": "^You answer"}} | settings.pop("routes", {})
         self.config = Config(data=folder, upstream={"url": url}, routes=routes, **settings)
@@ -150,14 +150,15 @@ class Rig:
         splits.save(self.store, route, model, split)
         Mirror(self.store, self.folder.releases).sync()
 
-    def serve(self, store=None):
+    def serve(self, store=None, board=None):
         """`store` stands in for the real one on the request path."""
         self._stack = stack = ExitStack()
         stack.enter_context(closing(self.journal))
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         self.port = listener.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"
-        server = Server(create_app(self.config, self.journal, store or self.store), self.config)
+        app = create_app(self.config, self.journal, store or self.store, board)
+        server = Server(app, self.config)
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
         stack.callback(thread.join)

@@ -1,21 +1,26 @@
 """The chooser, served from a real store through the mirror."""
 
 import asyncio
+import json
 import random
 import time
 
 import pytest
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from gateway.config import Config
-from gateway.proxy import conversations
-from gateway.proxy.choice import Chooser
+from gateway.proxy.choice import Caller, Chooser
+from gateway.proxy.conversations.board import PrivateBoard
+from gateway.proxy.conversations.memory import Conversations
 from gateway.proxy.recent import Recent
 from gateway.store.learning import experiments, splits
 from gateway.store.learning.experiments import Baseline, Experiment
 from gateway.store.log import requests
 from gateway.store.mirror import INDEX, Mirror
 from gateway.store.records import Request
+from gateway.wire.formats import read_request
+from gateway.wire.history import History
+from gateway.wire.reply import Reply
 from gateway.wire.request import Parsed
 from policies.rollout.split import Share, Split
 from policies.routes.templates import Template, revise
@@ -37,7 +42,8 @@ class Replica:
 
     def restart(self):
         self.mirror = Mirror(self.store, self.folder)
-        self.chooser = Chooser(self.config, self.store, self.rng)
+        self.conversations = Conversations(self.store, PrivateBoard(), replicated=False)
+        self.chooser = Chooser(self.config, self.conversations, self.rng)
 
     def sync(self):
         self.mirror.sync()
@@ -53,16 +59,13 @@ class Replica:
         self.sync()
 
     def ask(self, request, reply="Hello!", reply_id=None, *, route="bank", log=False, **headers):
-        choice = asyncio.run(self.chooser.choose(request, route=route, **headers))
-        exchange = conversations.exchange(request, reply)
-        self.chooser.remember(choice, exchange, reply_id)
+        choice = asyncio.run(self.chooser.choose(request, Caller(route=route, **headers)))
+        turn = choice.turn(random.randbytes(8).hex(), time.time(), Reply(reply_id, text=reply))
+        self.conversations.remember(turn)
         if log:
-            fields = {f: getattr(choice, f) for f in choice.__struct_fields__}
-            del fields["query"], fields["prefaced"]
             sent = {"wire": request.wire, "query": request.query, "baseline": request.baseline}
-            ids = {"id": random.randbytes(8).hex(), "exchange": exchange, "reply_id": reply_id}
-            row = Request(created_at=time.time(), body=b"", **fields, **sent, **ids)
-            requests.add(self.store, [row])
+            link = {"follows": choice.follows, "asked": choice.trail.asked}
+            requests.add(self.store, [Request(body=b"", **asdict(turn), **sent, **link)])
         return choice
 
 
@@ -72,11 +75,13 @@ def replica(store, tmp_path):
 
 
 def first(query="Hi", baseline=BANK, **fields):
-    return Parsed("chat", "m", baseline, query, opening=query, **fields)
+    return Parsed("chat", "m", baseline, History.asking(query), **fields)
 
 
 def later(opening="Hi", follow_up="More", reply="Hello!"):
-    return replace(first(opening), query=follow_up, first_reply=reply, follow_up=follow_up)
+    said = {"system": BANK, "user": opening, "assistant": reply}
+    turns = [{"role": role, "content": text} for role, text in [*said.items(), ("user", follow_up)]]
+    return read_request("chat", json.dumps({"model": "m", "messages": turns}).encode()).parsed
 
 
 def test_a_first_turn_is_always_a_fresh_draw(replica):
@@ -100,9 +105,9 @@ def test_a_conversation_keeps_its_prompt_over_a_restart(any_store, tmp_path, lin
     opened = replica.ask(first(), reply_id="r-1", log=True, **label)
     replica.explore(WARM, variants={BRIEF.id: BRIEF, WARM.id: WARM}, epoch=1)
     for _ in range(2):
-        assert replica.ask(following, **label) == replace(
-            opened, first_turn=False, query=following.query
-        )
+        choice = replica.ask(following, **label)
+        assert not choice.first_turn
+        assert (choice.prompt, choice.turn(None, 0)) == (opened.prompt, opened.turn(None, 0))
         replica.restart()
     assert replica.ask(first()).variant == WARM.id
 
@@ -118,14 +123,14 @@ def test_a_conversation_keeps_its_release_when_another_is_served(replica):
     assert replica.ask(first("New")).variant == WARM.id
 
 
-def test_conversations_that_open_alike_part_at_their_second_message(replica):
-    replica.explore(BRIEF)
-    replica.ask(first())
-    replica.ask(later(follow_up="My card"))
-    replica.explore(WARM, variants={BRIEF.id: BRIEF, WARM.id: WARM})
-    replica.ask(first())
-    assert replica.ask(later(follow_up="My loan")).variant == WARM.id
-    assert replica.ask(later(follow_up="My card")).variant == BRIEF.id
+def test_conversations_that_open_alike_get_an_opening_each_after_a_restart(any_store, tmp_path):
+    replica = Replica(any_store, tmp_path)
+    replica.explore(BRIEF, WARM)
+    opened = {replica.ask(first(), log=True).conversation for _ in range(6)}
+    replica.restart()
+    continued = [replica.ask(later(follow_up=f"Card {n}"), log=n % 2) for n in range(6)]
+    assert {choice.conversation for choice in continued} == opened
+    assert replica.ask(later(follow_up="Card 3")).conversation == continued[3].conversation
 
 
 def test_a_withdrawal_reaches_a_running_conversation_which_still_counts_for_its_arm(replica):
@@ -146,7 +151,7 @@ def test_an_unknown_conversation_gets_the_baseline_outside_the_test(replica):
 
 def test_a_response_that_inherits_its_prompt_stays_on_its_route_unchanged(replica):
     opened = replica.ask(first(), reply_id="r-1", route=None)
-    bare = Parsed("responses", "m", "", "More", has_system_prompt=False, previous_id="r-1")
+    bare = replace(first("More", "", has_system_prompt=False, previous_id="r-1"), wire="responses")
     choice = replica.ask(bare, route=None)
     assert (choice.route, choice.conversation) == (opened.route, opened.conversation)
     assert choice.prompt is None
@@ -282,7 +287,7 @@ def test_turns_whose_history_is_upstream_are_recognized_after_a_restart(replica)
     replica.explore(WARM, variants={BRIEF.id: BRIEF, WARM.id: WARM})
     replica.restart()
     assert replica.ask(turn, conversation="conv_1").variant == BRIEF.id
-    bare = Parsed("responses", "m", "", "More", has_system_prompt=False, previous_id="r-1")
+    bare = replace(first("More", "", has_system_prompt=False, previous_id="r-1"), wire="responses")
     assert replica.ask(bare, route=None).route == "bank"
 
 

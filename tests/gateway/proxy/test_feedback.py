@@ -1,10 +1,14 @@
+import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
+from gateway.proxy.conversations import board
 from gateway.store.connect import lazy_store
-from tests.gateway.proxy.rig import Rig, completion
+from gateway.store.engines.duckdb import DuckStore
+from tests.gateway.proxy.rig import Rig, chunk, completion, events, messages
 
 
 def outcomes(rig, response):
@@ -73,6 +77,44 @@ def test_feedback_waits_for_another_replicas_row_but_not_for_ever(rig, script, t
         other.row(response)
         assert (early.result().status_code, unknown.result().status_code) == (200, 404)
     assert outcomes(rig, response) == [1]
+
+
+def test_feedback_is_kept_while_the_log_lags(script, any_store, tmp_path, request):
+    """Between workers on DuckDB, and between replicas on PostgreSQL."""
+    settings, boards = {"server": {"feedback_token": "never shown"}}, [None, None]
+    if isinstance(any_store, DuckStore):
+        boards = [board.SharedBoard(file := board.create()), board.SharedBoard(os.dup(file))]
+    else:
+        settings["store"] = request.getfixturevalue("postgres_url")
+    one, other = (Rig(tmp_path / name, any_store, script.url, **settings) for name in "ab")
+    key = {"authorization": "Bearer sk-client"}
+    with one.serve(board=boards[0]), other.serve(board=boards[1]):
+        names = ("x-causeway-conversation", "x-client-request-id")
+        replies = [one.chat(key | dict.fromkeys(names, f"n{n}")) for n in range(4)]
+        assert other.feedback({"authorization": "Bearer sk-x"}, id="n1", score=0).status_code == 403
+        for name in (
+            {"conversation": "n0"},
+            {"id": "n1"},
+            {"id": replies[2].json()["id"]},
+            {"id": replies[3].headers["x-causeway-request-id"]},
+        ):
+            assert other.feedback(key, **name, score=1).status_code == 200
+        one.sql("SELECT 1")
+        assert [outcomes(other, reply) for reply in replies] == [[1]] * 4
+
+
+def test_a_reply_can_be_rated_while_it_streams(rig, script):
+    rated = threading.Event()
+    first = chunk(content="So") | {"id": "chatcmpl-slow"}
+    script.stream(events(first), rated, events(chunk("stop"), "[DONE]"))
+    body = {"model": "m", "messages": messages(), "stream": True}
+    with rig.http.stream("POST", "/v1/chat/completions", json=body) as response:
+        pieces = response.iter_raw()
+        next(pieces)
+        status = rig.feedback(id="chatcmpl-slow", score=0).status_code
+        rated.set()
+        list(pieces)
+    assert (status, outcomes(rig, response)) == (200, [0])
 
 
 def test_with_the_store_down_requests_flow_and_feedback_is_kept(script, store, tmp_path):

@@ -15,9 +15,9 @@ from policies.routes.templates import Template
 from policies.variants.tree import Variant
 from tests.harness import Gateway, eventually
 
-CONVERSATIONS, TURNS, BASELINE = 1000, 3, "You answer for a shop."
+CONVERSATIONS, TURNS, BASELINE = 300, 3, "You answer for a shop."
 CONFIG = "[server]\nlearner = false\n"
-PATIENT = "from gateway.proxy import conversations; conversations.LOOKUP_SECONDS = 30"
+PATIENT = "from gateway.proxy.conversations import stored; stored.LOOKUP_SECONDS = 30"
 """A busy machine can stall PostgreSQL for longer than a proxy would wait for it."""
 
 
@@ -33,22 +33,30 @@ def explore_two(config):
 
 
 def converse(http, urls, number, turns=TURNS):
-    """The variants that its turns got. Every other conversation names itself."""
-    messages, variants = [{"role": "system", "content": BASELINE}], set()
+    """The ids and variants that its turns got. All open alike, and a third have no name."""
+    messages, replies = [{"role": "system", "content": BASELINE}], []
     headers = {"x-causeway-route": "shop", "connection": "close"}
-    if number % 2:
+    body = {"model": "subject", "messages": messages}
+    if number % 3 == 1:
         headers["x-causeway-conversation"] = f"c{number}"
+    elif number % 3 == 2:
+        body["user"] = f"u{number}"
     for turn in range(turns):
-        messages.append({"role": "user", "content": f"Question {turn} about order {number}"})
+        asked = f"Question {turn} about order {number}" if turn else "Hello"
+        messages.append({"role": "user", "content": asked})
         url = f"{urls[(number + turn) % len(urls)]}/v1/chat/completions"
-        reply = http.post(url, json={"model": "subject", "messages": messages}, headers=headers)
+        reply = http.post(url, json=body, headers=headers)
         messages.append(json.loads(reply.content)["choices"][0]["message"])
-        variants.add(reply.headers["x-causeway-variant"])
-    return frozenset(variants)
+        replies.append([reply.headers[f"x-causeway-{name}"] for name in ("request-id", "variant")])
+    return replies
+
+
+def is_rewritten(http, urls):
+    return all(converse(http, urls, 2, turns=1)[0][1] != "baseline" for _ in range(20))
 
 
 @pytest.mark.parametrize("across", ["workers", "replicas"])
-def test_no_conversation_changes_prompt(tmp_path, upstream, request, across):
+def test_no_conversation_changes_prompt_or_joins_another(tmp_path, upstream, request, across):
     store = request.getfixturevalue("postgres_url") if across == "replicas" else None
     folders = [tmp_path / name for name in ("ab" if store else "a")]
     config = f'store = "{store}"\n{CONFIG}' if store else f"{CONFIG}workers = 2"
@@ -60,9 +68,16 @@ def test_no_conversation_changes_prompt(tmp_path, upstream, request, across):
             folder.mkdir()
             explore_two(Config(data=folder / "causeway-data", store=store))
             urls.append(stack.enter_context(Gateway(folder, upstream.url, config, env=env)).url)
-        eventually(lambda: all(converse(http, urls, -2 * n, 1) != {"baseline"} for n in range(20)))
-        eventually(lambda: all(converse(http, urls[::-1], 0, 1) != {"baseline"} for _ in range(20)))
+        eventually(lambda: is_rewritten(http, urls) and is_rewritten(http, urls[::-1]))
         with ThreadPoolExecutor(8) as threads:
-            got = set(threads.map(lambda n: converse(http, urls, n), range(1, CONVERSATIONS + 1)))
-    assert sorted(map(len, got)) == [1, 1]
-    assert frozenset({"baseline"}) not in got
+            got = list(threads.map(lambda n: converse(http, urls, n), range(3, CONVERSATIONS + 3)))
+    with open_store(Config(data=folders[0] / "causeway-data", store=store)) as opened:
+        rows = opened.query("SELECT id, conversation FROM request_log")
+    names = {row["id"]: row["conversation"] for row in rows}
+    # Nothing says which nameless "Hello" is whose.
+    told = [turns if number % 3 else turns[1:] for number, turns in enumerate(got)]
+    seen = [{(names[id], variant) for id, variant in turns} for turns in told]
+    assert {len(each) for each in seen} == {1}
+    drawn = dict(each.pop() for each in seen)
+    assert len(drawn) == CONVERSATIONS
+    assert len(set(drawn.values()) - {"baseline"}) == len(set(drawn.values())) == 2

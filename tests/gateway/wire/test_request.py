@@ -143,8 +143,35 @@ def test_the_query_is_the_last_user_text_on_tool_turns_too():
     ]
     parsed = read_request("chat", encode(messages=turns, tools=[{}])).parsed
     assert (parsed.query, parsed.tools) == ("What is\nthis?", True)
-    assert (parsed.opening, parsed.first_reply, parsed.follow_up) == ("Hi", "Hello.", parsed.query)
-    assert read_request("chat", encode(messages=turns[:2])).parsed.first_reply is None
+    assert (parsed.history.opening, parsed.history.answered) == ("Hi", True)
+    assert not read_request("chat", encode(messages=turns[:2])).parsed.history.answered
+
+
+REMINDER = "<system-reminder>\nThe todo list is empty.\n</system-reminder>"
+CALL = {"role": "assistant", "content": [{"type": "tool_use", "id": "c1"}]}
+RESULT = {"type": "tool_result", "tool_use_id": "c1", "content": "Done"}
+SCREENSHOT = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+
+
+@pytest.mark.parametrize(
+    ("wire", "turns"),
+    [
+        ("messages", [{"role": "user", "content": parts(REMINDER, "Hi", REMINDER)}]),
+        ("messages", [USER, CALL, {"role": "user", "content": [RESULT, *parts(REMINDER)]}]),
+        ("chat", [{"role": "user", "content": f"{REMINDER}\n\nHi"}]),
+        ("chat", [USER, CALL, {"role": "tool"}, {"role": "user", "content": REMINDER}]),
+        ("chat", [USER, CALL, {"role": "tool"}, {"role": "user", "content": [SCREENSHOT]}]),
+        ("responses", "Hi<environment_context>/home</environment_context>"),
+    ],
+)
+def test_what_a_harness_adds_is_not_the_query(wire, turns):
+    assert read_request(wire, encode(messages=turns, input=turns)).parsed.query == "Hi"
+
+
+@pytest.mark.parametrize("query", ["<b>Hi</b>", "What is <system-reminder> for, and </b>?"])
+def test_a_users_own_tags_stay_in_the_query(query):
+    turns = [USER, CALL, {"role": "user", "content": [RESULT, *parts(query)]}]
+    assert read_request("messages", encode(messages=turns)).parsed.query == query
 
 
 @quick

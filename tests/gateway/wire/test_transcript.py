@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from gateway.wire.encodings import Decompressor, TooLarge, zstd
 from gateway.wire.formats import read_request
+from gateway.wire.history import History
 from gateway.wire.reply import ToolCall
 from gateway.wire.transcript import Transcript, read_reply
 from tests.gateway.proxy.rig import chunk, completion, events
@@ -139,9 +140,8 @@ def test_a_reply_reads_the_same_when_the_client_sends_it_back():
         ("responses", {"output": output}, {"input": [user, *output, result]}),
     ]:
         parsed = read_request(wire, json.dumps(request).encode()).parsed
-        assert (
-            parsed.first_reply == read_reply(wire, json.dumps(reply).encode()).said == "On it.\nc1"
-        )
+        expected = History.asking("Hi").after(read_reply(wire, json.dumps(reply).encode()))
+        assert parsed.history.earlier == expected
 
 
 def test_a_responses_stream_is_whole_only_with_its_last_event():

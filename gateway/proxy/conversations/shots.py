@@ -40,5 +40,5 @@ class Shots:
 
 
 def _key(request: Parsed, route: str) -> int | None:
-    depth, *texts = request.last_exchange
-    return hash((route, *texts)) if request.depth > depth > 0 else None
+    history = request.history
+    return hash((route, history.earlier[:2])) if history.new and history.answered else None
