@@ -7,7 +7,7 @@ from itertools import count
 
 import numpy as np
 
-from policies.rollout.lifecycle import DAY, Event, Limits, Rollout
+from policies.rollout.lifecycle import DAY, Decision, Limits, Rollout
 from policies.rollout.sequential import Moments, Pairs
 from policies.rollout.split import Share
 from policies.rollout.tallies import COST, ERRORS, OUTCOME, Group, Raters, Tallies
@@ -48,7 +48,7 @@ class Simulation:
         self.rng = np.random.default_rng(self.seed)
         self.rollout = Rollout()
         self.truth: dict[Group, Behaviour] = {None: Behaviour()}
-        self.events: list[Event] = []
+        self.events: list[Decision] = []
         self.conversations = self.scored = 0
         self.gained = 0.0  # the true lift, summed over all conversations
         self._numbers = count(1)

@@ -2,15 +2,18 @@
 
 import math
 import time
+from collections.abc import Set
 from typing import Literal
 
+from msgspec import structs
+
 from gateway.config import Config, Mode
-from gateway.store.learning import events, splits
+from gateway.store.learning import events, experiments, splits
 from gateway.store.learning.experiments import Experiment
 from gateway.store.protocol import Store
 from policies.rollout.lifecycle import Limits, Rollout
 from policies.rollout.split import Split
-from policies.variants.tree import Tree
+from policies.variants.tree import Tree, Variant
 
 HEARTBEAT = 3600.0  # a split that no learner has renewed for this long lapses
 
@@ -57,14 +60,15 @@ def hold(store: Store, config: Config, experiment: Experiment) -> Hold | None:
     return "lapsed" if split and split.expires_at and split.expires_at < time.time() else None
 
 
-def barred(tree: Tree) -> frozenset[str]:
-    return frozenset(each.id for each in tree if each.barred)
+def may_send(variant: Variant, mode: Mode) -> bool:
+    """The one check of whether a text may reach users, by whichever release, pin or trial."""
+    return not variant.barred and (mode != "review" or variant.approved)
 
 
 def publish(store: Store, config: Config, experiment: Experiment) -> None:
     """Bring the split in line with an experiment, and record its rollout's events."""
     route, rollout = experiment.route, experiment.rollout
-    _apply_mode(experiment.tree, mode(store, config, route))
+    barred = _bar(store, experiment, mode(store, config, route))
     _forget_unservable(rollout, experiment.tree)
     split = Split(template=experiment.template, epoch=rollout.epoch)
     if suspended(store, config, route):
@@ -80,7 +84,7 @@ def publish(store: Store, config: Config, experiment: Experiment) -> None:
             releases=tuple(filter(None, (rollout.serving, rollout.challenger, *rollout.lingering))),
             fallback=rollout.previous.release if rollout.previous else None,
             examples=tuple(sorted({v.examples for v in experiment.tree if v.examples})),
-            barred=barred(experiment.tree),
+            barred=barred,
             operator_mode=splits.switches(store, route).mode is not None,
             expires_at=_expiry(rollout, config.learning.expire_after),
         )
@@ -92,10 +96,36 @@ def publish(store: Store, config: Config, experiment: Experiment) -> None:
         )
 
 
-def _apply_mode(tree: Tree, mode: Mode) -> None:
-    """In review, only what a person approved is active. In auto, nothing waits."""
-    for variant in tree.having("active", "pending"):
-        if mode != "observe":
+def _bar(store: Store, experiment: Experiment, mode: Mode) -> frozenset[str]:
+    """The ids of the variants that may not be sent, which the rollout is told of too."""
+    tree, rollout = experiment.tree, experiment.rollout
+    numbers = *rollout.in_play, *rollout.lingering
+    rollout.picks = {number: _picks(store, experiment, number) for number in numbers}
+    picked = {each for picks in rollout.picks.values() for each in picks}
+    _apply_mode(tree, mode, picked)
+    barred = {v.id for v in tree if not may_send(v, mode)} | (picked - tree.variants.keys())
+    rollout.bar(barred)
+    return frozenset(barred)
+
+
+def _picks(store: Store, experiment: Experiment, number: int) -> list[str]:
+    """What a release may choose. Any that was pruned goes back in the tree, for people to see."""
+    tree, known = experiment.tree, experiment.rollout.picks.get(number)
+    if known is not None and tree.variants.keys() >= set(known):
+        return known
+    variants = experiments.load_release(store, experiment.route, number).variants
+    picks = [variant for variant in variants if variant.status == "active"]
+    for variant in picks:
+        if variant.kind == "append":  # Any other spells out a baseline that has been edited.
+            tree.add(structs.replace(variant, status="retired"))
+    return [variant.id for variant in picks]
+
+
+def _apply_mode(tree: Tree, mode: Mode, picked: Set[str]) -> None:
+    """In review, whatever could be sent waits for a person. In auto, nothing is pending."""
+    for variant in tree.having("active", "pending", "retired"):
+        unasked = mode == "review" and variant.id in picked and not variant.approved
+        if mode != "observe" and (variant.status != "retired" or unasked):
             tree.mark(variant.id, "active" if mode == "auto" or variant.approved else "pending")
 
 

@@ -1,8 +1,9 @@
 """The releases that an experiment has in play, and what they could still send."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
-from gateway.experiments import publishing
+from gateway.errors import NotFound
 from gateway.store.learning import experiments
 from gateway.store.learning.experiments import Experiment
 from gateway.store.protocol import Store
@@ -12,7 +13,7 @@ from policies.variants.tree import Variant
 
 def as_sent(experiment: Experiment, release: Release | None) -> Callable[[str], Variant | None]:
     """A release's choice for a query. As in the proxy, a barred pick gets the baseline."""
-    barred = publishing.barred(experiment.tree)
+    barred = {variant.id for variant in experiment.tree if variant.barred}
 
     def choose(query: str) -> Variant | None:
         variant = release.choose(query) if release else None
@@ -25,20 +26,22 @@ def in_play(store: Store, experiment: Experiment) -> dict[int, list[Variant]]:
     """For each release that is served, tested, queued or next in a rollback, what it may pick."""
     rollout = experiment.rollout
     gone = {variant.id for variant in experiment.tree.having("rejected", "adopted")}
-    previous = rollout.previous.release if rollout.previous else None
-    return {
-        number: [
-            variant
-            for variant in experiments.load_release(store, experiment.route, number).variants
-            if variant.status == "active" and variant.id not in gone
-        ]
-        for number in filter(None, (previous, rollout.queued, rollout.challenger, rollout.serving))
-    }
+    found: dict[int, list[Variant]] = {number: [] for number in rollout.in_play}
+    for number in found:
+        with suppress(NotFound):  # It was deleted while its model version was away.
+            variants = experiments.load_release(store, experiment.route, number).variants
+            found[number] = [v for v in variants if v.status == "active" and v.id not in gone]
+    return found
 
 
 def emptied(store: Store, experiment: Experiment) -> list[int]:
     """A release with nothing left to pick is the baseline under another name."""
     return [number for number, variants in in_play(store, experiment).items() if not variants]
+
+
+def discard_empty(store: Store, experiment: Experiment) -> None:
+    for number in emptied(store, experiment):
+        experiment.rollout.discard(number, "its last variant was rejected")
 
 
 def at_stake(store: Store, experiment: Experiment) -> list[Variant]:

@@ -20,6 +20,8 @@ class Agenda:
 
     def due(self) -> set[str]:
         now = time.time()
+        if self._asked_at and self._asked_at > now:
+            self._asked_at = None  # The clock has been put back, so no appointment holds.
         changes = traffic.changes(self._store, (self._asked_at or now) - SLACK)
         if self._asked_at is None:
             self._wanted = {route.name: now for route in traffic.routes(self._store)}

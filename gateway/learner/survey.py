@@ -37,11 +37,13 @@ class Survey:
     def look(self, route: RouteTraffic) -> float:
         """Take in whatever a route has logged since the last look. Returns when one is next due."""
         recent = self._routes.setdefault(route.name, _Recent())
-        started = time.time()
+        started = time.monotonic()
         if route.name == UNSORTED or route.requests == recent.requests:
             return math.inf
-        if started < recent.rested_at:
-            return recent.rested_at
+        if (rest := recent.rested_at - time.monotonic()) > 0:
+            return time.time() + rest
+        if recent.sent and recent.sent[-1].created_at > traffic.horizon():
+            recent.sent.clear()
         after = recent.sent[-1].created_at if recent.sent else 0.0
         new = traffic.latest(self._store, route.name, after, WINDOW)
         recent.sent += new
@@ -50,7 +52,7 @@ class Survey:
             found = texts.load(self._store, set(hashes))
             self._revise(route.name, model, [found[key] for key in hashes if key in found])
         recent.requests = route.requests
-        recent.rested_at = started + REST * (time.time() - started)
+        recent.rested_at = started + REST * (time.monotonic() - started)
         return math.inf
 
     def _revise(self, route: str, model: str, prompts: list[str]) -> None:

@@ -10,14 +10,15 @@ from gateway.experiments.publishing import HEARTBEAT, limits, suspended
 from gateway.learner.steps.forecasting import with_forecast
 from gateway.llm import prices
 from gateway.scoring.scorers import RouteScorer
-from gateway.store.learning import experiments, tallies
+from gateway.store.learning import experiments, runs, tallies
 from gateway.store.learning.experiments import Experiment
+from gateway.store.log import traffic
 from gateway.store.protocol import Store
 from policies.rollout.lifecycle import Rollout
 from policies.variants.release import Release
 
 QUIET_LOOK = 30.0  # seconds between looks when nothing is new, or nothing is at stake
-STARTED = time.time()  # A look from before then went by other settings.
+STARTED = time.monotonic()  # A look from before then went by other settings.
 
 
 def watch(store: Store, config: Config, route: str, model: str) -> float:
@@ -36,18 +37,22 @@ def watch(store: Store, config: Config, route: str, model: str) -> float:
 def _look(store: Store, config: Config, experiment: Experiment, now: float) -> None:
     route, model, rollout = experiment.route, experiment.model, experiment.rollout
     last_look = tallies.counted_at(store, route, model)
-    overdue = last_look < max(now - QUIET_LOOK, STARTED) or _pressing(rollout, config, now)
+    overdue = last_look < now - min(QUIET_LOOK, time.monotonic() - STARTED) or _pressing(
+        rollout, config, now
+    )
     if not (overdue or rollout.at_risk or rollout.starved):
         return
     changed = tallies.touched(store, route, model, rollout.oldest_epoch, last_look)
     if not (overdue or changed):
         return
     scorer = RouteScorer(config, route)
-    source = tallies.Source(route, model, scorer.version, scorer.needs_reference)
+    scope = tallies.Source(route, model, scorer.version, scorer.needs_reference)
     if price := prices.of_subject(config, model, experiment.model_version):
-        source = source._replace(worth=price.worth)
-    tallies.refresh(store, source, range(max(0, rollout.oldest_epoch), rollout.epoch + 1), changed)
+        scope = scope._replace(worth=price.worth)
+    tallies.refresh(store, scope, range(max(0, rollout.oldest_epoch), rollout.epoch + 1), changed)
     with change(store, config, experiment):
+        if experiment.since > traffic.horizon() and not runs.is_busy(store, route, model):
+            experiment.backdate(now)
         if not suspended(store, config, route):
             counted = tallies.load(store, route, model)
             if counted.automatic:

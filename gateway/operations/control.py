@@ -39,7 +39,7 @@ class Order:
     """Who asks for an action, why, and on what."""
 
     reason: str = ""
-    source: events.Source = "command"
+    source: events.Channel = "command"
     user_name: str = ""
     model: str | None = None
     """The one requested model to act on. Without it, each that the action applies to."""
@@ -69,22 +69,21 @@ def reject(store: Store, config: Config, route: str, variant_id: str, order: Ord
                 experiment.tree.mark(variant_id, "rejected")
                 if experiment.rollout.pinned == variant_id:
                     experiment.rollout.pinned = None
-                for number in releases.emptied(store, experiment):
-                    experiment.rollout.discard(number, "its last variant was rejected")
+                releases.discard_empty(store, experiment)
             act.record(f"Rejected variant {variant_id}", experiment)
     return act.message
 
 
 def pin(store: Store, config: Config, route: str, variant_id: str, order: Order = PLAIN) -> str:
-    """Send one variant to all but the holdout, without a test, until `unpin`."""
+    """Approve a variant, and send it to all but the holdout, without a test, until `unpin`."""
     with _Act(store, config, route, order, "pin", variant_id).checked() as act:
         for experiment in act.holding():
             with change(store, config, experiment):
-                _refuse_rejected(experiment.tree.variants[variant_id])
-                _refuse_adopted(experiment.tree.variants[variant_id])
+                _refuse_rejected(variant := experiment.tree.variants[variant_id])
+                _refuse_adopted(variant)
                 experiment.tree.mark(variant_id, "active", approved=True)
                 experiment.rollout.pinned = variant_id
-            done = f"Pinned variant {variant_id}"
+            done = f"{'Pinned' if variant.approved else 'Approved and pinned'} variant {variant_id}"
             if held := hold(store, config, experiment):
                 done += f", which nobody gets while {_WHILE[held]}"
             act.record(done, experiment)

@@ -70,7 +70,7 @@ def standing(store: Store, config: Config, experiment: Experiment) -> Standing:
         exploring=list(rollout.exploration.live),
         shares=rollout.shares,
         lift=outlook.lift(served, None, watched),
-        test=outlook.lift(tested, rollout.serving, counted),
+        test=outlook.lift(tested, rollout.control, counted),
         rated=outlook.rated_lift(shown, None, watched if served else counted),
         judge_alone=bool(counted.automatic and shown and not shown.cleared),
         usd_per_1000=_costs(config, experiment, counted),
@@ -99,8 +99,8 @@ def _warnings(rollout: Rollout) -> list[str]:
         warnings.append(f"Release {rollout.challenger} is not promoted: {rollout.warning}.")
     if rollout.served and rollout.served.suspect:
         warnings.append(f"Release {rollout.serving} looks worse of late, so the holdout is wider.")
-    elif rollout.served and rollout.served.edited is not None:
-        warnings.append(f"The prompt was edited, so release {rollout.serving} has a wider holdout.")
+    elif rollout.served and (probation := rollout.served.probation):
+        warnings.append(f"Release {rollout.serving} has a wider holdout since {probation.cause}.")
     return warnings
 
 

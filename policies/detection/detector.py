@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -104,15 +104,18 @@ def established(names: Sequence[str]) -> str | None:
     return None
 
 
-def successor(current: str, names: Sequence[str]) -> str | None:
+def successor(current: str, names: Sequence[str], familiar: Collection[str] = ()) -> str | None:
     """The name that has taken over from `current`, given the latest names, oldest first.
 
     It must have come n >= 20 times since `current` last did, with p^n < 1e-8 for its earlier
     share p. So a clean switch takes 20 replies, while a name that has long been part of the mix
     needs a streak that the mix would never produce. Where stragglers break every streak, it must
-    lead of late and hold 90% of a full window.
+    lead of late and hold 90% of a full window. A `familiar` name, whose proof has been kept, is
+    back after a streak of ten: going back costs nothing.
     """
     names = names[-WINDOW:]
+    if len(last := set(names[-ESTABLISHED:])) == 1 and last.issubset(familiar):
+        return names[-1]
     start = max((i + 1 for i, name in enumerate(names) if name == current), default=0)
     for name, streak in Counter(names[start:]).most_common(1):
         share = names[:start].count(name) / max(start, 1)

@@ -5,14 +5,14 @@ shows it live results with `review`, asks for the traffic split with `allocate`,
 records the `events` that pile up in between.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import msgspec
 
 from policies.rollout.exploration import Exploration, capacity
-from policies.rollout.livetest import LiveTest, Result
+from policies.rollout.livetest import LiveTest, Probation, Result
 from policies.rollout.split import Share
 from policies.rollout.tallies import ERRORS, OUTCOME, Tallies
 
@@ -22,6 +22,7 @@ LONGEST_EPOCH = 25_000  # conversations, scored or not; it bounds the work of on
 WINDOW = 64  # epochs that the change detector looks back over
 RATE_WINDOW = 8  # epochs over which the feedback rate is measured
 AFTER_AN_EDIT = 0.8  # of its usual traffic, for a served release that is on probation
+AFTER_A_RETURN = 0.95  # the same when its own model version is back, which doubles the holdout
 LINGERING = 4  # past releases that running conversations may keep
 
 
@@ -39,7 +40,7 @@ class Limits:
         return min(max(self.test_share, self.explore), 0.8 * (1 - self.holdout))
 
 
-class Event(NamedTuple):
+class Decision(NamedTuple):
     kind: str
     message: str
     release: int | None = None
@@ -65,7 +66,10 @@ class Rollout(msgspec.Struct):
     shares: tuple[Share, ...] = ()
     held: bool = False  # the judge has yet to check the variants against an edited baseline
     stale: bool = True  # the next allocation starts an epoch, whatever its shares
-    events: list[Event] = []
+    comparable: int = 0  # the first epoch under today's baseline and model version
+    picks: dict[int, list[str]] = {}  # the variants that each of its releases may choose
+    idle: list[int] = []  # releases whose variants are all barred, and which get no traffic
+    events: list[Decision] = []
 
     @property
     def serving(self) -> int | None:
@@ -74,6 +78,17 @@ class Rollout(msgspec.Struct):
     @property
     def challenger(self) -> int | None:
         return self.tested.release if self.tested else None
+
+    @property
+    def control(self) -> int | None:
+        """The release that a challenger must beat, or None for the baseline."""
+        return None if self.serving in self.idle else self.serving
+
+    @property
+    def in_play(self) -> list[int]:
+        """The releases that new conversations get, or could get with no new fit."""
+        previous = self.previous.release if self.previous else None
+        return list(filter(None, (previous, self.queued, self.challenger, self.serving)))
 
     @property
     def at_risk(self) -> bool:
@@ -113,17 +128,44 @@ class Rollout(msgspec.Struct):
         """Return to the baseline because old results no longer apply."""
         if self.served or self.tested or self.pinned or self.exploration.live:
             message = f"New conversations get the baseline: {reason}."
-            self.events.append(Event("reset", message, self.serving, self.pinned))
+            self.events.append(Decision("reset", message, self.serving, self.pinned))
         self.served = self.tested = self.queued = self.previous = self.pinned = None
         self.exploration = Exploration(since=self.epoch + 1)
         self.lingering, self.warning, self.losses, self.stale = [], None, 0, True
-        self.held = False
+        self.held, self.comparable = False, self.epoch + 1
 
     def carry_over(self) -> None:
         """Go on after a small edit of the baseline, in a new epoch and under a fresh watch."""
-        self.stale = True
-        for test in filter(None, (self.served, self.tested, self.previous)):
-            test.edited = self.epoch + 1
+        self.comparable = self.epoch + 1
+        self._watch_closely("the baseline was edited", AFTER_AN_EDIT)
+
+    def resume(self, kept: "Rollout") -> None:
+        """After a `reset`, go on from where `kept` stood when its model version left."""
+        self.served, self.tested, self.previous = kept.served, kept.tested, kept.previous
+        self.queued, self.pinned, self.exploration = kept.queued, kept.pinned, kept.exploration
+        self.attempts, self.held, self.comparable = kept.attempts, kept.held, kept.comparable
+        self._watch_closely("its model came back", AFTER_A_RETURN)
+        if number := self.serving or self.challenger:
+            self._record("resumed", number, "goes on under a closer watch, as its model is back")
+        self._start_next()
+
+    def bar(self, barred: Set[str]) -> None:
+        """Follow a change in which variants may be sent. `picks` must cover every release.
+
+        A release with none left waits, and keeps its results. One that loses or regains some is
+        no longer what was measured, so its results start again.
+        """
+        self.idle = [number for number in self.in_play if barred >= set(self.picks[number])]
+        for test in filter(None, (self.served, self.tested)):
+            if test.release not in self.idle:
+                own = [each for each in self.picks[test.release] if each in barred]
+                if test.barred not in (None, own):
+                    test.since, self.stale = self.epoch + 1, True
+                test.barred = own
+        if self.tested and self.challenger in self.idle and self.queued not in (None, *self.idle):
+            self._record("ended", self.tested.release, "left its test while it awaited approval")
+            self.tested = None
+            self._start_next()
 
     def roll_back(self, *, to_baseline: bool = False) -> None:
         """End any test, and undo the latest of a pin and a promotion."""
@@ -166,10 +208,10 @@ class Rollout(msgspec.Struct):
                 self._withdraw(self.served, why)
         if self.tested:
             self._judge(self.tested, tallies, limits)
-        dropped = self.exploration.review(tallies, self.serving, limits.max_cost_increase)
+        dropped = self.exploration.review(tallies, self.control, limits.max_cost_increase)
         for variant, why in dropped.items():
             message = f"Variant {variant} left exploration: {why}."
-            self.events.append(Event("dropped", message, variant=variant))
+            self.events.append(Decision("dropped", message, variant=variant))
         self._start_next()
 
     def nominee(self) -> str | None:
@@ -196,11 +238,11 @@ class Rollout(msgspec.Struct):
         rest = 1 - limits.holdout - sum(share.fraction for share in shares)
         if self.pinned:
             shares.append(Share("pinned", rest, variant=self.pinned))
-        elif self.served:
+        elif self.served and self.control:
             if self.served.suspect:
                 rest /= 2
-            elif self.served.edited is not None:
-                rest *= AFTER_AN_EDIT
+            elif self.served.probation:
+                rest *= self.served.probation.share
             shares.append(Share("serving", rest, self.served.release))
         return (Share("holdout", 1 - sum(share.fraction for share in shares)), *shares)
 
@@ -208,40 +250,44 @@ class Rollout(msgspec.Struct):
         """The challenger and the explored variants, which share one allowance."""
         most = limits.ceiling
         allowance = explore = min(limits.explore, most)
-        if self.tested:
+        tested = None if self.challenger in self.idle else self.tested
+        if tested:
             least = explore / (8 if self.losses > 1 else 4)
             ramp = (least, explore, min(most, 2.5 * explore), most)
-            allowance = ramp[self.tested.step] or most / 10
+            allowance = ramp[tested.step] or most / 10
             explore = min(explore, allowance / 4)
         explored = self.exploration.fractions(explore)
         shares = [Share("explore", part, variant=each) for each, part in explored.items() if part]
-        if self.tested:
+        if tested:
             left = allowance - sum(explored.values())
-            shares.append(Share("testing", left, self.tested.release))
+            shares.append(Share("testing", left, tested.release))
         return shares
 
     def _listen(self, tallies: Tallies, limits: Limits, now: float) -> None:
         """Measure the rate of outcomes, and return to the baseline if they have stopped."""
         latest = tallies.since(self.epoch)
         self.stale |= latest.count(OUTCOME) >= EPOCH_SIZE or latest.count(ERRORS) >= LONGEST_EPOCH
+        # A time in the future was taken while the clock was ahead.
+        self.began = {epoch: at for epoch, at in self.began.items() if at <= now}
+        self.heard_at, heard_at = min(self.heard_at, now), min(tallies.heard_at, now)
         if self.began:
             first = min(self.began)
             days = max(now - self.began[first], 1.0) / DAY
             self.scored_per_day = tallies.since(first).count(OUTCOME) / days
-        if tallies.heard_at > self.heard_at:
-            self.heard_at, self.starved = tallies.heard_at, False
+        if heard_at > self.heard_at:
+            self.heard_at, self.starved = heard_at, False
         if self.at_risk and now > self.heard_at + limits.expire_after:
             self._expire()
 
     def _expire(self) -> None:
         message = "No outcome came in time, so all traffic gets the baseline until one does."
-        self.events.append(Event("expired", message, self.serving or self.challenger))
+        self.events.append(Decision("expired", message, self.serving or self.challenger))
         self.queued, self.starved = self.serving or self.queued or self.challenger, True
         self._fall_back()
 
     def _judge(self, test: LiveTest, tallies: Tallies, limits: Limits) -> None:
         pressed = self.queued is not None or self.exploration.leader is not None
-        result, why = test.judge(tallies, self.serving, limits.max_cost_increase, pressed=pressed)
+        result, why = test.judge(tallies, self.control, limits.max_cost_increase, pressed=pressed)
         self.warning = (why or None) if result is Result.OPEN else None
         if result is Result.OPEN:
             return
@@ -281,12 +327,17 @@ class Rollout(msgspec.Struct):
         self.attempts += 1
         self.tested = LiveTest(self.queued, self.epoch + 1, self.attempts, int(not self.losses))
         self.queued, self.stale = None, True
-        rival = f"release {self.serving}" if self.served else "the baseline"
+        rival = f"release {self.serving}" if self.control else "the baseline"
         self._record("testing", self.tested.release, f"is being tested against {rival}")
+
+    def _watch_closely(self, cause: str, share: float) -> None:
+        self.stale = True
+        for test in filter(None, (self.served, self.tested, self.previous)):
+            test.probation = Probation(self.epoch + 1, cause, share)
 
     def _linger(self, test: LiveTest | None) -> None:
         if test:
             self.lingering = [*self.lingering, test.release][-LINGERING:]
 
     def _record(self, kind: str, release: int, what: str) -> None:
-        self.events.append(Event(kind, f"Release {release} {what}.", release))
+        self.events.append(Decision(kind, f"Release {release} {what}.", release))

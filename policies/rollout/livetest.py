@@ -27,7 +27,7 @@ HOPED_FOR = 0.04
 SUSPECT, CLEARED = 2.5, 1.5  # standard errors that widen the holdout, and narrow it again
 UNEQUAL_RATES = 1.0  # standard errors between the arms' feedback rates before they matter
 SILENCED = 0.25  # the same where the challenger's is lower, as when its failures go unreported
-PROBATION = 1000  # scored conversations after an edit, unless a loss is ruled out sooner
+PROBATION = 1000  # scored conversations of probation, unless a loss is ruled out sooner
 PATIENCE = 500  # scored in each arm, after which an objection is not expected to pass
 
 
@@ -43,13 +43,22 @@ class Verdict(NamedTuple):
     reason: str = ""  # while open, what is holding up a promotion
 
 
+class Probation(NamedTuple):
+    """A fresh watch after a change, in which no earlier result counts."""
+
+    since: int  # its first epoch
+    cause: str
+    share: float  # of its usual traffic, for a served release
+
+
 class LiveTest(msgspec.Struct):
     release: int
     since: int  # its first epoch
     attempt: int  # how many tests, this one included, since the last promotion
     step: int = 1  # on the ramp: 0 is a quarter of `explore`, 3 is `test_share`
     suspect: bool = False  # it is being served, and the holdout is widened to check on it
-    edited: int | None = None  # the first epoch after an edit, while it is on probation
+    probation: Probation | None = None
+    barred: list[str] | None = None  # the release's variants that are replaced by the baseline
     cleared: bool = False  # on a judged route, people's ratings have ruled out a real loss
 
     @property
@@ -65,7 +74,7 @@ class LiveTest(msgspec.Struct):
         found = vetoes.vetoes(tallies, self.release, control, max_cost_increase)
         if why := vetoes.alarm(found):
             return Verdict(Result.HARMFUL, why)
-        if why := self._since_edit(tallies, control) or self._rated_down(tallies, control):
+        if why := self._on_probation(tallies, control) or self._rated_down(tallies, control):
             return Verdict(Result.HARMFUL, why)
         if outcomes.smaller_arm < FEWEST_TO_RAMP:
             return Verdict(Result.OPEN)
@@ -108,7 +117,7 @@ class LiveTest(msgspec.Struct):
             return self._summary(whole)
         self._people(tallies, None)
         found = vetoes.vetoes(tallies, self.release, None, max_cost_increase)
-        return self._since_edit(tallies, None) or vetoes.alarm(found)
+        return self._on_probation(tallies, None) or vetoes.alarm(found)
 
     def _scored_unlike(self, tallies: Tallies, control: Group) -> str | None:
         """How the lift could come from which conversations were scored, and by which source.
@@ -133,17 +142,17 @@ class LiveTest(msgspec.Struct):
                 return None
         return why or _unequal_sources([its_rates for _, its_rates, _ in alone], rates, low)
 
-    def _since_edit(self, tallies: Tallies, control: Group) -> str | None:
-        """A fresh watch, in which no result from before the edit counts. Returns why it failed."""
-        if self.edited is None:
+    def _on_probation(self, tallies: Tallies, control: Group) -> str | None:
+        """Why it failed its probation, if it has."""
+        if self.probation is None:
             return None
-        fresh = tallies.since(self.edited).contrast(OUTCOME, self.release, control)
+        fresh = tallies.since(self.probation.since).contrast(OUTCOME, self.release, control)
         if fresh.smaller_arm < FEWEST:
             return None
         if fresh.interval(ALPHA / 2).high < 0:
-            return f"since the baseline was edited, {self._summary(fresh)}"
+            return f"since {self.probation.cause}, {self._summary(fresh)}"
         if fresh.z(against=TOLERABLE) > SUSPECT or (fresh.count >= PROBATION and fresh.z() > -1):
-            self.edited = None
+            self.probation = None
         return None
 
     def _rated_down(self, tallies: Tallies, control: Group) -> str | None:

@@ -74,17 +74,17 @@ def scores_to_decision(rollout: Rollout, tallies: Tallies, limits: Limits) -> fl
     if not limits.ceiling or rollout.starved or rollout.pinned:
         return None
     if rollout.tested:
-        result = _result(rollout.tested, rollout.serving, tallies)
+        result = _result(rollout.tested, rollout.control, tallies)
         needed = weight_needed(_gain(result), _variance(result), rollout.tested.alpha)
         treated = limits.ceiling
-        control = 1 - treated - (limits.holdout if rollout.served else 0)
+        control = 1 - treated - (limits.holdout if rollout.control else 0)
         return _left(needed, result.weight) * (treated + control) / (treated * control)
     recent = tallies.since(rollout.exploration.since)
     scores = [
         _left(_scores_to_lead(result), result.treated.count) / share.fraction
         for share in rollout.shares
         if share.arm == "explore"
-        for result in [recent.contrast(OUTCOME, share.variant, rollout.serving)]
+        for result in [recent.contrast(OUTCOME, share.variant, rollout.control)]
     ]
     return min(scores, default=None)
 

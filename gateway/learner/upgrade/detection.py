@@ -13,6 +13,7 @@ from contextlib import suppress
 import msgspec
 
 from gateway.config import Config
+from gateway.experiments import releases
 from gateway.experiments.editing import Superseded, change
 from gateway.store.learning import events, experiments, runs
 from gateway.store.learning.experiments import Baseline, Experiment
@@ -85,7 +86,7 @@ def _follow_served_name(store: Store, config: Config, experiment: Experiment) ->
     route, model, seen = experiment.route, experiment.model, experiment.detector.version
     names = versions.served(store, route, model, WINDOW)
     known = seen or established(names)
-    latest = known and (successor(known, names) or known)
+    latest = known and (successor(known, names, experiment.shelved) or known)
     commonest = (name for name, _ in Counter(names).most_common(1))
     shown = latest or next(commonest, experiment.model_version)
     if (latest, shown) == (seen, experiment.model_version):
@@ -93,15 +94,25 @@ def _follow_served_name(store: Store, config: Config, experiment: Experiment) ->
     with change(store, config, experiment):
         if experiment.detector.version != seen:
             return
-        if latest != known:
+        if known and latest and latest != known:
             experiment.model_version = known
-            reason = f"the served model changed from {known} to {latest}"
-            upgrade = _leave(store, experiment, reason)
+            _change_version(store, experiment, latest)
         experiment.detector.version, experiment.model_version = latest, shown
-        # A provider that flaps between two versions gets one run a day for each.
-        yesterday = time.time() - DAY
-        if latest != known and not versions.optimized_since(store, route, model, latest, yesterday):
-            _queue(store, experiment, upgrade, reason)
+
+
+def _change_version(store: Store, experiment: Experiment, version: str) -> None:
+    """Put away what the last version proved, and take out what this one did, or else search."""
+    reason = f"the served model changed from {experiment.model_version} to {version}"
+    experiment.shelve()
+    upgrade = _leave(store, experiment, reason)
+    experiment.model_version = version
+    if experiment.resume():
+        releases.discard_empty(store, experiment)
+        return
+    # A provider that flaps between two versions gets one run a day for each.
+    where = experiment.route, experiment.model
+    if not versions.optimized_since(store, *where, version, time.time() - DAY):
+        _queue(store, experiment, upgrade, reason)
 
 
 def _follow_requested_name(store: Store, config: Config, new: Experiment) -> None:

@@ -10,8 +10,7 @@ from msgspec import Struct
 
 from gateway.store.protocol import Store
 
-Source = Literal["learner", "console", "command", "operator"]
-"""`operator` is for events from before the console and the commands were told apart."""
+Channel = Literal["learner", "console", "command"]
 
 
 class Event(Struct, frozen=True):
@@ -25,7 +24,7 @@ class Event(Struct, frozen=True):
     reason: str
     release: int | None = None
     variant: str | None = None
-    source: Source = "learner"
+    source: Channel = "learner"
     user_name: str = ""
     """As the operator gave it. Nothing checks it."""
 
@@ -39,7 +38,7 @@ def record(
     *,
     release: int | None = None,
     variant: str | None = None,
-    source: Source = "learner",
+    source: Channel = "learner",
     user_name: str = "",
     id: str | None = None,
 ) -> None:

@@ -1,5 +1,6 @@
 """What the learner knows about each route under each requested model, and its releases."""
 
+import copy
 import dataclasses
 import time
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ from reward.report import Report
 MAX_MODELS = 16
 """Experiments of one route."""
 MAX_FOREBEARS = 12
+MAX_SHELVED = 3
 
 
 class Baseline(Struct, frozen=True):
@@ -57,6 +59,14 @@ class Cycle(Struct):
     """Set once the writer has nothing new for the pool: what was wrong with its reply, if any."""
 
 
+class Shelved(Struct, frozen=True):
+    """What was proved under a model version that no longer answers, in case it comes back."""
+
+    rollout: Rollout
+    known_since: float
+    baseline_version: str
+
+
 class Experiment(Struct):
     """One route under one requested model, which is "" for an import that names none.
 
@@ -74,6 +84,8 @@ class Experiment(Struct):
     cycle: Cycle = field(default_factory=Cycle)
     known_since: float = 0.0
     """When it last started over."""
+    shelved: dict[str, Shelved] = {}
+    """By model version, oldest first."""
 
     @property
     def template(self) -> Template:
@@ -108,6 +120,28 @@ class Experiment(Struct):
         self.tree.revive()
         self.detector.forget_behaviour()
         self.cycle, self.known_since = Cycle(), time.time()
+
+    def shelve(self) -> None:
+        """Keep what the model version that is leaving has served or begun to test."""
+        if self.model_version and (self.rollout.in_play or self.rollout.pinned):
+            kept = Shelved(copy.deepcopy(self.rollout), self.known_since, self.template.version)
+            latest = [*self.shelved.items(), (self.model_version, kept)][-MAX_SHELVED:]
+            self.shelved = dict(latest)
+
+    def resume(self) -> bool:
+        """After `start_over`, take up what this model version proved under this same baseline."""
+        kept = self.shelved.pop(self.model_version or "", None)
+        if kept is None or kept.baseline_version != self.template.version:
+            return False
+        self.rollout.resume(kept.rollout)
+        self.known_since = kept.known_since
+        return True
+
+    def backdate(self, now: float) -> None:
+        """Undo the work of a clock that was ahead, or no new row would count until its time."""
+        self.known_since = min(self.known_since, now)
+        edited_at = min(self.baseline.edited_at, now)
+        self.baseline = msgspec.structs.replace(self.baseline, edited_at=edited_at)
 
 
 def find(store: Store, route: str | None = None) -> list[Experiment]:

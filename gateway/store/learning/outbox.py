@@ -8,6 +8,8 @@ from gateway.store.learning.events import Event
 from gateway.store.protocol import Store
 
 LOCK = "webhook"
+LONGEST_WAIT = 600.0
+"""A longer hold was set while the clock was ahead."""
 
 
 def claim(
@@ -17,9 +19,9 @@ def claim(
     sql = """
         SELECT *, (SELECT coalesce(max(failures), 0) FROM webhook) AS failures FROM events
         WHERE NOT notified AND kind = ANY(?) AND created_at > ?
-          AND NOT EXISTS (SELECT 1 FROM webhook WHERE free_at > ?)
+          AND NOT EXISTS (SELECT 1 FROM webhook WHERE free_at > ? AND free_at <= ?)
         ORDER BY created_at LIMIT 1"""
-    params = [list(kinds), since, now]
+    params = [list(kinds), since, now, now + LONGEST_WAIT]
     if not store.query(sql, params):  # the usual case, which takes no lock
         return None
     with store.transaction(LOCK):

@@ -148,9 +148,11 @@ class _Sum(msgspec.Struct, array_like=True):
 
 
 def counted_at(store: Store, route: str, model: str) -> float:
-    """When the experiment's tallies were last refreshed; 0 if never."""
-    sql = "SELECT max(counted_at) AS latest FROM tallies WHERE route = ? AND model = ?"
-    return store.query(sql, [route, model])[0]["latest"] or 0.0
+    """When the experiment's tallies were last refreshed; 0 if never, or only in the future."""
+    sql = """
+        SELECT max(counted_at) AS latest FROM tallies
+        WHERE route = ? AND model = ? AND counted_at <= ?"""
+    return store.query(sql, [route, model, time.time()])[0]["latest"] or 0.0
 
 
 def touched(store: Store, route: str, model: str, first: int, since: float) -> set[int]:
@@ -167,27 +169,27 @@ def touched(store: Store, route: str, model: str, first: int, since: float) -> s
     return {row["epoch"] for row in rows}
 
 
-def refresh(store: Store, source: Source, epochs: range, changed: set[int]) -> None:
+def refresh(store: Store, scope: Source, epochs: range, changed: set[int]) -> None:
     """Count again the changed epochs, any never counted under this scorer, and the stalest."""
     now = time.time()
-    key = [source.route, source.model]
+    key = [scope.route, scope.model]
     sql = """
         SELECT epoch FROM tallies WHERE route = ? AND model = ? AND scorer = ? AND epoch >= ?
         ORDER BY counted_at, epoch"""
-    known = [row["epoch"] for row in store.query(sql, [*key, source.scorer, epochs.start])]
+    known = [row["epoch"] for row in store.query(sql, [*key, scope.scorer, epochs.start])]
     due = sorted(changed | set(known[:1]) | set(epochs).difference(known))
     if not due:
         return
-    sums = _count(store, source, due)
+    sums = _count(store, scope, due)
     sql = """
         INSERT INTO tallies (route, model, epoch, scorer, counted_at, document)
         VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (route, model, epoch) DO UPDATE
         SET scorer = excluded.scorer, counted_at = excluded.counted_at,
             document = excluded.document"""
-    with store.transaction(f"route:{source.route}"):
+    with store.transaction(f"route:{scope.route}"):
         for epoch in due:
             document = msgspec.json.encode(sums[epoch]).decode()
-            store.execute(sql, [*key, epoch, source.scorer, now, document])
+            store.execute(sql, [*key, epoch, scope.scorer, now, document])
         sql = "DELETE FROM tallies WHERE route = ? AND model = ? AND epoch < ?"
         store.execute(sql, [*key, epochs.start])
 
@@ -221,11 +223,11 @@ def raters(store: Store, route: str) -> Raters:
     return found._replace(days=min(found.days, RATERS_DAYS))
 
 
-def _count(store: Store, source: Source, epochs: Sequence[int]) -> dict[int, list[_Sum]]:
-    own = FEEDBACK if source.needs_reference else JUDGED
-    whose = [*source.worth, source.route, source.model, epochs[0], list(epochs)]
+def _count(store: Store, scope: Source, epochs: Sequence[int]) -> dict[int, list[_Sum]]:
+    own = FEEDBACK if scope.needs_reference else JUDGED
+    whose = [*scope.worth, scope.route, scope.model, epochs[0], list(epochs)]
     sums: dict[int, list[_Sum]] = {epoch: [] for epoch in epochs}
-    for row in store.query(_SUMS, [*whose, own, source.route, source.scorer]):
+    for row in store.query(_SUMS, [*whose, own, scope.route, scope.scorer]):
         sums[row["epoch"]].append(_sum(row))
     return sums
 

@@ -1,5 +1,6 @@
 """A glance at recent traffic, for the learner's survey and for `status`."""
 
+import time
 from typing import NamedTuple
 
 from gateway.errors import NotFound
@@ -20,6 +21,11 @@ class Sent(NamedTuple):
     baseline_hash: str
 
 
+def horizon() -> float:
+    """Machines' clocks differ a little. A row newer than this had a clock that was ahead."""
+    return time.time() + 15
+
+
 def unknown_route(store: Store, name: str) -> NotFound:
     names = [row["name"] for row in store.query("SELECT name FROM routes ORDER BY 1 LIMIT 10")]
     return NotFound(f"no route is named {name!r}; the routes are: {', '.join(names) or 'none'}")
@@ -35,8 +41,9 @@ def latest(store: Store, route: str, after: float, limit: int) -> list[Sent]:
     """A route's last `limit` requests since a time that the upstream took, oldest first."""
     sql = """
         SELECT created_at, model, baseline_hash FROM request_log
-        WHERE route = ? AND created_at > ? AND status < 400 ORDER BY created_at DESC LIMIT ?"""
-    return [Sent(**row) for row in reversed(store.query(sql, [route, after, limit]))]
+        WHERE route = ? AND created_at > ? AND created_at < ? AND status < 400
+        ORDER BY created_at DESC LIMIT ?"""
+    return [Sent(**row) for row in reversed(store.query(sql, [route, after, horizon(), limit]))]
 
 
 def misses(store: Store, route: str, since: float, limit: int) -> dict[Miss, float]:
@@ -64,7 +71,7 @@ def changes(store: Store, since: float) -> dict[tuple[str, int], float]:
     )
     sql = " UNION ALL ".join(
         f"SELECT {route} AS route, {kind} AS kind, max({at}) AS latest FROM {table} "
-        f"WHERE {at} > {since:f} GROUP BY 1"
+        f"WHERE {at} BETWEEN {since:f} AND {horizon():f} GROUP BY 1"
         for kind, (table, route, at) in enumerate(places)
     )
     return {(row["route"], row["kind"]): row["latest"] for row in store.query(sql)}

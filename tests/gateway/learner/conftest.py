@@ -1,6 +1,7 @@
 import itertools
 import json
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -97,3 +98,11 @@ def shop(store, upstream, monkeypatch):
 def any_shop(any_store, upstream, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-background")
     return Shop(any_store, upstream)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Sets the wall clock `ahead` by so many seconds."""
+    real, clock = time.time, SimpleNamespace(ahead=0.0)
+    monkeypatch.setattr(time, "time", lambda: real() + clock.ahead)
+    return clock

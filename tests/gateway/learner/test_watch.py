@@ -1,5 +1,3 @@
-import time
-
 import pytest
 
 from gateway.experiments.publishing import HEARTBEAT
@@ -55,10 +53,25 @@ def test_a_check_promotes_nothing(store):
     assert (live.standing.challenger, live.standing.serving) == (1, None)
 
 
-def test_a_split_lapses_without_a_learner(store):
+def test_a_split_lapses_without_a_learner_and_returns_with_one(store, clock):
+    live = Live(store)
+    variant = live.offer("Be good.")
+    clock.ahead = 0.9 * HEARTBEAT
+    assert live.sent() == {BASELINE, variant.id}
+    clock.ahead = 1.2 * HEARTBEAT
+    assert (live.sent(), live.standing.expired) == ({BASELINE}, True)
+    live.look()
+    assert live.sent() == {BASELINE, variant.id}
+
+
+def test_a_clock_that_was_ahead_does_not_stop_the_watch(store, clock):
     live = Live(store)
     live.offer("Be good.")
-    assert time.time() < live.split.expires_at < time.time() + 1.2 * HEARTBEAT
+    live.until("promoted")
+    clock.ahead = 86_400
+    live.round()
+    clock.ahead = 0
+    assert live.until("withdrawn", scores=lambda text: {"feedback": float(not text)})
 
 
 def test_a_release_expires_without_outcomes_and_returns_with_them(store):

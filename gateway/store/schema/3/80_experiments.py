@@ -26,6 +26,11 @@ def migrate(store: Store) -> None:
             "tested_on": experiment.pop("admission", (0, 0))[1],
         }
         _queue_what_was_put_off(store, experiment)
+        rollout = experiment["rollout"]
+        for test in filter(None, (rollout[name] for name in ("previous", "tested", "served"))):
+            if (epoch := test.pop("edited", None)) is not None:
+                test["probation"] = [epoch, "the baseline was edited", 0.8]
+                rollout["comparable"] = epoch
 
     store.execute(
         """UPDATE jobs SET reason = 'it was due'
