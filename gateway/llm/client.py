@@ -107,12 +107,15 @@ class Calls:
         if endpoint.lacks_key:
             raise Unreachable(f"waiting for {_key_wanted(endpoint)}")
         body = json.dumps(request).encode()
-        price = prices.at(self.config, endpoint, self._served.get(endpoint.name))
+        price = prices.charged(self.config, endpoint, self._served.get(endpoint.name))
         reading = min(len(body) / BYTES_PER_TOKEN, LARGEST_INPUT)
         estimate = price.cost(reading, USUAL_OUTPUT) if price else None
+        assumed = bool(price and price.assumed)
         for attempt in range(ATTEMPTS):
             self._yield_to_live_traffic(endpoint)
-            call = self._ledger.charge(self.run, role, endpoint.name, estimate, retry=attempt > 0)
+            call = self._ledger.charge(
+                self.run, role, endpoint.name, estimate, assumed=assumed, retry=attempt > 0
+            )
             time.sleep(max(0, max(call.sent_at, self._resume_at) - time.time()))
             sent_at = time.monotonic()
             response = transport.send(endpoint, wire, body)
@@ -140,8 +143,9 @@ class Calls:
     def _settle(self, call: Call, endpoint: Endpoint, reply: Reply, reading: float) -> None:
         """Price a call by the model that answered. A count that it didn't give stays estimated."""
         self._served[endpoint.name] = reply.model_version
-        if price := prices.at(self.config, endpoint, reply.model_version):
-            self._ledger.settle(call, price.of_reply(reply, reading, USUAL_OUTPUT))
+        if price := prices.charged(self.config, endpoint, reply.model_version):
+            usd = price.of_reply(reply, reading, USUAL_OUTPUT)
+            self._ledger.settle(call, usd, assumed=price.assumed)
 
     def _back_off(self, attempt: int, retry_after: float | None) -> None:
         delay = retry_after or FIRST_BACKOFF * 2**attempt * random.uniform(0.5, 1.5)
@@ -164,7 +168,7 @@ class Calls:
             self._looked_at[server] = time.time()
 
     def _throttled_servers(self) -> set[str | None]:
-        models = throttled_models(self._store, time.time() - QUIET_AFTER_LIVE_429)
+        models = throttled_models(self._store, QUIET_AFTER_LIVE_429)
         return {endpoints.listed(self.config, model).server for model in models}
 
     def _failure(self, role: Role, endpoint: Endpoint, response: Response) -> CallFailed:

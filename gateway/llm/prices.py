@@ -14,12 +14,15 @@ INPUT, OUTPUT = "input_cost_per_token", "output_cost_per_token"
 CACHE_READ, CACHE_WRITE = "cache_read_input_token_cost", "cache_creation_input_token_cost"
 LONG_CONTEXT = re.compile(rf"{INPUT}_above_(\d+)k_tokens")
 MILLION = 1e6
+CAUTIOUS = Model(input_usd=10, output_usd=50)
+"""What a model with no known price is charged: as much as 97% of the table's, or more."""
 
 
 @dataclass(frozen=True)
 class Price:
     rates: catalog.Row
     """Dollars a token, under litellm's keys."""
+    assumed: bool = False
 
     def cost(
         self,
@@ -107,6 +110,18 @@ def at(config: Config, endpoint: Endpoint, served: str | None = None) -> Price |
             return _stated(stated)
     rows = (catalog.row(name, endpoint.seller) for name in names)
     return next((Price(row) for row in rows if INPUT in row or "tiered_pricing" in row), None)
+
+
+def charged(config: Config, endpoint: Endpoint, served: str | None = None) -> Price | None:
+    """What counts against `daily_usd`. Only a model on this machine may go without a price."""
+    if (known := at(config, endpoint, served)) or endpoint.is_local:
+        return known
+    return Price(_stated(CAUTIOUS).rates, assumed=True)
+
+
+def if_unpriced(model: str) -> str:
+    rates = f"${CAUTIOUS.input_usd:g} and ${CAUTIOUS.output_usd:g} for a million tokens in and out"
+    return f"daily_usd counts {model} at {rates}, or at nothing on this machine"
 
 
 def how_to_state(model: str) -> str:

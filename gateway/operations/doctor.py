@@ -131,8 +131,7 @@ def _llm(store: Store, config: Config, role: Literal["writer", "judge"]) -> Find
         fix = f"Raise {role}.max_tokens: reasoning counts against it."
         return Finding(role, "failed", f"{model} answered with no text", fix)
     if not prices.of_role(config, role, reply.model_version):
-        detail = f"{model} answered, but daily_usd doesn't count it"
-        return Finding(role, "warning", detail, prices.how_to_state(model))
+        return Finding(role, "warning", prices.if_unpriced(model), prices.how_to_state(model))
     return Finding(role, "ok", f"{model} answered")
 
 
@@ -141,7 +140,7 @@ def _subjects(store: Store, config: Config) -> Iterator[Finding]:
     in_use = (e for route in traffic.routes(store) for e in experiments.find(store, route.name))
     for model, served in sorted({e.model: e.model_version for e in in_use if e.model}.items()):
         if config.writer.model and not prices.of_subject(config, model, served):
-            detail = f"daily_usd doesn't count replays to {model}"
+            detail = prices.if_unpriced(model)
             yield Finding("subject", "warning", detail, prices.how_to_state(model))
 
 

@@ -27,7 +27,7 @@ def _of_gateway(store: Store, config: Config) -> Iterator[Gauge]:
     spend = Ledger(store, config).spend()
     yield Gauge("causeway_learner_up", "Whether a learner is running", runs.learner_alive(store))
     yield Gauge("causeway_spent_calls", "Background calls today", spend.calls)
-    yield Gauge("causeway_spent_usd", "Their cost, where the price is known", spend.usd)
+    yield Gauge("causeway_spent_usd", "Their cost", spend.usd)
     yield Gauge("causeway_daily_calls", "The cap on calls", spend.daily_calls)
     yield Gauge("causeway_daily_usd", "The cap on their cost", spend.daily_usd)
 

@@ -20,7 +20,6 @@ from gateway.learner.steps.replay import Case, Replay, Replayer
 from gateway.learner.upgrade.report import UpgradeReport
 from gateway.llm import prices
 from gateway.llm.client import BudgetSpent, Unreachable
-from gateway.llm.ledger import Ledger
 from gateway.store.learning import events, experiments, runs
 from gateway.store.learning.experiments import Experiment
 from gateway.store.log import versions
@@ -55,9 +54,6 @@ def run(job: Job) -> ComparisonReport:
     contenders = list(_contenders(job, source, plan, saved.measure == "quality", notes))
     cases = contenders[0].replayer.recall(saved.cases)
     yardstick = measures.Yardstick(job, saved.measure, cases, saved.verdicts)
-    scoring = {"quality": contenders[0].replayer.scorer.calls_per_score, "preference": 2}
-    calls = len(cases) * len(contenders) * (1 + scoring.get(saved.measure, 0))
-    Ledger(job.store, job.config).reserve_up_to(job.run, calls)
     try:
         _play(job, contenders, list(cases.values()), yardstick, saved)
     except BudgetSpent as reason:

@@ -13,7 +13,7 @@ from gateway.learner.comparison.report import Measure
 from gateway.learner.steps.replay import Case, Replayer
 from gateway.learner.upgrade import detection, quote
 from gateway.learner.upgrade.quote import Line
-from gateway.llm.ledger import Ledger
+from gateway.llm.ledger import Ledger, Work
 from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import runs
 from gateway.store.learning.experiments import Experiment
@@ -118,7 +118,7 @@ def estimate(
     usd, unpriced = quote.bill(job, source, cases, [*subjects, writer, judge])
     lack = None if asked else Replayer(job, source, models[0], scored=False).obstacle()
     calls = sum(line.calls for line in subjects), writer.calls, judge.calls
-    free = Ledger(store, config).reservable(route)
+    free = Ledger(store, config).available(route, Work.URGENT)
     return Estimate(
         route, list(models), measure, asked, *calls, usd, unpriced, free, unsearched, lack
     )

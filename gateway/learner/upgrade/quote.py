@@ -12,7 +12,7 @@ from gateway.learner.steps.admission import CASES
 from gateway.learner.steps.job import Job
 from gateway.learner.steps.replay import Case, Replayer
 from gateway.llm import prices
-from gateway.llm.ledger import Ledger
+from gateway.llm.ledger import Ledger, Work
 from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning.experiments import Experiment
 from gateway.store.learning.runs import Run
@@ -125,6 +125,6 @@ def quote(store: Store, config: Config, source: Experiment, model: str, budget: 
         judge_calls=calls.judge,
         usd=usd,
         unpriced=unpriced,
-        calls_free_today=Ledger(store, config).reservable(route),
+        calls_free_today=Ledger(store, config).available(route, Work.URGENT),
         obstacle=few and (replayer.obstacle() or few),
     )

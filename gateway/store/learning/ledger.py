@@ -1,5 +1,6 @@
-"""The rows behind the daily cap: calls made, calls reserved, and who has a claim on the rest."""
+"""The rows behind the daily cap: the calls made, and who has a claim on the rest."""
 
+import enum
 import time
 
 import msgspec
@@ -14,6 +15,14 @@ DAY = 86400
 LOCK = "ledger"
 
 
+class Work(enum.StrEnum):
+    """What a call is for, as far as the daily cap cares."""
+
+    WATCHING = "watching"
+    URGENT = "urgent"
+    ROUTINE = "routine"
+
+
 class Call(Struct, frozen=True):
     id: str
     sent_at: float
@@ -22,8 +31,10 @@ class Call(Struct, frozen=True):
     run: str
     role: str
     model: str
-    watching: bool
+    work: Work
     usd: float | None
+    assumed: bool = False
+    """Its model has no known price, and `usd` is a cautious guess."""
 
 
 class Spent(Struct, frozen=True):
@@ -32,16 +43,10 @@ class Spent(Struct, frozen=True):
     route: str
     role: str
     model: str
-    watching: bool
+    work: str
     calls: int
     priced: int
     usd: float
-
-
-class Reservation(Struct, frozen=True):
-    run: str
-    route: str
-    unused: int
 
 
 def day_of(moment: float) -> int:
@@ -50,20 +55,20 @@ def day_of(moment: float) -> int:
 
 def add(store: Store, call: Call) -> None:
     """Its id is new, which spares DuckDB the merge that `insert` would plan."""
-    row = msgspec.structs.asdict(call)
+    row = msgspec.to_builtins(call)
     sql = f"INSERT INTO calls ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
     store.execute(sql, list(row.values()))
 
 
-def settle(store: Store, call_id: str, usd: float) -> None:
-    store.execute("UPDATE calls SET usd = ? WHERE id = ?", [usd, call_id])
+def settle(store: Store, call_id: str, usd: float, *, assumed: bool = False) -> None:
+    store.execute("UPDATE calls SET usd = ?, assumed = ? WHERE id = ?", [usd, assumed, call_id])
 
 
 def usage(store: Store, day: int) -> list[Spent]:
     sql = """
-        SELECT route, role, model, watching,
-               count(*) AS calls, count(usd) AS priced, coalesce(sum(usd), 0) AS usd
-        FROM calls WHERE day = ? GROUP BY route, role, model, watching"""
+        SELECT route, role, model, work, count(*) AS calls,
+               count(usd) FILTER (WHERE NOT assumed) AS priced, coalesce(sum(usd), 0) AS usd
+        FROM calls WHERE day = ? GROUP BY route, role, model, work"""
     return [Spent(**row) for row in store.query(sql, [day])]
 
 
@@ -77,49 +82,34 @@ def usual_price(store: Store, route: str) -> float:
     return float(store.query(sql, [time.time() - 7 * DAY, route])[0]["usd"])
 
 
-def nth_latest(store: Store, n: int, since: float) -> float | None:
-    """When the n-th latest call was sent or is due to be, if that is after `since`."""
-    sql = "SELECT sent_at FROM calls WHERE sent_at > ? ORDER BY sent_at DESC LIMIT 1 OFFSET ?"
-    rows = store.query(sql, [since, n - 1])
+def nth_latest(store: Store, n: int, since: float, until: float) -> float | None:
+    """When the n-th latest call between two times was sent, or is due to be."""
+    sql = """
+        SELECT sent_at FROM calls WHERE sent_at > ? AND sent_at < ?
+        ORDER BY sent_at DESC LIMIT 1 OFFSET ?"""
+    rows = store.query(sql, [since, until, n - 1])
     return rows[0]["sent_at"] if rows else None
 
 
-def reserve(store: Store, run_id: str, calls: int) -> None:
-    sql = """
-        INSERT INTO reservations VALUES (?, ?)
-        ON CONFLICT (run) DO UPDATE SET calls = excluded.calls"""
-    store.execute(sql, [run_id, calls])
-
-
-def reservations(store: Store) -> list[Reservation]:
-    sql = """
-        SELECT run, route,
-               greatest(calls - subject_calls - writer_calls - judge_calls, 0) AS unused
-        FROM reservations JOIN jobs ON jobs.id = reservations.run WHERE status = 'running'"""
-    return [Reservation(**row) for row in store.query(sql)]
-
-
-def claimants(store: Store, since: float) -> set[str]:
-    """The routes that could use a call: those with outcomes or calls of late, or with a job."""
-    sql = f"""
+def claimants(store: Store, since: float) -> dict[Work, set[str]]:
+    """The routes that have been watched of late, and those that could learn from a call."""
+    watched = "SELECT DISTINCT route FROM calls WHERE sent_at > ? AND work = 'watching'"
+    learning = f"""
         SELECT route FROM outcomes WHERE created_at > ? AND {COUNTS}
         UNION SELECT route FROM calls WHERE sent_at > ?
         UNION SELECT route FROM jobs WHERE status IN ('queued', 'running')"""
-    return {row["route"] for row in store.query(sql, [since, since])} - {""}
+    found = {
+        Work.WATCHING: store.query(watched, [since]),
+        Work.ROUTINE: store.query(learning, [since, since]),
+    }
+    return {work: {row["route"] for row in rows} - {""} for work, rows in found.items()}
 
 
-def routes_seen(store: Store, since: float) -> set[str]:
-    """The routes with recent traffic, and enough of it to have an experiment."""
-    sql = """
-        SELECT name FROM routes
-        WHERE last_seen > ? AND name IN (SELECT route FROM experiments)"""
-    return {row["name"] for row in store.query(sql, [since])}
-
-
-def throttled_models(store: Store, since: float) -> list[str]:
-    """The models that have answered live traffic with 429."""
-    sql = "SELECT DISTINCT model FROM request_log WHERE created_at > ? AND status = 429"
-    return [row["model"] for row in store.query(sql, [since])]
+def throttled_models(store: Store, within: float) -> list[str]:
+    """The models that have just answered live traffic with 429, by a clock that is now right."""
+    sql = "SELECT DISTINCT model FROM request_log WHERE created_at BETWEEN ? AND ? AND status = 429"
+    now = time.time()
+    return [row["model"] for row in store.query(sql, [now - within, now + within])]
 
 
 def standing_run(store: Store, route: str, kind: str) -> Run:

@@ -102,14 +102,6 @@ def discard_rehearsal(store: Store, route: str, model: str) -> None:
         store.execute(sql, [route, model] * 2)
 
 
-def probe_calls(store: Store, since: float) -> int:
-    """The calls that all routes' probes have made since then."""
-    sql = """
-        SELECT coalesce(sum(subject_calls), 0) AS calls FROM jobs
-        WHERE kind = 'probe' AND created_at >= ?"""
-    return int(store.query(sql, [since])[0]["calls"])
-
-
 def cost(store: Store, run_ids: Sequence[str]) -> float:
     """What these runs' calls cost in dollars, where prices are known."""
     sql = "SELECT coalesce(sum(usd), 0) AS usd FROM calls WHERE run = ANY(?)"

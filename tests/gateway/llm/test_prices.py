@@ -94,7 +94,7 @@ def test_hidden_reasoning_a_tier_and_cache_writes_are_paid_for(bench, model, usa
 
 
 def test_a_deployment_stops_once_the_dollars_are_spent(bench):
-    bench.configure({"daily_usd": 0.005}, writer={"model": "prod-east"})
+    bench.configure({"daily_usd": 0.007}, writer={"model": "prod-east"})
     usage = {"prompt_tokens": 1000, "completion_tokens": 100}
     bench.upstream.answer = lambda body: completion("gpt-4o-2024-08-06", **usage)
     for _ in range(2):
@@ -131,3 +131,17 @@ def test_a_model_without_a_price_is_warned_of(bench):
     finding = doctor._llm(bench.store, bench.config, "writer")
     assert (finding.status, '[models."writer"]' in finding.fix) == ("warning", True)
     assert Ledger(bench.store, bench.config).spend().unpriced_models == ["writer"]
+
+
+def test_an_unpriced_model_elsewhere_uses_up_the_dollars_at_a_cautious_price(bench, monkeypatch):
+    monkeypatch.setenv("http_proxy", bench.upstream.url.removesuffix("/v1"))  # which answers itself
+    monkeypatch.setenv("no_proxy", "")
+    bench.configure({"daily_usd": 0.1}, upstream={"url": "http://llm.invalid/v1"})
+    usage = {"prompt_tokens": 1000, "completion_tokens": 100}
+    bench.upstream.answer = lambda body: completion("writer", **usage)
+    for _ in range(2):
+        bench.calls().ask("writer", "Hello")
+    with pytest.raises(BudgetSpent, match="writer has no known price"):
+        bench.calls().ask("writer", "Hello")
+    spend = Ledger(bench.store, bench.config).spend()
+    assert (spend.usd, spend.unpriced_models) == (pytest.approx(0.03), ["writer"])
