@@ -106,8 +106,8 @@ class Scene:
         self._compare()
         self.store.execute("UPDATE routes SET created_at = ?", [start])
         self.store.execute(
-            """INSERT INTO calls SELECT 'call' || n, ?, ?, ?, '', 'subject', ?, FALSE, 0.002
-               FROM range(640) AS made(n)""",
+            """INSERT INTO calls SELECT 'call' || n, ?, ?, ?, '', 'subject', ?, 'routine', 0.002,
+               FALSE FROM range(640) AS made(n)""",
             [time.time(), ledger.day_of(time.time()), self.support, MODEL],
         )
 

@@ -82,6 +82,11 @@ class Ledger:
             cap = learning.daily_usd
             raise BudgetSpent(f"only ${usd:.2f} of today's daily_usd = {cap:g} is left")
 
+    def most_for_urgent_work(self) -> int:
+        """The calls that it would find free at the start of a day."""
+        cap = self._config.learning.daily_calls
+        return cap - int(KEPT * cap) * self._watches()
+
     def spend(self, route: str | None = None) -> Spend:
         usage = rows.usage(self._store, day_of(time.time()))
         usage = [use for use in usage if route in (None, use.route)]
@@ -140,12 +145,15 @@ class Ledger:
             calls[Work(use.work), use.route] += use.calls
             usd[Work(use.work), use.route] += use.usd
         routes, learning = self._claimants(), self._config.learning
-        watched = work is Work.WATCHING or self._config.judge.model or routes[Work.WATCHING]
+        watched = work is Work.WATCHING or self._watches()
         first = (Work.URGENT, Work.WATCHING) if watched else (Work.URGENT,)
         caps = learning.daily_calls, learning.daily_usd
         of_calls = Budget(caps[0], calls, routes, dict.fromkeys(first, int(KEPT * caps[0])))
         of_usd = Budget(caps[1], usd, routes, dict.fromkeys(first, KEPT * caps[1]))
         return math.ceil(of_calls.left(work, route, day_gone)), of_usd.left(work, route, day_gone)
+
+    def _watches(self) -> bool:
+        return bool(self._config.judge.model or self._claimants()[Work.WATCHING])
 
     def _claimants(self) -> dict[Work, set[str]]:
         if (now := time.monotonic()) - self._counted_at > RECOUNT_ROUTES_EVERY or not self._routes:

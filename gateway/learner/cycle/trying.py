@@ -10,7 +10,7 @@ from gateway.learner.cycle import fitting, mending, pool
 from gateway.learner.cycle.needs import Needs
 from gateway.learner.steps.job import Job
 from gateway.learner.steps.replay import Case, Replayer
-from gateway.llm.ledger import BudgetSpent, Ledger
+from gateway.llm.ledger import BudgetSpent, Ledger, Work
 from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import experiments, triplets
 from gateway.store.learning.experiments import Experiment
@@ -59,7 +59,7 @@ def on_live_traffic(job: Job, experiment: Experiment, needs: Needs) -> None:
 def allowance(job: Job, spent: int = 0) -> int:
     """The replays that this cycle may spend on its fit. Some are left for admitting the result."""
     learning, route = job.config.learning, job.run.route
-    calls = Ledger(job.store, job.config).available(route)
+    calls = Ledger(job.store, job.config).available(route, Work.ROUTINE)
     replays = spent + calls // (1 + RouteScorer(job.config, route).calls_per_score)
     return min(learning.cycle_replays, replays - min(2 * MAX_PAIRS, replays // 4))
 

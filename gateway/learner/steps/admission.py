@@ -5,8 +5,7 @@ import random
 from gateway.experiments import releases
 from gateway.learner.steps.job import Job
 from gateway.learner.steps.replay import Case, Replayer
-from gateway.llm.ledger import BudgetSpent, Ledger
-from gateway.scoring.scorers import RouteScorer
+from gateway.llm.ledger import BudgetSpent
 from gateway.store.learning import experiments
 from gateway.store.learning.experiments import Experiment
 from policies.search.admission import MAX_PAIRS, Admission
@@ -16,12 +15,6 @@ from reward.triplets import is_test_query
 
 CASES = 2000
 BATCH = 12
-
-
-def reserve(job: Job) -> None:
-    """Set aside what is free of one duel's calls, so that it isn't held to the route's share."""
-    each = 1 + RouteScorer(job.config, job.run.route).calls_per_score
-    Ledger(job.store, job.config).reserve_up_to(job.run, 2 * MAX_PAIRS * each)
 
 
 def admit(

@@ -38,7 +38,6 @@ def _test(job: Job, upgrade: Upgrade, report: UpgradeReport) -> UpgradeReport:
     store, route = job.store, job.run.route
     experiment = job.experiment()
     replayer = Replayer(job, source_of(job, experiment, upgrade), experiment.model)
-    admission.reserve(job)
     release = experiments.load_release(store, route, job.run.params["release"])
     result = admission.admit(job, experiment, release, replayer)
 

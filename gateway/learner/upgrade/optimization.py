@@ -53,7 +53,7 @@ def _upgrade(job: Job, upgrade: Upgrade) -> UpgradeReport:
     if (saved := msgspec.convert(job.run.checkpoint, Checkpoint | None)) is None:
         preparation.inherit_tree(job, experiment, source)
         cases = preparation.scorable(job, upgrade, replayer)
-        preparation.reserve(job, budget)
+        preparation.require_budget(job, budget)
         job.checkpoint(saved := preparation.plan(job, source, upgrade, cases))
 
     metered = Metered(job, experiment, replayer, saved, budget)

@@ -1,4 +1,4 @@
-"""What BudgetAPO needs before its first call: rows, a reserved budget, and the old prompts."""
+"""What BudgetAPO needs before its first call: rows, room in the budget, and the old prompts."""
 
 import random
 import time
@@ -13,7 +13,6 @@ from gateway.learner.steps.admission import CASES
 from gateway.learner.steps.job import Job, Postponed
 from gateway.learner.steps.replay import Case, Replayer
 from gateway.learner.upgrade.metered import Checkpoint
-from gateway.learner.upgrade.quote import calls_for
 from gateway.llm.ledger import BudgetSpent, Ledger
 from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import experiments
@@ -62,17 +61,14 @@ def scorable(job: Job, upgrade: Upgrade, replayer: Replayer) -> list[Case]:
     raise CausewayError(f"it needs {lack}. {instead}")
 
 
-def reserve(job: Job, budget: int) -> None:
+def require_budget(job: Job, budget: int) -> None:
     """The subject's calls and their scoring must fit today. A detected change can wait a day."""
     route, ledger = job.run.route, Ledger(job.store, job.config)
     needed = budget * (1 + RouteScorer(job.config, route).calls_per_score)
-    wanted = calls_for(job.config, route, budget, pairs=0).total
     try:
-        if not job.asked:
-            ledger.require_dollars(route, needed)
-        ledger.reserve(job.run, max(needed, min(wanted, ledger.reservable(route))))
+        ledger.require(job.run, needed)
     except BudgetSpent as reason:
-        if job.asked or needed > job.config.learning.daily_calls:
+        if job.asked or needed > ledger.most_for_urgent_work():
             raise
         midnight = (day_of(time.time()) + 1) * DAY
         raise Postponed(f"budget, after midnight UTC: {reason}", midnight) from None

@@ -1,26 +1,22 @@
 """The `probe` job: ask a few logged requests again, and see whether the same model answers."""
 
-import json
 import random
-import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 
 from gateway.experiments import lacks
 from gateway.learner.steps.job import Job, Summary
+from gateway.learner.steps.replay import Replay, Replayer
 from gateway.learner.upgrade import detection
 from gateway.llm.cases import Case, NotReplayable, tool_calls
-from gateway.llm.client import CallFailed, Calls, Unreachable
-from gateway.llm.ledger import Ledger
+from gateway.llm.ledger import Ledger, work_of
 from gateway.store.learning import replays
 from gateway.store.learning.experiments import Experiment
-from gateway.store.learning.ledger import DAY, day_of
-from gateway.store.log import requests, versions
+from gateway.store.log import requests
 from policies.detection import probes
 
-SHARE_OF_CAP = 0.1
+SPARE = 4  # times their number must be left, so that probes don't crowd learning out
 FEWEST = 6
 """With fewer probes than this, not even a change in every reply would be significant."""
 
@@ -35,9 +31,9 @@ def run(job: Job) -> Summary:
     cases = _cases(job, [probe.request for probe in known])
     if len(cases) < FEWEST:  # none yet, or their requests have left the log
         return _calibrate(job, experiment)
-    if not _reserve(job, 2 * len(cases)):
-        return Summary("No probes were sent: their share of daily_calls is spent.")
-    if not probes.swapped(known, partial(_ask, job, cases)):
+    if not _can_spare(job, 2 * len(cases)):
+        return Summary("No probes were sent: too little of daily_calls is left.")
+    if not probes.swapped(known, partial(_ask, job, experiment, cases)):
         return Summary(f"The replies to {len(cases)} probes are like the earlier ones.")
     reason = f"{len(cases)} probe queries are answered differently under the same name"
     with job.change(experiment):
@@ -54,57 +50,41 @@ def _calibrate(job: Job, experiment: Experiment) -> Summary:
     made = []
     if len(cases) < FEWEST:
         summary = f"No probes were made: only {len(cases)} requests can be replayed."
-    elif not _reserve(job, probes.REPEATS * len(cases)):
-        summary = "No probes were made: their share of daily_calls is too small."
+    elif not _can_spare(job, probes.REPEATS * len(cases)):
+        summary = "No probes were made: too little of daily_calls is left."
     else:
-        made = probes.calibrate(list(cases), partial(_ask, job, cases))
+        made = probes.calibrate(list(cases), partial(_ask, job, experiment, cases))
         summary = f"The replies to {len(made)} probes were recorded."
     with job.change(experiment):
         experiment.detector.probes = made
     return Summary(summary)
 
 
-def _reserve(job: Job, calls: int) -> bool:
-    """All routes' probes take at most a tenth of a day's calls, unless outcomes drift."""
-    ledger, spent = Ledger(job.store, job.config), versions.probe_calls(job.store, _midnight())
-    room = ledger.budget(job.run.route).spare()
-    if not job.run.params.get("drift"):
-        room = min(room, int(SHARE_OF_CAP * job.config.learning.daily_calls) - spent)
-    if calls <= room:
-        ledger.reserve(job.run, calls)
-    return calls <= room
-
-
-def _midnight() -> float:
-    return day_of(time.time()) * DAY
+def _can_spare(job: Job, calls: int) -> bool:
+    left = Ledger(job.store, job.config).available(job.run.route, work_of(job.run))
+    return left >= calls * (1 if job.run.params.get("drift") else SPARE)
 
 
 def _cases(job: Job, ids: Sequence[str]) -> dict[str, Case]:
-    found = {}
+    found, flagged = {}, replays.flagged(job.store, job.run.route)
     for request in requests.each(job.store, ids):
         earlier = partial(replays.earlier_turn, job.store, key_hash=request.key_hash)
-        with suppress(NotReplayable):
-            found[request.id] = Case.logged(request, None, earlier)
+        if not flagged.covers(request.query, request.conversation):
+            with suppress(NotReplayable):
+                found[request.id] = Case.logged(request, None, earlier)
     return found
 
 
-def _ask(job: Job, cases: dict[str, Case], ids: Sequence[str]) -> list[str | None]:
+def _ask(
+    job: Job, experiment: Experiment, cases: dict[str, Case], ids: Sequence[str]
+) -> list[str | None]:
     """Each request as the client sent it. Nothing is scored, so no reference or judge is needed."""
-    calls, model = Calls(job.store, job.config, job.run), job.run.model
-
-    def ask(case: Case | None) -> str | None:
-        if case is None:
-            return None
-        body = json.dumps(case.request(model, case.baseline)).encode()
-        try:
-            reply = calls.subject(model, case.wire, body)
-        except Unreachable:
-            raise
-        except CallFailed:
-            return None
-        tools = (f"{call['name']} {call['arguments']}" for call in tool_calls(reply.tool_calls))
-        return " ".join([reply.text, *tools])
-
     job.progress(f"sending {len(cases)} probes")
-    with ThreadPoolExecutor(job.config.learning.concurrency) as pool:
-        return list(pool.map(ask, map(cases.get, ids)))
+    pairs = [(cases[id], None) for id in ids if id in cases]
+    played = iter(Replayer(job, experiment, scored=False).run(pairs, purpose="probe"))
+    return [_said(next(played)) if id in cases else None for id in ids]
+
+
+def _said(replay: Replay) -> str | None:
+    tools = (f"{call['name']} {call['arguments']}" for call in tool_calls(replay.tool_calls))
+    return None if replay.error else " ".join([replay.reply, *tools])

@@ -8,7 +8,6 @@ from msgspec import Struct
 
 from gateway.config import Config, Mode
 from gateway.experiments import publishing
-from gateway.llm.budget import is_judged
 from gateway.store.learning import events, experiments, runs, splits
 from gateway.store.learning.events import Event
 from gateway.store.learning.experiments import Experiment
@@ -128,7 +127,7 @@ def _add_experiment(view: RouteView, store: Store, config: Config, experiment: E
 
 
 def _agreement(store: Store, config: Config, route: str) -> str:
-    if not is_judged(config, route):
+    if not config.judge.model:
         return ""
     from gateway.scoring.live import agreement
 

@@ -31,9 +31,9 @@ def set_up(shop, **settings):
     shop.config = shop.config.overlaid(settings)
 
 
-def drain(shop, usd=None):
-    """Spend all that the route may spend on learning."""
-    run = runs.enqueue(shop.store, "shop", "chat", "fit")
+def drain(shop, usd=None, kind="fit"):
+    """Spend all that a job of this kind may."""
+    run = runs.enqueue(shop.store, "shop", "chat", kind)
     ledger = Ledger(shop.store, shop.config)
     with suppress(BudgetSpent):
         while True:
@@ -75,7 +75,7 @@ def test_an_upgrade_waits_for_tomorrows_dollars(shop):
     set_up(shop, learning={"daily_usd": 1})
     shop.log(["v1"] * 80, reference=True)
     shop.look()
-    drain(shop, usd=0.05)
+    drain(shop, usd=0.05, kind="compare")
     shop.log(["v2"] * 25, reference=True)
     shop.look()
     shop.work()
@@ -157,17 +157,6 @@ def test_the_judge_yields_only_to_its_own_server_and_loses_no_reply(shop, thrott
     requests.add(shop.store, [refused])
     live.score_live(shop.store, shop.config, "shop")
     assert [row["outcome"] for row in shop.store.query("SELECT outcome FROM outcomes")] == outcomes
-
-
-def test_a_reserved_run_leaves_the_dollars_that_are_kept_for_watching(shop):
-    set_up(shop, judge={"model": "judge"}, learning={"daily_usd": 1})
-    ledger = Ledger(shop.store, shop.config)
-    runs.enqueue(shop.store, "shop", "chat", "compare")
-    ledger.reserve(run := runs.claim(shop.store, "holder"), 100)
-    with suppress(BudgetSpent):
-        while True:
-            ledger.charge(run, "subject", "chat", 0.125)
-    assert ledger.spend().usd == 0.5
 
 
 @pytest.mark.parametrize(("deck", "best"), [(["Reply in digits."], "digits"), ([], "Fitted")])

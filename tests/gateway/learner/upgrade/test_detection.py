@@ -122,11 +122,11 @@ def test_probes_catch_a_swap_behind_an_echoed_name_once(any_shop):
     assert "answered differently" in run.reason
 
 
-def test_probes_keep_to_a_tenth_of_the_cap(shop):
-    shop.configure(refit_every=1e-6, probes=8, daily_calls=450)
+def test_probes_wait_for_calls_to_spare(shop):
+    shop.configure(refit_every=1e-6, probes=8, daily_calls=128)
     shop.log(["chat"] * 30)
     shop.serve("Reply in digits.")
-    assert [probe(shop).subject_calls for _ in range(3)] == [24, 8, 0]
+    assert [probe(shop).subject_calls for _ in range(4)] == [24, 8, 8, 0]
 
 
 def test_no_probe_is_sent_where_the_name_would_show_a_change(shop):

@@ -12,6 +12,7 @@ from gateway.learner.upgrade.report import UpgradeReport
 from gateway.llm.ledger import Ledger
 from gateway.operations import rehearsal
 from gateway.store.learning import events, experiments, runs
+from gateway.store.learning.ledger import standing_run
 from policies.routes.templates import Template
 from reward.triplets import is_test_query
 from tests.harness import query_of
@@ -140,16 +141,15 @@ def test_a_run_that_cannot_start_says_why_and_makes_no_call(shop, settings, quer
 
 
 def test_a_run_that_todays_cap_has_no_room_for_is_tried_again_tomorrow(shop):
-    other = runs.enqueue(shop.store, "other", "chat", "fit")
-    runs.claim(shop.store, "another learner")
-    Ledger(shop.store, shop.config).reserve(other, 1990)
+    shop.configure(daily_calls=60)
+    Ledger(shop.store, shop.config).charge(standing_run(shop.store, "", "doctor"), "writer", "", 0)
     switch(shop)
     shop.work()
     [waiting] = shop.runs()
     assert "after midnight" in waiting.progress
     assert time.time() < waiting.not_before == (time.time() // 86_400 + 1) * 86_400
 
-    runs.finish(shop.store, other.id)
+    shop.configure()
     shop.work()
     assert shop.upstream.received == []
     shop.store.execute("UPDATE jobs SET not_before = ?", [time.time()])
