@@ -20,6 +20,8 @@ TABLE = "litellm/model_prices_and_context_window_backup.json"
 UNLISTED_PROVIDERS = ("hosted_vllm", "huggingface", "litellm_proxy", "lm_studio", "ollama_chat")
 # Domains that aren't their provider's name.
 DOMAINS = (("googleapis", "gemini"), ("x", "xai"), ("amazonaws", "bedrock"), ("z", "zai"))
+VERTEX = re.compile(r"(?:(?P<region>[\w-]+)-)?aiplatform\.(?:(?P<zone>\w+)\.rep\.)?googleapis\.com")
+OPENAI = re.compile(r"(?P<region>\w+)\.api\.openai\.com")
 
 Row = Mapping[str, Any]
 
@@ -50,9 +52,27 @@ def provider_of(model: str) -> str | None:
 
 def provider_at(url: str | None) -> str | None:
     """The provider whose own API is at this URL: "groq" for api.groq.com."""
-    domain = "".join((urlsplit(url or "").hostname or "").split(".")[-2:-1])
+    if VERTEX.fullmatch(host := urlsplit(url or "").hostname or ""):
+        return "vertex_ai"
+    domain = "".join(host.split(".")[-2:-1])
     names = (dict(DOMAINS).get(domain, domain), f"{domain}_ai")
     return next((name for name in names if name in _providers()), None)
+
+
+def is_sold_by(row: Row, provider: str | None) -> bool:
+    """Whether it is the provider's own row, and not that of the model's maker."""
+    return str(row.get("litellm_provider", "")).startswith(provider or "")
+
+
+def regional_factor(row: Row, url: str | None) -> float:
+    """By how much OpenAI and Vertex raise the price at a host that keeps data in one region."""
+    host, key = urlsplit(url or "").hostname or "", ""
+    if found := OPENAI.fullmatch(host):
+        key = f"regional_processing_uplift_multiplier_{found['region']}"
+        key = "fedramp_uplift_multiplier" if found["region"] == "gov" else key
+    elif (found := VERTEX.fullmatch(host)) and any(found.groups()):
+        key = "regional_endpoint_uplift_multiplier"
+    return float(row.get(key, 1))
 
 
 @functools.cache
@@ -66,11 +86,12 @@ def edition() -> str:
 def _spellings(model: str, provider: str | None) -> Iterator[str]:
     if model.startswith("ft:"):  # ft:BASE:ORGANIZATION:SUFFIX:ID
         model = ":".join(model.split(":")[:2])
-    if provider:
-        yield f"{provider}/{model}"
-    yield model
-    if bare := model.partition("/")[2]:
-        yield from _spellings(bare, None)
+    names = [model]
+    while bare := names[-1].partition("/")[2]:
+        names.append(bare)
+    sellers = ("azure", "azure_ai") if provider == "azure" else filter(None, [provider])
+    yield from (f"{seller}/{name}" for seller in sellers for name in names)
+    yield from names
 
 
 @functools.cache

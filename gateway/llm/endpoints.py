@@ -2,12 +2,17 @@
 
 import ipaddress
 import os
+import re
 from dataclasses import dataclass, replace
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from gateway.config import Config, Llm, NamedUpstream, Upstream
 from gateway.errors import ConfigError
 from gateway.llm import catalog
+
+STAND_INS = ("gpt-4", "gpt-3.5-turbo")
+"""What local servers call their own models, for clients that ask for nothing else."""
+DEPLOYMENT = re.compile(r"(?<=/openai/deployments/)[^/?]+")
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,12 @@ class Endpoint:
         return os.environ.get(self.key_env or "", "").strip() or None
 
     @property
+    def is_azure(self) -> bool:
+        """Behind a gateway of the team's own, only its paths show it."""
+        paths = re.search(r"/openai/(v1|deployments)\b", self.url or "")
+        return self.seller == "azure" if self.seller else bool(paths)
+
+    @property
     def is_local(self) -> bool:
         host = urlsplit(self.url or "").hostname or ""
         try:
@@ -56,6 +67,18 @@ class Endpoint:
     def names(self, served: str | None) -> list[str]:
         """What the model may be listed as, the most exact name first."""
         return list(dict.fromkeys(filter(None, (served, self.name, self.model))))
+
+    def rows(self, served: str | None) -> list[catalog.Row]:
+        """Its rows in the table, the most exact first.
+
+        Where a listed model answered, the requested name counts only if it is an alias of that
+        one: a deployment may be called anything.
+        """
+        names = [n for n in self.names(served) if not (self.is_local and n in STAND_INS)]
+        found = {name: row for name in names if (row := catalog.row(name, self.seller))}
+        if served in found and not re.fullmatch(rf"{re.escape(self.model)}-[\d-]+", served):
+            return [found[served]]
+        return list(found.values())
 
 
 def subject(config: Config, model: str) -> Endpoint:
@@ -87,7 +110,15 @@ def at(upstream: Upstream, model: str = "") -> Endpoint:
     else:
         usual = "" if extra else usual_key("openai")
     key_env = usual if upstream.api_key_env is None else upstream.api_key_env
-    return Endpoint(model, upstream.url, key_env, provider, tuple(upstream.headers.items()))
+    url = upstream.url
+    if url and model and not extra:  # Azure goes by the path, whatever the body says.
+        url = DEPLOYMENT.sub(quote(model, safe=""), url)
+    return Endpoint(model, url, key_env, provider, tuple(upstream.headers.items()))
+
+
+def deployment(url: str | None) -> str | None:
+    """The one Azure deployment that a base URL leads to."""
+    return found[0] if (found := DEPLOYMENT.search(url or "")) else None
 
 
 def usual_key(provider: str) -> str:

@@ -1,5 +1,6 @@
 """What a call costs, at the operator's price for its model or else at the list price."""
 
+import math
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ CAUTIOUS = Model(input_usd=10, output_usd=50)
 class Price:
     rates: catalog.Row
     """Dollars a token, under litellm's keys."""
+    factor: float = 1
+    """A surcharge on all of them."""
     assumed: bool = False
 
     def cost(
@@ -40,7 +43,7 @@ class Price:
             return next((float(rates[each]) for each in keys if each in rates), otherwise)
 
         fresh = rate(INPUT, 0)
-        return (
+        return self.factor * (
             max(input_tokens - cached_tokens - cache_write_tokens, 0) * fresh
             + cached_tokens * rate(CACHE_READ, fresh)
             + cache_write_tokens * rate(CACHE_WRITE, fresh)
@@ -62,18 +65,22 @@ class Price:
 
     def of_reply(self, reply: Reply, input_guess: float, output_guess: float) -> float:
         """The guesses stand in for counts that the upstream didn't give."""
-        return self.cost(
+        usd = self.cost(
             input_guess if reply.input_tokens is None else reply.input_tokens,
             output_guess if reply.output_tokens is None else reply.output_tokens,
             reply.cached_tokens or 0,
             reply.cache_write_tokens or 0,
             reply.service_tier,
         ) + self._lasting(reply.lasting_write_tokens or 0)
+        factors = self.rates.get("provider_specific_entry", {})
+        return usd * math.prod(float(factors.get(name, 1)) for name in reply.surcharges)
 
     def _lasting(self, tokens: int) -> float:
         """What it costs on top to write a cache that lasts an hour."""
         usual = self.rates.get(CACHE_WRITE, 0)
-        return float(tokens * (self.rates.get(f"{CACHE_WRITE}_above_1hr", usual) - usual))
+        return self.factor * float(
+            tokens * (self.rates.get(f"{CACHE_WRITE}_above_1hr", usual) - usual)
+        )
 
     def _at_length(self, input_tokens: float) -> tuple[catalog.Row, str]:
         """Past a length of input, some models charge more for every token of the call.
@@ -104,12 +111,11 @@ def of_role(config: Config, role: str, served: str | None = None) -> Price | Non
 
 def at(config: Config, endpoint: Endpoint, served: str | None = None) -> Price | None:
     """None if no price is known. The served name comes first: a deployment's says nothing."""
-    names = endpoint.names(served)
-    for name in names:
+    for name in endpoint.names(served):
         if (stated := config.models.get(name)) and stated.input_usd is not None:
             return _stated(stated)
-    rows = (catalog.row(name, endpoint.seller) for name in names)
-    return next((Price(row) for row in rows if INPUT in row or "tiered_pricing" in row), None)
+    priced = (row for row in endpoint.rows(served) if INPUT in row or "tiered_pricing" in row)
+    return next((Price(row, catalog.regional_factor(row, endpoint.url)) for row in priced), None)
 
 
 def charged(config: Config, endpoint: Endpoint, served: str | None = None) -> Price | None:

@@ -57,7 +57,7 @@ def _at(config: Config, endpoint: Endpoint, asked: str, served: str | None) -> R
     """The operator's word comes first, then the served name's row: a deployment's says nothing."""
     names = [*endpoint.names(served), asked]
     stated = [config.models[name] for name in names if name in config.models]
-    rows = (catalog.row(name, endpoint.seller) for name in names)
+    rows = (row for row in endpoint.rows(served) if catalog.is_sold_by(row, endpoint.seller))
     row = next((row for row in rows if "deprecation_date" in row), {})
     successor = next((each.successor for each in stated if each.successor), None)
     if listed := row.get("successor_model"):

@@ -11,6 +11,7 @@ from gateway.wire.formats import FORMATS
 from gateway.wire.request import Wire
 
 TIMEOUT = 600.0
+ENTRA_TOKEN = "eyJ"  # as any JSON web token starts. Azure takes one only as a bearer token
 SERVED_MODEL = "x-ms-served-model"  # Azure's header, since its body may name the deployment
 # litellm reports some providers' missing credentials as a server's error.
 _NO_CREDENTIALS = re.compile(r"api[ _]key|credentials", re.IGNORECASE)
@@ -31,13 +32,16 @@ def send(endpoint: Endpoint, wire: Wire, body: bytes) -> Response:
     headers = form.headers(key)
     # Servers that imitate a provider with a key header of its own often read only a bearer token.
     bearer = None if headers and endpoint.seller == form.provider else key
-    headers |= dict(endpoint.headers)
+    if key and endpoint.is_azure and not key.startswith(ENTRA_TOKEN):
+        headers["api-key"] = key
+    headers |= {name: value for name, value in endpoint.headers if value}
     return fetch(below(url, form.path), body, key=bearer, headers=headers, timeout=TIMEOUT)
 
 
 def _translate(endpoint: Endpoint, translator: str, request: dict[str, Any]) -> Response:
     try:
-        arguments = translation.arguments(endpoint.provider or "", request)
+        provider, headers = endpoint.provider or "", dict(endpoint.headers)
+        arguments, _ = translation.arguments(provider, translator, request, headers)
     except ValueError as error:
         return Response(400, str(error).encode())
     litellm = translation.load()

@@ -7,12 +7,13 @@ from types import TracebackType
 import msgspec
 from starlette.types import Receive, Scope, Send
 
-from gateway.wire import formats
+from gateway.wire import formats, translation
 from gateway.wire.encodings import Decompressor, TooLarge, Undecodable
 
 Headers = list[tuple[bytes, bytes]]
 
 WATCH_AFTER_SECONDS = 0.05
+_CARRIED = [(name, name.encode()) for name in translation.CARRIED_HEADERS]
 
 
 class Refusal(Exception):
@@ -47,6 +48,15 @@ class Client:
         headers = self.headers
         bearer = headers.get(b"authorization", b"").partition(b" ")[2].strip()
         return headers.get(b"api-key") or bearer or headers.get(b"x-api-key") or None
+
+    @property
+    def carried(self) -> dict[str, str]:
+        """The headers that must go with its body wherever that is sent again."""
+        return {
+            name: value.decode("latin-1")
+            for name, raw in _CARRIED
+            if (value := self.headers.get(raw))
+        }
 
     @property
     def protocol(self) -> str:

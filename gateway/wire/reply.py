@@ -53,6 +53,8 @@ class Reply(Struct, gc=False):
     lasting_write_tokens: int | None = None
     """The part of `cache_write_tokens` that is kept for an hour or more, which costs extra."""
     service_tier: str | None = None
+    surcharges: tuple[str, ...] = ()
+    """The speed and the region that the provider says it bills for, such as "fast" and "us"."""
     latency_ms: float | None = None
     """Of a background call, without its wait for a turn."""
 

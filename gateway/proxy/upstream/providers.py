@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import AsyncIterator
 from typing import Any
+from urllib.parse import quote
 
 import msgspec
 
@@ -22,6 +23,7 @@ TAKES_CLIENT_KEYS = ("anthropic", "gemini", "mistral", "cohere_chat", "groq", "d
 
 KEY_HEADERS = {"anthropic": (b"x-api-key", b""), "openai": (b"authorization", b"Bearer ")}
 RELAYED_HEADERS = ("retry-after", "request-id", "x-request-id", "x-ratelimit-", "anthropic-rate")
+DROPPED = b"x-causeway-dropped"
 JSON: Headers = [(b"content-type", b"application/json")]
 
 
@@ -56,17 +58,17 @@ class Translated:
 
     async def _translate(self, outgoing: Outgoing, translator: str) -> UpstreamReply:
         key = self._key(outgoing.client)
-        fields = await self._arguments(outgoing)
-        self._litellm = self._litellm or await asyncio.to_thread(translation.load)
+        fields, dropped = await self._arguments(outgoing, translator)
         translate = getattr(self._litellm, f"a{translator}")
+        told = [(DROPPED, ", ".join(dropped).encode())] if dropped else []
         try:
             result = await translate(**fields, api_base=self._named.url, api_key=key)
             if not fields.get("stream"):
-                return Converted(200, JSON, _document(result, result))
+                return Converted(200, JSON + told, _document(result, result))
             first = await _next_event(result)
         except _failures() as error:
             return _error(error, key)
-        return Converted(200, [(b"content-type", b"text/event-stream")], first, result)
+        return Converted(200, [(b"content-type", b"text/event-stream"), *told], first, result)
 
     def _key(self, client: Client) -> str | None:
         """The gateway's own credentials go only to a caller who shows the client token."""
@@ -79,15 +81,21 @@ class Translated:
             raise Refusal(401, "invalid_api_key", f"send your {self.provider} key as the API key")
         return client.key.decode("latin-1")
 
-    async def _arguments(self, outgoing: Outgoing) -> dict[str, Any]:
-        body = outgoing.body
+    async def _arguments(
+        self, outgoing: Outgoing, translator: str
+    ) -> tuple[dict[str, Any], list[str]]:
+        client, body = outgoing.client, outgoing.body
         assert isinstance(body, bytes)
         if not outgoing.rewritten:
-            body = await outgoing.client.decompress(body, self._server.max_body_mb << 20)
+            body = await client.decompress(body, self._server.max_body_mb << 20)
+        self._litellm = self._litellm or await asyncio.to_thread(translation.load)
+        headers = {n: v for n, v in client.carried.items() if n.startswith(self.provider)}
         try:
-            return translation.arguments(self.provider, msgspec.json.decode(mend(body), type=dict))
+            request = msgspec.json.decode(mend(body), type=dict)
+            fields, dropped = translation.arguments(self.provider, translator, request, headers)
         except ValueError as error:
             raise Refusal(400, "invalid_request", f"can't translate the request: {error}") from None
+        return fields, [quote(name[:64], safe="") for name in dropped[:32]]
 
 
 class Converted:

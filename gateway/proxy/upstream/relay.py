@@ -1,5 +1,6 @@
 """Bytes to and from an upstream that needs no translation."""
 
+import re
 from collections.abc import AsyncIterator, Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Protocol
 from msgspec import Struct
 from yarl import URL
 
+from gateway.llm import catalog
 from gateway.llm.http import proxy_for
 from gateway.proxy.client import Client, Headers, Refusal
 from gateway.proxy.upstream.pool import Cut, Pool
@@ -68,13 +70,11 @@ class Direct:
     A reply has no time limit: the call ends when the client leaves.
     """
 
-    provider = "openai"
-
     def __init__(self, base_url: str) -> None:
-        base = URL(base_url)
+        base, self.provider = URL(base_url), catalog.provider_at(base_url) or ""
         self._origin, self._host = str(base.origin()), (base.host_port_subcomponent or "").encode()
         self._v1, self._query = base.raw_path.rstrip("/").encode(), base.raw_query_string.encode()
-        self._azure = self._v1.removesuffix(b"/v1").removesuffix(b"/openai")
+        self._azure = re.sub(rb"(/openai(/deployments/[^/]+)?)?(/v1)?$", b"", self._v1, count=1)
         self._proxy = proxy_for(base)
         self._pool = Pool(base.raw_host or "", base.port or 0, secure=base.scheme == "https")
 

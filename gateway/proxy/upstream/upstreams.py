@@ -17,7 +17,13 @@ class Upstreams:
         if config.upstream.url:
             self._by_name[None] = Direct(config.upstream.url)
         self._seller = catalog.provider_at(config.upstream.url)
+        self._pinned = endpoints.deployment(config.upstream.url)
         self._own = {provider: _own(provider, config) for provider in MODEL_PREFIXES}
+
+    def model(self, named: str, deployment: str) -> str:
+        """What a request will really ask for: Azure goes by the path, whatever the body says."""
+        pinned = self._pinned if self._pinned and not self._config.upstream_of(named) else None
+        return deployment or pinned or named
 
     def serving(self, model: str, client: Client | None = None) -> Upstream:
         """The upstream that lists the model, else `[upstream]`.

@@ -270,3 +270,13 @@ def test_a_model_is_sent_to_the_upstream_that_serves_it():
 )
 def test_retry_after(header, seconds):
     assert Response(429, b"", {"retry-after": header}).retry_after == seconds
+
+
+def test_azure_is_called_at_the_models_deployment_with_its_key_header(bench, recorder, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "azure-key")
+    url = f"{recorder.url}/openai/deployments/east?api-version=1"
+    bench.configure(upstream={"url": url, "headers": {"x-team": "shop"}})
+    bench.calls().ask("writer", "Hello")
+    [(path, headers, _)] = recorder.seen
+    assert path == "/openai/deployments/writer/chat/completions?api-version=1"
+    assert (headers["api-key"], headers["x-team"]) == ("azure-key", "shop")

@@ -4,12 +4,14 @@ import pytest
 from aiohttp import web
 
 from gateway.config import Config
-from gateway.llm import catalog, prices
+from gateway.llm import catalog, prices, retirement
 from gateway.llm.ledger import BudgetSpent, Ledger
 from gateway.operations import doctor
 from gateway.wire import translation
+from gateway.wire.reply import Reply
 
 NOWHERE = Config()
+VERTEX = "v1/projects/p/locations/l/endpoints/openapi"
 
 
 def completion(model, **usage):
@@ -61,6 +63,8 @@ def test_a_fine_tune_costs_its_bases_fine_tune_rate():
         ("https://acme.openai.azure.com/openai/v1", "gpt-5-mini", "azure/gpt-5-mini"),
         ("https://api.groq.com/openai/v1", "openai/gpt-oss-120b", "groq/openai/gpt-oss-120b"),
         ("https://api.together.xyz/v1", "openai/gpt-oss-120b", "together_ai/openai/gpt-oss-120b"),
+        ("https://acme.services.ai.azure.com/openai/v1", "grok-4", "azure_ai/grok-4"),
+        (f"https://aiplatform.googleapis.com/{VERTEX}", "google/gemini-2.5-pro", "gemini-2.5-pro"),
         ("http://gateway:4000/v1", "openai/gpt-4o", "gpt-4o"),
         ("http://gateway:4000/v1", "gpt-mini-latest", catalog.row("gpt-mini-latest")),
     ],
@@ -145,3 +149,39 @@ def test_an_unpriced_model_elsewhere_uses_up_the_dollars_at_a_cautious_price(ben
         bench.calls().ask("writer", "Hello")
     spend = Ledger(bench.store, bench.config).spend()
     assert (spend.usd, spend.unpriced_models) == (pytest.approx(0.03), ["writer"])
+
+
+@pytest.mark.parametrize(
+    ("url", "model", "usage", "options"),
+    [
+        (
+            "https://api.anthropic.com",
+            "claude-opus-5",
+            {"speed": "fast", "inference_geo": "us"},
+            {},
+        ),
+        ("https://eu.api.openai.com/v1", "gpt-5.4", {}, {"data_residency": "eu"}),
+        (
+            f"https://us-east5-aiplatform.googleapis.com/{VERTEX}",
+            "vertex_ai/claude-sonnet-4-5",
+            {},
+            {"vertex_location": "us-east5"},
+        ),
+    ],
+)
+def test_a_region_or_a_speed_costs_what_litellm_makes_it(url, model, usage, options):
+    litellm, price = translation.load(), prices.of_subject(Config(upstream={"url": url}), model)
+    counted = litellm.Usage(1000, 100, 1100, **usage)
+    theirs = sum(litellm.cost_per_token(model, usage_object=counted, **options))
+    reply = Reply(input_tokens=1000, output_tokens=100, surcharges=tuple(usage.values()))
+    assert price.of_reply(reply, 0, 0) == pytest.approx(theirs)
+    assert theirs > 1.05 * prices.of_subject(NOWHERE, model).cost(1000, 100)
+
+
+def test_a_name_that_only_stands_in_for_a_model_has_neither_its_price_nor_its_end():
+    local, remote = (Config(upstream={"url": f"http://{h}/v1"}) for h in ("127.0.0.1", "gateway"))
+    for of_subject in (prices.of_subject, retirement.of_subject):
+        assert of_subject(local, "gpt-4", "gpt-4") is None
+        assert of_subject(local, "gpt-4", "gpt-4-0613")
+        assert of_subject(remote, "gpt-4")
+    assert retirement.of_subject(remote, "gpt-4", "gpt-6-luna") is None

@@ -43,20 +43,36 @@ def test_metrics_count_requests_under_bounded_labels(script, store, tmp_path):
     assert 'causeway_route_state{route="shop",state="observing"} 1.0' in text
 
 
-def test_a_span_joins_the_clients_trace_and_holds_no_text(script, store, tmp_path):
+@pytest.mark.parametrize("by_variable", [False, True])
+def test_a_span_joins_the_clients_trace_and_holds_no_text(
+    script, store, tmp_path, monkeypatch, by_variable
+):
     trace = "0af7651916cd43dd8448eb211c80319c"
-    with (
-        Script() as collector,
-        Rig(tmp_path, store, script.url, telemetry={"otlp_url": collector.origin}) as rig,
-    ):
-        rig.chat({"traceparent": f"00-{trace}-b7ad6b7169203331-01"}, messages=messages("private"))
+    context = {"traceparent": f"00-{trace}-b7ad6b7169203331-01", "tracestate": "vendor=1"}
+    with Script() as collector:
+        if by_variable:
+            monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.origin)
+            monkeypatch.setenv("OTEL_SERVICE_NAME", "edge")
+        telemetry = {} if by_variable else {"otlp_url": collector.origin}
+        with Rig(tmp_path, store, script.url, telemetry=telemetry) as rig:
+            rig.chat(context, messages=messages("private"))
+            asked = {"model": "m", "messages": messages()[1:]}
+            rig.http.post("/v1/messages", json=asked, headers={"x-causeway-conversation": "c1"})
     [export] = collector.seen
-    [span] = (
-        ExportTraceServiceRequest.FromString(export.body).resource_spans[0].scope_spans[0].spans
+    [batch] = ExportTraceServiceRequest.FromString(export.body).resource_spans
+    span, other = batch.scope_spans[0].spans
+    service, ours, others = (
+        {each.key: each.value.string_value for each in holder.attributes}
+        for holder in (batch.resource, span, other)
     )
-    attributes = {each.key: each.value.string_value for each in span.attributes}
-    assert (span.name, span.trace_id.hex(), export.target) == ("chat m", trace, "/v1/traces")
-    assert (attributes["gen_ai.response.model"], attributes["causeway.route"]) == ("m-2026", "shop")
+    assert (span.name, span.trace_id.hex(), span.trace_state) == ("chat m", trace, "vendor=1")
+    assert (export.target, service["service.name"]) == (
+        "/v1/traces",
+        "edge" if by_variable else "causeway",
+    )
+    assert (ours["gen_ai.response.model"], ours["causeway.route"]) == ("m-2026", "shop")
+    assert [each["gen_ai.provider.name"] for each in (ours, others)] == ["openai", "anthropic"]
+    assert [each.get("gen_ai.conversation.id") for each in (ours, others)] == [None, "c1"]
     assert b"private" not in export.body
 
 

@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from gateway.store.engines.duckdb import DuckStore
-from tests.gateway.proxy.rig import BASELINE, REWRITTEN, Rig, Script, events, messages
+from tests.gateway.proxy.rig import BASELINE, REWRITTEN, Rig, Script, completion, events, messages
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*`ReadOnly` qualifier")  # litellm's own types
 
@@ -75,6 +75,7 @@ def translating(shared_script, empty_duckdb, tmp_path_factory):
             "anthropic": {"provider": "anthropic", "models": ["claude*"], "url": url},
             "gemini": {"provider": "gemini", "models": ["gemini*"], "url": url},
             "bedrock": {"provider": "bedrock", "models": ["amazon.*"], "url": url},
+            "openai": {"provider": "openai", "models": ["gpt*"], "url": shared_script.url},
         },
     }
     with (
@@ -85,6 +86,7 @@ def translating(shared_script, empty_duckdb, tmp_path_factory):
         for name in (
             "ANTHROPIC_API_KEY",
             "GEMINI_API_KEY",
+            "OPENAI_API_KEY",
             "AWS_ACCESS_KEY_ID",
             "AWS_SECRET_ACCESS_KEY",
         ):
@@ -225,3 +227,37 @@ def test_anthropics_protocol_never_falls_through_to_another_upstream(
             assert (len(theirs.seen), script.seen) == (4, [])
             assert rig.http.get("/v1/models", headers=OWN_KEY).is_success
             assert (len(theirs.seen), len(script.seen)) == (4, 1)
+
+
+EXTRAS = {
+    "metadata": {"user_id": "ada"},
+    "prompt_cache_retention": "24h",
+    "max_tool_calls": 3,
+    "speed": "fast",
+    "cache_control": {"type": "ephemeral"},
+    "seed": 7,
+    "novel": True,
+}
+RESPONSE = {"id": "r", "object": "response", "created_at": 1, "status": "completed", "output": []}
+
+
+@pytest.mark.parametrize(
+    ("model", "path", "reply", "arriving"),
+    [
+        ("claude-opus-5", "chat/completions", MESSAGE, "metadata speed cache_control"),
+        ("claude-opus-5", "responses", MESSAGE, "metadata speed cache_control"),
+        ("gpt-5", "chat/completions", completion(), "metadata prompt_cache_retention seed"),
+        ("gpt-5", "responses", RESPONSE, "metadata prompt_cache_retention max_tool_calls"),
+    ],
+)
+def test_a_field_arrives_or_the_client_is_told(rig, script, model, path, reply, arriving):
+    script.reply(reply)
+    asked = {"input": "Hi"} if path == "responses" else {"messages": messages()}
+    headers = TOKEN | {"anthropic-workspace-id": "w", "openai-project": "p"}
+    sent = rig.http.post(f"/v1/{path}", json={"model": model} | asked | EXTRAS, headers=headers)
+    [seen] = script.seen
+    arrived = {name for name, value in EXTRAS.items() if seen.json().get(name) == value}
+    assert arrived == set(arriving.split())
+    assert set(sent.headers["x-causeway-dropped"].split(", ")) == EXTRAS.keys() - arrived
+    carried = [seen.headers.get(name) for name in ("anthropic-workspace-id", "openai-project")]
+    assert carried == (["w", None] if "claude" in model else [None, "p"])
