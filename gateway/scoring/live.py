@@ -16,12 +16,12 @@ from gateway.experiments.publishing import mode
 from gateway.llm.cases import Case, NotReplayable, client_request
 from gateway.llm.client import BudgetSpent, Calls, Unreachable
 from gateway.llm.failures import Throttled
-from gateway.llm.ledger import WATCH, Ledger
+from gateway.llm.ledger import WATCH, Ledger, Work
 from gateway.scoring.answers import Answer, check
 from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import experiments, replays
 from gateway.store.learning.experiments import Experiment
-from gateway.store.learning.ledger import DAY, standing_run
+from gateway.store.learning.ledger import standing_run
 from gateway.store.log import outcomes, requests
 from gateway.store.log.outcomes import Outcome, Pending
 from gateway.store.protocol import Store
@@ -138,7 +138,7 @@ def _affordable(store: Store, own: RouteScorer, experiment: Experiment) -> int:
         return SCORED_AT_ONCE
     if outcomes.only_failures(store, own.route, own.version, time.time() - REST_AFTER_FAILURES):
         return 0
-    return max(0, _judge_calls(store, own, experiment))
+    return _judge_calls(store, own, experiment)
 
 
 def _judge_share(config: Config, experiment: Experiment) -> float:
@@ -148,18 +148,10 @@ def _judge_share(config: Config, experiment: Experiment) -> float:
 
 
 def _judge_calls(store: Store, own: RouteScorer, experiment: Experiment) -> int:
-    """How many replies to judge now.
-
-    A test takes what it can, since it ends. Otherwise half of the allowance is spread through the
-    day, so that a busy morning doesn't leave the evening unwatched.
-    """
-    route = experiment.route
-    budget = Ledger(store, own.config).budget(route)
-    most = min(JUDGED_AT_ONCE, own.config.learning.calls_per_minute, budget.for_watching(route))
-    if experiment.rollout.challenger is not None:
-        return most
-    by_now = budget.watching_allowance(route) * (1 + time.time() % DAY / DAY) / 2
-    return min(most, int(by_now) - budget.watched(route))
+    """How many replies to judge now. A test takes what it can, since it ends."""
+    paced = experiment.rollout.challenger is None
+    left = Ledger(store, own.config).available(experiment.route, Work.WATCHING, paced=paced)
+    return min(JUDGED_AT_ONCE, own.config.learning.calls_per_minute, left)
 
 
 def _conversation(store: Store, request: Request) -> Json:

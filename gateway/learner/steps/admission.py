@@ -17,6 +17,10 @@ CASES = 2000
 BATCH = 12
 
 
+def reserve(job: Job) -> None:
+    """Nothing: a duel after an edit is urgent work, for which the budget keeps a part."""
+
+
 def admit(
     job: Job, experiment: Experiment, release: Release, replayer: Replayer | None = None
 ) -> Admission:

@@ -205,7 +205,7 @@ def test_nothing_is_judged_in_observe_mode_or_beyond_the_cap(bench):
     bench.configure({"daily_calls": 4}, judge=JUDGE)
     start_a_test(bench)
     assert (
-        len(live(bench)) == len(live(bench)) == Ledger(bench.store, bench.config).spend().calls == 4
+        len(live(bench)) == len(live(bench)) == Ledger(bench.store, bench.config).spend().calls == 3
     )
 
 
