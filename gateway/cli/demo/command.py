@@ -66,6 +66,7 @@ def demo(
 
 def _cast(config: Config, model: str | None, writer: str | None, next_model: str | None) -> "Cast":
     from gateway.cli.demo.stage import Cast
+    from gateway.llm import endpoints
 
     url, writer = config.upstream.url, writer or config.writer.model
     if url and not (model and writer):
@@ -73,4 +74,5 @@ def _cast(config: Config, model: str | None, writer: str | None, next_model: str
     model, writer = model or Cast.model, writer or Cast.writer
     if (next_model := next_model or writer) == model:
         raise CausewayError("the demo swaps models, so it needs another one: pass --next-model")
-    return Cast(model, next_model, writer, url, config.upstream.api_key_env if url else "")
+    key_env = url and endpoints.at(config.upstream).key_env
+    return Cast(model, next_model, writer, url, key_env or "")
