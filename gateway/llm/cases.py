@@ -33,6 +33,7 @@ class Case:
     reference: str | None = None
     history: tuple[Json, ...] = ()
     """The earlier turns, where the provider kept them and the request only pointed there."""
+    headers: tuple[tuple[str, str], ...] = ()
 
     @classmethod
     def logged(
@@ -46,7 +47,8 @@ class Case:
         for _ in range(LONGEST_CHAIN):
             if not link:
                 facts = (request.id, request.query, request.baseline, request.wire, request.body)
-                return cls(*facts, reference, tuple(history))
+                headers = tuple(json.loads(request.headers or "{}").items())
+                return cls(*facts, reference, tuple(history), headers)
             if (turn := earlier(link)) is None or turn.ended != "completed":
                 raise NotReplayable("continue a response that isn't in the log")
             body, calls = _checked(_unsigned(turn)), logged_calls(turn.tool_calls)

@@ -12,8 +12,16 @@ from typing import Literal
 from gateway.config import Config
 from gateway.errors import ConfigError
 from gateway.llm import catalog, endpoints, prices, transport
-from gateway.llm.endpoints import Endpoint
-from gateway.llm.failures import CallFailed, Cause, Rejected, Throttled, Unreachable, cause_of
+from gateway.llm.endpoints import Endpoint, Headers
+from gateway.llm.failures import (
+    CallFailed,
+    Cause,
+    KeyRefused,
+    Rejected,
+    Throttled,
+    Unreachable,
+    cause_of,
+)
 from gateway.llm.http import NO_REPLY, Response
 from gateway.llm.ledger import WATCH, BudgetSpent, Ledger, Role
 from gateway.store.learning.ledger import Call, throttled_models
@@ -36,6 +44,7 @@ BYTES_PER_TOKEN = 3  # an overestimate of tokens, which the reply's usage correc
 LARGEST_INPUT, USUAL_OUTPUT = 200_000, 1000  # tokens
 SHORTEST_KEY = 8  # a shorter one stands in for none, and masking it would garble messages
 OPENAI_CAP = "max_completion_tokens"
+ACCOUNT = re.compile("workspace|organization|project", re.IGNORECASE)
 
 
 def missing_key(config: Config, model: str | None = None) -> str | None:
@@ -60,13 +69,24 @@ class Calls:
         self._served: dict[str, str | None] = {}
         self._cap_fields: dict[Role, str] = {}
         self._storeless: set[Endpoint] = set()
+        self._foreign: set[Headers] = set()
         self._resume_at = 0.0
         self._looked_at: dict[str | None, float] = {}
         self._looking = threading.Lock()
 
-    def subject(self, model: str, wire: Wire, body: bytes) -> Reply:
+    def subject(self, model: str, wire: Wire, body: Json, headers: Headers = ()) -> Reply:
+        """`headers` are the client's. Its project is left out if our key belongs to another."""
         endpoint = endpoints.subject(self.config, model)
-        return self._unstored("subject", endpoint, wire, json.loads(body))
+        features = tuple(each for each in headers if not ACCOUNT.search(each[0]))
+        if headers != features and headers not in self._foreign:
+            try:
+                return self._unstored("subject", endpoint.with_headers(headers), wire, body)
+            except CallFailed as error:
+                about_it = ACCOUNT.search(str(error)) and not complaints.flagged(None, str(error))
+                if not (about_it or isinstance(error, KeyRefused)):
+                    raise
+                self._foreign.add(headers)
+        return self._unstored("subject", endpoint.with_headers(features), wire, body)
 
     def ask(self, role: Literal["writer", "judge"], *turns: str) -> Reply:
         """Send the writer or the judge a conversation: `turns` alternate, the user's first.
@@ -181,7 +201,7 @@ class Calls:
                 usual = f"{endpoint.provider}_API_KEY".upper() if endpoint.provider else None
                 variable = usual if endpoint.key_env is None else endpoint.key_env
                 fix = f"check {variable}" if variable else "set api_key_env"
-                return Unreachable(f"{who} refused the key for background calls: {fix}")
+                return KeyRefused(f"{who} refused the key for background calls: {fix}")
             case Cause.CREDIT:
                 return Unreachable(f"{who} is out of credit: {said}")
             case Cause.MODEL:

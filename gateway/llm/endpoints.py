@@ -14,6 +14,8 @@ STAND_INS = ("gpt-4", "gpt-3.5-turbo")
 """What local servers call their own models, for clients that ask for nothing else."""
 DEPLOYMENT = re.compile(r"(?<=/openai/deployments/)[^/?]+")
 
+Headers = tuple[tuple[str, str], ...]
+
 
 @dataclass(frozen=True)
 class Endpoint:
@@ -23,7 +25,11 @@ class Endpoint:
     """Unset where litellm finds the provider's credentials itself, and "" for no key."""
     provider: str | None = None
     """The litellm provider that translates the call; unset for the OpenAI wire."""
-    headers: tuple[tuple[str, str], ...] = ()
+    headers: Headers = ()
+
+    def with_headers(self, headers: Headers) -> "Endpoint":
+        """With a request's own, unless the settings give another value."""
+        return replace(self, headers=tuple((dict(headers) | dict(self.headers)).items()))
 
     @property
     def name(self) -> str:
@@ -113,7 +119,8 @@ def at(upstream: Upstream, model: str = "") -> Endpoint:
     url = upstream.url
     if url and model and not extra:  # Azure goes by the path, whatever the body says.
         url = DEPLOYMENT.sub(quote(model, safe=""), url)
-    return Endpoint(model, url, key_env, provider, tuple(upstream.headers.items()))
+    headers = tuple((name.lower(), value) for name, value in upstream.headers.items())
+    return Endpoint(model, url, key_env, provider, headers)
 
 
 def deployment(url: str | None) -> str | None:

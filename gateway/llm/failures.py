@@ -31,6 +31,10 @@ class Unreachable(CallFailed):
     """Further calls would fail too: the key or model is wrong, or the server keeps failing."""
 
 
+class KeyRefused(Unreachable):
+    pass
+
+
 class Throttled(Unreachable):
     """The call wasn't sent, as its server is refusing the application's own requests."""
 

@@ -1,5 +1,6 @@
 """One request on its way through the proxy, and the row that it leaves in the log."""
 
+import json
 import os
 import textwrap
 import time
@@ -39,7 +40,7 @@ class Exchange:
     rewritten: bytes | None = None
     resent: bool = False
     """The rewrite got a 400, and the client's original was sent in its place."""
-    provider: str = "openai"
+    provider: str = ""
     status: int = CLIENT_CLOSED
     served_model: bytes | None = None
     transcript: Transcript | None = None
@@ -110,6 +111,7 @@ class Exchange:
             end_user=request.end_user,
             key_hash=turn.key_hash,
             client_id=turn.client_id,
+            headers=json.dumps(carried) if (carried := self.client.carried) else None,
             signature=parsed.signature,
             size=len(self.rewritten or request.body),
             baseline_version=choice.baseline_version,

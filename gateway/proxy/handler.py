@@ -121,7 +121,7 @@ class Handler:
         with self._parsing:
             request = read_request(wire, body)
         request = request or ClientRequest.unreadable(wire, body)
-        request.parsed.model = deployment or request.parsed.model
+        request.parsed.model = self._upstreams.model(request.parsed.model, deployment)
         id = new_id(now)
         return Exchange(client, request, id, now, Choice(UNROUTED, id))
 

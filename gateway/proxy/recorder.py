@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 from typing import TYPE_CHECKING
 
 from gateway.config import Config
@@ -26,7 +27,7 @@ class Recorder:
     def __init__(self, config: Config, journal: Journal, metrics: Metrics) -> None:
         self._journal, self._metrics = journal, metrics
         self._log_requests = config.telemetry.log_requests
-        self._spans = _spans(config.telemetry.otlp_url) if config.telemetry.otlp_url else None
+        self._spans = _spans(config.telemetry.otlp_url)
 
     async def record(self, row: Request, client: Client, provider: str) -> None:
         """A large row is journaled on a thread, which goes on even if the client leaves."""
@@ -51,9 +52,16 @@ class Recorder:
             self._spans.close()
 
 
-def _spans(collector: str) -> "Spans":
+def _spans(collector: str | None) -> "Spans | None":
+    """A cluster may set OpenTelemetry's variables in every pod, so they never stop a start."""
+    variable = any(os.environ.get(f"OTEL_EXPORTER_OTLP_{s}ENDPOINT") for s in ("", "TRACES_"))
+    if not (collector or (variable and os.environ.get("OTEL_TRACES_EXPORTER") != "none")):
+        return None
     try:
         from gateway.telemetry.spans import Spans
     except ImportError:
-        raise MissingExtra("telemetry.otlp_url", "otel") from None
+        if collector:
+            raise MissingExtra("telemetry.otlp_url", "otel") from None
+        log.warning("no spans are sent: %s", MissingExtra("OTEL_EXPORTER_OTLP_ENDPOINT", "otel"))
+        return None
     return Spans(collector)

@@ -44,6 +44,8 @@ class Request(Struct, tag="request", gc=False, omit_defaults=True):
     key_hash: str | None = None
     client_id: str | None = None
     """The `x-client-request-id` that the client sent."""
+    headers: str | None = None
+    """JSON: those of its headers that a replay needs too, such as `anthropic-beta`."""
     signature: str | None = None
     """The names of its tools and of its schema's fields, one a line."""
     size: int | None = None

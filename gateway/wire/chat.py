@@ -82,6 +82,8 @@ class Usage(Struct, gc=False):
     prompt_tokens_details: Details | None = None
     prompt_cache_hit_tokens: int | None = None  # DeepSeek's
     cache_creation_input_tokens: int | None = None  # litellm's, for Anthropic
+    speed: str | None = None  # likewise
+    inference_geo: str | None = None
 
     def fill(self, reply: Reply) -> None:
         details, given = self.prompt_tokens_details or Details(), self.prompt_tokens
@@ -89,6 +91,7 @@ class Usage(Struct, gc=False):
         reply.output_tokens = billed_output(self.completion_tokens, given, self.total_tokens)
         reply.cached_tokens = self.prompt_cache_hit_tokens or details.cached_tokens
         reply.cache_write_tokens = self.cache_creation_input_tokens or details.cache_write_tokens
+        reply.surcharges = tuple(filter(None, (self.speed, self.inference_geo)))
 
 
 class Completion(Struct, gc=False):

@@ -14,7 +14,7 @@ from msgspec import structs
 
 from gateway.learner.steps.examples import Filler
 from gateway.learner.steps.job import Job
-from gateway.llm import rejections
+from gateway.llm import endpoints, rejections
 from gateway.llm.cases import Case, NotReplayable
 from gateway.llm.client import CallFailed, Calls, Unreachable, missing_key
 from gateway.llm.failures import Rejected
@@ -28,7 +28,6 @@ from gateway.store.records import Request
 from gateway.wire import complaints
 from gateway.wire.document import Json
 from gateway.wire.reply import Reply
-from gateway.wire.request import Wire
 from policies.variants.tree import BASELINE, Variant
 
 __all__ = ["Case", "Replay", "Replayer"]
@@ -222,7 +221,7 @@ class Replayer:
         return replay
 
     def _send(self, blank: Replay, case: Case, prompt: str) -> Replay:
-        reply, needs = self._ask(case.wire, case.request(self.model, prompt))
+        reply, needs = self._ask(case, case.request(self.model, prompt))
         if complaints.flagged(reply.finish_reason, None):
             # No outcome: it would count against whichever variant happened to go first.
             return structs.replace(blank, error=f"the subject {self.model!r} flagged the request")
@@ -246,15 +245,18 @@ class Replayer:
             rejections=needs,
         )
 
-    def _ask(self, wire: Wire, body: Json) -> tuple[Reply, dict[str, str]]:
+    def _ask(self, case: Case, body: Json) -> tuple[Reply, dict[str, str]]:
         """A model that is rehearsed is asked again without what it rejects, which is reported."""
         needs: dict[str, str] = {}
+        models = (self.model, self._experiment.model)
+        ours, theirs = (endpoints.listed(self._job.config, model).server for model in models)
+        headers = case.headers if ours == theirs else ()
         while True:
             for fix, message in list(self._fixes.items()):
                 if fix.field in body and str(fix) not in needs:
                     body, needs[str(fix)] = fix.applied(body), message
             try:
-                return self.calls.subject(self.model, wire, json.dumps(body).encode()), needs
+                return self.calls.subject(self.model, case.wire, body, headers), needs
             except Rejected as error:
                 flagged = complaints.flagged(None, str(error))
                 new = None if flagged else rejections.fix_for(str(error), body)

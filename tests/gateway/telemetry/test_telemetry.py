@@ -43,7 +43,7 @@ def test_metrics_count_requests_under_bounded_labels(script, store, tmp_path):
     assert 'causeway_route_state{route="shop",state="observing"} 1.0' in text
 
 
-@pytest.mark.parametrize("by_variable", [False])
+@pytest.mark.parametrize("by_variable", [False, True])
 def test_a_span_joins_the_clients_trace_and_holds_no_text(
     script, store, tmp_path, monkeypatch, by_variable
 ):

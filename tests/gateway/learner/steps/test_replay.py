@@ -9,6 +9,7 @@ from gateway.store.learning.experiments import Baseline
 from gateway.store.log import requests
 from policies.routes.templates import Template
 from policies.variants.tree import Variant
+from tests.gateway.proxy.rig import Rig, Script, completion, messages
 from tests.harness import query_of, system_of
 
 BRIEF = Variant.of("Be brief.")
@@ -270,3 +271,21 @@ def test_what_was_flagged_live_is_never_replayed(any_bench):
     bench.log("Unlucky", ended="upstream_error", status=400, error="Too long.")
     bench.log("Unlucky", reference="x")
     assert [case.query for case in bench.replayer().cases(10)] == ["Unlucky"]
+
+
+@pytest.mark.parametrize("same_project", [True, False])
+def test_a_replay_carries_the_headers_that_its_request_needs(bench, tmp_path, same_project):
+    async def provider(request):
+        refused = "openai-project" in request.headers and not same_project
+        return web.json_response(completion(), status=401 if refused else 200)
+
+    needed = {"anthropic-beta": "long-context", "openai-project": "proj_1"}
+    with Script() as script, Rig(tmp_path, bench.store, script.url) as rig:
+        headers = needed | {"x-causeway-route": "shop", "cookie": "private"}
+        sent = rig.chat(headers, model="subject", messages=messages(system=bench.baseline))
+        bench.tell(rig.row(sent).id, reference="ok")
+        bench.configure(upstream={"url": script.url})
+        script.handler = provider
+        assert [replay.outcome for replay in replay_all(bench)] == [1]
+    carried = {name: value for name, value in script.seen[-1].headers.items() if name in headers}
+    assert carried == (needed if same_project else {"anthropic-beta": "long-context"})

@@ -261,3 +261,11 @@ def test_a_field_arrives_or_the_client_is_told(rig, script, model, path, reply, 
     assert set(sent.headers["x-causeway-dropped"].split(", ")) == EXTRAS.keys() - arrived
     carried = [seen.headers.get(name) for name in ("anthropic-workspace-id", "openai-project")]
     assert carried == (["w", None] if "claude" in model else [None, "p"])
+
+
+def test_the_log_names_the_deployment_that_azure_goes_by(script, store, tmp_path):
+    with Rig(tmp_path, store, f"{script.origin}/openai/deployments/east") as rig:
+        body = {"model": "gpt-4", "messages": messages()}
+        paths = ("/v1/chat/completions", "/openai/deployments/west/chat/completions")
+        assert [rig.row(rig.http.post(path, json=body)).model for path in paths] == ["east", "west"]
+    assert [seen.target.split("/")[3] for seen in script.seen] == ["east", "west"]
