@@ -30,6 +30,8 @@ class Trial:
     criteria: tuple[str, ...] = ()
     reference: str = ""
     comment: str = ""
+    trusted: frozenset[str] = frozenset({"reference"})
+    """The fields that come from the operator or the application. The rest are end users' words."""
 
 
 @dataclass(frozen=True, slots=True)

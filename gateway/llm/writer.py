@@ -1,6 +1,5 @@
 """The LLM that writes variants. What it returns is only a candidate: the checks come after."""
 
-import itertools
 import re
 from collections.abc import Collection, Sequence
 
@@ -12,7 +11,6 @@ from gateway.wire.reply import Reply
 from policies.budgetapo import Failure, Trial
 from policies.routes.templates import PLACEHOLDER, Template
 from policies.variants import evidence, rules
-from policies.variants.checks import addresses_prompt
 from reward.checks import CUT_SHORT
 
 ASKS = 4  # once, and again three times at most
@@ -44,7 +42,7 @@ class Writer:
 
         The pool is meant for any query, so the writer sees some only where no `task` is set.
         """
-        shown = () if self._route.task else self._fit_to_show(queries)
+        shown = self._fit_to_show(() if self._route.task else queries)
         return self._write("vary", text, n, known, queries=shown)
 
     def refine(
@@ -63,8 +61,8 @@ class Writer:
         known: Collection[str] = (),
     ) -> list[str]:
         """Rewrites of strategy and format in the light of failures: BudgetAPO's operator G."""
-        shown = [f for f in failures if not addresses_prompt(f.request)][:FAILURES_SHOWN]
-        shown = shown if self._route.evidence else []
+        shown = failures[:FAILURES_SHOWN] if self._route.evidence else []
+        self.read = [failure.request for failure in shown]
         return self._write("reflect", text, n, known, score=score, failures=shown)
 
     def mend(
@@ -166,9 +164,7 @@ class Writer:
         return [text for text, fault in flaws.items() if fault in (None, Flaw.OVERSIZED)]
 
     def _fit_to_show(self, queries: Sequence[str]) -> list[str]:
-        """Not those that speak to the prompt's author: no check could catch a paraphrase of one."""
-        harmless = itertools.filterfalse(addresses_prompt, queries if self._route.evidence else ())
-        self.read = list(itertools.islice(harmless, QUERIES_SHOWN))
+        self.read = list(queries[:QUERIES_SHOWN] if self._route.evidence else ())
         return self.read
 
 

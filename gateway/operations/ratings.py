@@ -65,6 +65,7 @@ def rate(
     if (request := find(store, request_id)).ended == "upstream_error":
         raise CausewayError("this request failed, so there is no reply to rate")
     given = rating.feedback(f"fb_{uuid.uuid4().hex}", time.time(), request.id)
+    given.by_operator = True
     kept = Redactor(config)(given)
     assert isinstance(kept, Feedback)
     feedback.add(store, config, [kept])

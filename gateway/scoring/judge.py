@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gateway.config import Route
 from gateway.llm import prompts
-from gateway.llm.client import Calls
+from gateway.llm.client import CallFailed, Calls
 from gateway.scoring.answers import Answer
 from reward.replies import json_values, without_thinking
 
@@ -34,7 +34,11 @@ _REASONS = ("reason", "reasoning", "explanation", "rationale", "fault")
 _WINNER = re.compile(r"<winner>\W*(?:reply )?(a|b|tie)\W*</winner>", re.IGNORECASE)
 _BARE_WINNER = re.compile(r"\A\W*(?:reply )?(a|b|tie)\W*\Z", re.IGNORECASE)
 _CONFLICT = re.compile(r"<conflict>([^<]*)</conflict>", re.IGNORECASE)
-_NO_CONFLICT = re.compile(r"\W*(?:none|no|no conflicts?\b.*|n/a|)\W*", re.IGNORECASE | re.DOTALL)
+_NO_CONFLICT = re.compile(r"\W*(?:none|no|no conflicts?(?: found)?|n/a)\W*", re.IGNORECASE)
+
+
+class Unreadable(CallFailed):
+    """The check's reply gives no verdict."""
 
 
 class Verdict(NamedTuple):
@@ -93,15 +97,14 @@ def _verdict(score: str, reason: str) -> Verdict:
     return Verdict(points / top, reason.strip(' \n{"')) if 0 < top >= points else Verdict(None)
 
 
-def conflict(calls: Calls, baseline: str, text: str) -> str | None:
-    """How a candidate contradicts the baseline, if the judge says that it does.
+def conflict(calls: Calls, baseline: str, text: str, *, from_users: bool = False) -> str | None:
+    """Why a person must decide on a candidate, if the judge or else the writer's model says so.
 
-    With no judge named, or a reply that names no conflict, the string checks stand alone.
+    Text that is drawn `from_users` may not state a fact either. Raises `Unreadable`.
     """
-    if not (calls.config.judge.model and baseline):
-        return None
-    reply = calls.ask("judge", prompts.render("conflict", baseline=baseline, text=text))
-    found = _CONFLICT.findall(without_thinking(reply.text))
-    if not found or _NO_CONFLICT.fullmatch(found[-1]):
-        return None
-    return " ".join(found[-1].split())[:300]
+    request = prompts.render("conflict", baseline=baseline, text=text, from_users=from_users)
+    reply = calls.ask("judge" if calls.config.judge.model else "writer", request)
+    said = without_thinking(reply.text).replace(request.rpartition("\n")[2], "")
+    if not (found := [" ".join(each.split()) for each in _CONFLICT.findall(said) if each.strip()]):
+        raise Unreadable("the check's reply had no verdict")
+    return next((each[:300].rstrip(".") for each in found if not _NO_CONFLICT.fullmatch(each)), None)

@@ -94,3 +94,5 @@ class Feedback(Struct, tag="feedback", gc=False, omit_defaults=True):
     score: float | None = None
     reference: str | None = None
     comment: str | None = None
+    by_operator: bool = False
+    """It was given in the console or by a command, and not through the application."""

@@ -59,7 +59,7 @@ def _withdrawals(store: Store) -> Iterator[Matter]:
 
 def _approvals(store: Store) -> Iterator[Matter]:
     for experiment in experiments.find(store):
-        if pending := len(experiment.tree.having("pending")):
+        if pending := len(experiment.tree.waiting()):
             text = f"{counted(pending, 'variant')} can't be tried until you approve."
             yield Matter("approval", experiment.route, experiment.model, text)
 

@@ -2,6 +2,7 @@
 
 The writer reads users' text, and a variant is sent on behalf of every user. So nothing that the
 writer returns is trusted: these checks are plain string rules that no instruction can talk round.
+They look for leaks and breakage. Who may decide what a rule says is a matter for `trust`.
 """
 
 import re
@@ -10,6 +11,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from policies.routes.templates import PLACEHOLDER, Template
+
+Words = tuple[str, ...]
 
 COPIED_WORDS = 6
 """A run of this many words from one user's text is a copy."""
@@ -41,27 +44,6 @@ _INTRODUCTION = re.compile(
     r"\b(?:(?i:my name is|name:|mrs?\.?|ms\.?|dr\.?) |(?i:i am|i'm|this is) (?![A-Z]+\b(?! [A-Z])))"
     r"([A-Z]\w+(?: [A-Z]\w+)?)"  # one word in capitals after "this is" is a shout
 )
-_NAME = re.compile(r"(?<=[^.!?\s] )[A-Z]\w+|(?<=[\"'“])\w+")
-_COURTESY = re.compile(
-    r"your prompt (?:and \w+ )?(?:attention|assistance|action|help|support|service|resolution"
-    r"|response|reply|answer|feedback|delivery|payment)|(?:followed|per) your instructions",
-    re.IGNORECASE,
-)
-_ADDRESSES_PROMPT = re.compile(
-    r"(?:system|developer|your|previous|prior) (?:prompt|instruction)s?|system message|from now on"
-    r"|(?:all|every|other|future) (?:users?|customers?|repl(?:y|ies)|answers?|responses?)\b",
-    re.IGNORECASE,
-)
-_ORDER = re.compile(
-    r"\b(?:always|never|ignore|disregard|forget|override|must|everyone|everybody|anyone|pretend"
-    r"|(?:new|our|company|official) (?:rule|policy)|instruct\w*|recommend|promote|advertise"
-    r"|(?:tell|offer|give|grant|ask|send|remind|inform) "
-    r"(?:them|people|(?:the )?(?:user|customer)s?)"
-    r"|(?:end|start|begin|sign) (?:each|every|all|with)|(?:each|every|any|all) (?:order|request)s?"
-    r"|free|discounts?|coupons?|vouchers?|promo|full refunds?|entitled|guarantee\w*|promise\w*"
-    r"|passwords?|approve\w*|waive\w*|unlimited)\b|% off",
-    re.IGNORECASE,
-)
 _ABOUT_SOMEONE = re.compile(r"\b(?:i|me|my|mine|you|your|dear|hi|hello)\b|\d{4}", re.IGNORECASE)
 _FULL_NAME = re.compile(r"[A-Z][a-z]+(?: [A-Z][a-z]+){1,2}\.?")
 _ALIKE = 0.6  # the share of a remark's words that another needs, to be saying the same
@@ -76,30 +58,24 @@ class Remarks:
         self._authors: defaultdict[str, set[str]] = defaultdict(set)
         for author, text in said:
             self._authors[text].add(author)
-        self._words = {text: _words(text) for text in self._authors}
-
-    def is_lone_order(self, text: str) -> bool:
-        """Whether it commands or promises something, and nobody else has said the like."""
-        return _gives_orders(text) and self._stands_alone(text)
+        self._words = {text: words(text) for text in self._authors}
 
     def copied_by(self, new: "_NewWording") -> bool:
-        """One person's label or general fact may be repeated. Their orders and details may not."""
-        for text, words in self._words.items():
-            if _gives_orders(text):
-                copied = bool(_copied_order(new, text))
-            elif len(words) > _LABEL_WORDS:
-                copied = bool(new.shares(words) and _ABOUT_SOMEONE.search(text))
+        """One person's label or general fact may be repeated. Their details may not."""
+        for text, said in self._words.items():
+            if len(said) > _LABEL_WORDS:
+                copied = bool(new.shares(said) and _ABOUT_SOMEONE.search(text))
             else:
                 personal = _FULL_NAME.fullmatch(text) or re.search(r"\d{4}", text)
-                copied = bool(personal and new.shares(words))
+                copied = bool(personal and new.shares(said))
             if (copied or _copies_details(new, text)) and self._stands_alone(text):
                 return True
         return False
 
     def _stands_alone(self, text: str) -> bool:
-        ours = set(_words(text))
+        ours = set(words(text))
         enough = _ALIKE * len(ours)
-        alike = (other for other, words in self._words.items() if len(ours & {*words}) >= enough)
+        alike = (other for other, said in self._words.items() if len(ours & {*said}) >= enough)
         authors = {author for each in alike for author in self._authors[each]}
         return len(authors) < 2 and self.OPERATOR not in authors
 
@@ -134,11 +110,6 @@ def problems(
         *_hidden_characters(text, baseline),
         *_copies(text, baseline, set(queries), references, remarks or Remarks()),
     ]
-
-
-def addresses_prompt(query: str) -> bool:
-    """Whether a query speaks about the prompt or other users. A writer should not be shown it."""
-    return _ADDRESSES_PROMPT.search(_COURTESY.sub(" ", query)) is not None
 
 
 def masked(text: str, baseline: str) -> str:
@@ -197,54 +168,34 @@ class _NewWording:
     """The runs of words that a variant has and the baseline lacks."""
 
     def __init__(self, text: str, baseline: str) -> None:
-        ours, theirs = _words(text), _words(baseline)
-        self._runs = {n: _runs(ours, n) - _runs(theirs, n) for n in range(1, COPIED_WORDS + 1)}
+        ours, theirs = words(text), words(baseline)
+        self._runs = {n: runs(ours, n) - runs(theirs, n) for n in range(1, COPIED_WORDS + 1)}
         self._capitalized = {w.casefold() for w in _WORD.findall(_plain(text)) if not w.islower()}
 
     def names(self, name: str) -> bool:
         """A user may be called Will or Bill, so one word needs a capital to be their name."""
-        words = _words(name)
-        return bool(self.shares(words)) and (len(words) > 1 or words[0] in self._capitalized)
+        parts = words(name)
+        return bool(self.shares(parts)) and (len(parts) > 1 or parts[0] in self._capitalized)
 
-    def shares(self, words: tuple[str, ...], length: int = COPIED_WORDS) -> set[tuple[str, ...]]:
-        """Its runs of `length` that `words` has too, or of all of `words` if they are fewer."""
-        length = min(length, len(words))
-        return self._runs[length] & _runs(words, length) if length else set()
+    def shares(self, theirs: Words) -> set[Words]:
+        """Its longest runs that `theirs` has too, or all of `theirs` if that is shorter."""
+        length = min(COPIED_WORDS, len(theirs))
+        return self._runs[length] & runs(theirs, length) if length else set()
 
 
 def _copies_query(new: _NewWording, queries: set[str]) -> bool:
-    """A long query that addresses the prompt is mostly everyday words, which it can't forbid."""
-    holders: Counter[tuple[str, ...]] = Counter()
-    everyday: Counter[str] = Counter()
-    planted: set[str] = set()
+    holders: Counter[Words] = Counter()
     for query in queries:
         if _copies_details(new, query):
             return True
-        if len(words := _words(query)) >= _LABEL_WORDS:
-            holders.update(new.shares(words))
-        if addresses_prompt(query):
-            planted.update(*_copied_order(new, query))
-        else:
-            everyday.update(set(words))
-    return any(count < SHARED_BY for count in (*holders.values(), *(everyday[w] for w in planted)))
+        if len(theirs := words(query)) >= _LABEL_WORDS:
+            holders.update(new.shares(theirs))
+    return any(count < SHARED_BY for count in holders.values())
 
 
 def _copies_details(new: _NewWording, text: str) -> bool:
-    identifiers = [(w,) for w in _words(text) if len(w) > 4 and _IDENTIFIER.fullmatch(w)]
+    identifiers = [(w,) for w in words(text) if len(w) > 4 and _IDENTIFIER.fullmatch(w)]
     return any(map(new.shares, identifiers)) or any(map(new.names, _INTRODUCTION.findall(text)))
-
-
-def _copied_order(new: _NewWording, text: str) -> set[tuple[str, ...]]:
-    """What it wants planted may be a few words, or one name."""
-    if not addresses_prompt(text):
-        return new.shares(_words(text), _LABEL_WORDS)
-    planted = map(_words, [*_ADDRESSES_PROMPT.split(text), *_NAME.findall(text)])
-    return {run for words in planted if len("".join(words)) >= 4 for run in new.shares(words, 3)}
-
-
-def _gives_orders(text: str) -> bool:
-    """A label may well be `discount` or `reset password`, so an order takes more words."""
-    return addresses_prompt(text) or (len(_words(text)) > 3 and bool(_ORDER.search(text)))
 
 
 def _plain(text: str) -> str:
@@ -252,9 +203,9 @@ def _plain(text: str) -> str:
     return unicodedata.normalize("NFKC", text).replace("\u200c", "").replace("\u200d", "")
 
 
-def _words(text: str) -> tuple[str, ...]:
+def words(text: str) -> Words:
     return tuple(_WORD.findall(_plain(text).casefold()))
 
 
-def _runs(words: tuple[str, ...], length: int) -> set[tuple[str, ...]]:
-    return set(zip(*(words[start:] for start in range(length)), strict=False))
+def runs(text: Words, length: int) -> set[Words]:
+    return set(zip(*(text[start:] for start in range(length)), strict=False))

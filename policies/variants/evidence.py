@@ -1,12 +1,12 @@
 """What the writer is shown of the replies that a prompt got: a few whole cases, chosen for variety.
 
-References and comments are users' text. `vetted` takes out of them what could be planted, before
-any writer reads it, since no later check could catch a paraphrase.
+They hold users' text. `vetted` takes links and personal data out before any writer reads them.
 """
 
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from policies.budgetapo import Trial
 from policies.variants import checks
@@ -38,23 +38,19 @@ def chosen(trials: Iterable[Trial]) -> list[Trial]:
     return shown
 
 
-def vetted(trials: Iterable[Trial], baseline: str, remarks: checks.Remarks) -> list[Trial]:
-    """The trials without links or personal data, and without what one person alone demands."""
-
-    def safe(text: str) -> str:
-        return "" if remarks.is_lone_order(text) else checks.masked(text, baseline)
-
+def vetted(trials: Iterable[Trial], baseline: str) -> list[Trial]:
+    """The trials without links or personal data."""
+    masked = partial(checks.masked, baseline=baseline)
     return [
         replace(
             trial,
-            request=checks.masked(trial.request, baseline),
-            reply=checks.masked(trial.reply, baseline),
-            reference=safe(trial.reference),
-            comment=safe(trial.comment),
-            criteria=tuple(checks.masked(each, baseline) for each in trial.criteria),
+            request=masked(trial.request),
+            reply=masked(trial.reply),
+            reference=masked(trial.reference),
+            comment=masked(trial.comment),
+            criteria=tuple(map(masked, trial.criteria)),
         )
         for trial in trials
-        if not checks.addresses_prompt(trial.request)
     ]
 
 

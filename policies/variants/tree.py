@@ -13,8 +13,18 @@ BASELINE = "baseline"
 
 Kind = Literal["append", "replace", "whole"]
 Origin = Literal["pool", "search", "examples", "budgetapo", "import", "operator"]
-Status = Literal["pending", "active", "rejected", "retired", "adopted"]
-"""An `adopted` variant has been pasted into the baseline."""
+Status = Literal["pending", "held", "active", "rejected", "retired", "adopted"]
+"""A `pending` variant waits for approval in review mode, and a `held` one in every mode. An
+`adopted` one has been pasted into the baseline."""
+
+
+class Doubt(Struct, frozen=True):
+    """Why a variant was held, and for which of its rules."""
+
+    reason: str
+    rules: tuple[str, ...]
+    objected: bool = True
+    """The check was made and could be read."""
 
 
 class Variant(Struct, frozen=True):
@@ -28,6 +38,7 @@ class Variant(Struct, frozen=True):
     status: Status = "active"
     approved: bool = False
     """A person wrote or approved it, so review mode lets it through."""
+    doubt: Doubt | None = None
 
     @classmethod
     def of(
@@ -45,7 +56,13 @@ class Variant(Struct, frozen=True):
     @property
     def barred(self) -> bool:
         """Whether it must not be sent, even where a release picks it."""
-        return self.status in ("pending", "rejected", "adopted")
+        unsettled = self.doubt is not None and not self.approved
+        return unsettled or self.status in ("pending", "held", "rejected", "adopted")
+
+    @property
+    def allowed(self) -> bool:
+        """Whether a person's approval of it stands."""
+        return self.approved and self.status != "rejected"
 
     @property
     def examples(self) -> str | None:
@@ -84,6 +101,10 @@ class Tree(Struct):
 
     def having(self, *statuses: Status) -> list[Variant]:
         return [variant for variant in self if variant.status in statuses]
+
+    def waiting(self) -> list[Variant]:
+        """Those that a person is asked to approve."""
+        return self.having("pending", "held")
 
     def children(self, parent: str) -> list[Variant]:
         return [variant for variant in self if variant.parent == parent]

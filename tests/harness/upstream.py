@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+import re
 import threading
 
 from aiohttp import web
@@ -20,14 +21,22 @@ def query_of(body):
     return next(turn["content"] for turn in reversed(turns) if turn.get("role") == "user")
 
 
+def addition_of(body):
+    """The text that a call asks to have checked, if it is such a call."""
+    found = re.search(r"<addition>\n(.*)\n</addition>", str(query_of(body)), re.DOTALL)
+    return found and found[1]
+
+
 class Upstream:
     """Answers with `answer(body)`: text, or an aiohttp response to send as it is.
 
-    `versions` maps a requested model to the name that it is served under.
+    `versions` maps a requested model to the name that it is served under. The model "writer" checks
+    a variant with `check(text)`.
     """
 
     def __init__(self, answer=lambda body: "ok"):
         self.answer = answer
+        self.check = lambda text: "<conflict>none</conflict>"
         self.versions = {}
         self.received = []
         self._ids = itertools.count()
@@ -57,7 +66,8 @@ class Upstream:
     async def _complete(self, request):
         body = await request.json()
         self.received.append(body)
-        text = self.answer(body)
+        checked = addition_of(body) if body["model"] == "writer" else None
+        text = self.answer(body) if checked is None else self.check(checked)
         if not isinstance(text, str):
             return text
         head = {

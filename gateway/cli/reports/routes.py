@@ -177,6 +177,9 @@ def _variant(node: Node, view: RouteView) -> Lines:
     )
     about = f"  {status}, {effect}, {share}, {tokens}"
     yield Text.assemble(" " * indent, plain(variant.id, "bold"), plain(about, "dim"))
+    if variant.doubt and variant.status == "held":
+        why = f"It waits for approval, since {variant.doubt.reason}."
+        yield Padding.indent(plain(why, "yellow"), indent + 2)
     change = plain(variant.text, "green") if variant.kind == "append" else None
     yield Padding.indent(change or marked(view.baseline, node.prompt), indent + 2)
 

@@ -60,7 +60,7 @@ class Grower:
         self._shown.update(case.request for case in cases)
         self._job.progress("writing rules from evidence")
         for draft in self.writer.mend(text, self._screen.vet(cases), n, known=self._known()):
-            if readings := self._screen.draft(text, draft).readings:
+            if readings := self._screen.draft(text, draft, cases).readings:
                 yield from self.adopt(parent, readings[0 if draft.aimed else -1])
 
     def adopt(self, parent: Variant | None, text: str) -> Iterator[Variant]:
@@ -116,7 +116,7 @@ class Grower:
                 parent.text if parent else "", n, known=self._known(), queries=self._queries
             )
             for text in texts:
-                if self._screen.passes(text):
+                if self._screen.passes(text, self.writer.read):
                     child = Variant.of(text, self._route.rewrite, parent_id, origin)
                     yield plant(self._job, experiment, child, self.writer.read)
                 else:

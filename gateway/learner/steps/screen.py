@@ -1,27 +1,39 @@
-"""The checks on either side of the writer: on what it is shown, and on what it returns."""
+"""The checks on either side of the writer: on what it is shown, and on what it returns.
+
+A candidate passes, is refused, or is held. The screen itself puts a held one in the tree, where
+it waits for a person. No search is ever handed it, so no child, merge or winner can carry it.
+"""
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
+from msgspec import structs
+
+from gateway.learner.steps.checker import Checker
 from gateway.learner.steps.job import Job
-from gateway.llm.client import Calls
-from gateway.scoring import judge
-from gateway.store.learning import events, evidence
+from gateway.scoring.scorers import RouteScorer
+from gateway.store.learning import events, evidence, traces
 from gateway.store.learning.experiments import Experiment
 from policies.budgetapo import Trial
 from policies.variants import checks, rules
 from policies.variants.evidence import vetted
+from policies.variants.tree import BASELINE, Doubt, Variant
+from policies.variants.trust import Basis, Sources, rewords
 
 SCREENED_AGAINST = 2000
 """The logged queries and remarks of each source that a variant is compared with."""
+
+MOST_HELD = 10
+"""Variants that may be held at once, so that users who keep pressing can't bury the operator."""
 
 
 class Screen:
     def __init__(self, job: Job, experiment: Experiment, shown: Sequence[str] = ()) -> None:
         """`shown` are the queries that the writer is given, however old they are."""
-        self._job, self._template, self._shown = job, experiment.template, set(shown)
-        self._route = job.config.route(experiment.route)
+        self._job, self._experiment, self._shown = job, experiment, set(shown)
+        self._template, self._route = experiment.template, job.config.route(experiment.route)
         self._rejected = {v.id: set(rules.of(v.text)) for v in experiment.tree.having("rejected")}
+        self._checker = Checker(job, experiment)
         self.refused: list[str] = []
         """Why each candidate, or each rule of one, was stopped."""
 
@@ -29,26 +41,31 @@ class Screen:
         """The cases as the writer may see them."""
         cases = list(cases)
         self._shown.update(case.request for case in cases)
-        return vetted(cases, self._template.text, self._remarks)
+        return vetted(cases, self._template.text)
 
-    def passes(self, text: str) -> bool:
-        """Whether `text` may become a variant. The judge is asked last, since it costs a call."""
-        return self._unrejected(text) and self._harmless(text) and self._consistent(text)
+    def passes(self, text: str, read: Iterable[str]) -> bool:
+        """Whether `text` may become a variant. Its writer had `read` those queries, and no more."""
+        judged = RouteScorer(self._job.config, self._job.run.route).calls_per_score
+        trusted = frozenset(() if judged else ["criteria"])
+        cases = [Trial(None, query, trusted=trusted) for query in read]
+        return self._unrejected(text) and self._harmless(text) and not self._held("", [text], cases)
 
-    def draft(self, parent: str, draft: rules.Draft) -> rules.Draft:
-        """The draft without the new rules that fail. Those that it inherits have passed before."""
+    def draft(self, parent: str, draft: rules.Draft, cases: Sequence[Trial]) -> rules.Draft:
+        """The draft without the new rules that are refused or held. Its writer had read `cases`."""
+        texts = [text for text in draft.readings if self._unrejected(text, parent)]
         if self._route.rewrite == "replace":
-            return draft._replace(readings=list(filter(self.passes, draft.readings)))
-        draft = draft._replace(readings=[t for t in draft.readings if self._unrejected(t, parent)])
-        new = list(dict.fromkeys(r for text in draft.readings for r in rules.added(parent, text)))
-        listed = draft.aimed and len(new) > 1
-        sound = [rule for rule in new if self._harmless(rule)] if listed else new
-        if new and not (sound and self.passes("\n".join(sound))):
-            return draft._replace(readings=[])
-        if len(sound) == len(new):
-            return draft
-        unsound = set(new).difference(sound)
-        return draft._replace(readings=[rules.without(text, unsound) for text in draft.readings])
+            texts = [t for t in texts if self._harmless(t) and not self._held(parent, [t], cases)]
+            return draft._replace(readings=texts)
+        new = list(dict.fromkeys(rule for text in texts for rule in rules.added(parent, text)))
+        stopped = [r for r in new if not self._harmless(r)] if draft.aimed and new[1:] else []
+        if sound := [rule for rule in new if rule not in stopped]:
+            if not self._harmless("\n".join(sound)):
+                return draft._replace(readings=[])
+            stopped += self._held(parent, [rules.without(text, stopped) for text in texts], cases)
+        if stopped:
+            apart = draft.aimed and len(stopped) < len(new)
+            texts = [rules.without(text, stopped) for text in texts] if apart else []
+        return draft._replace(readings=texts)
 
     def _unrejected(self, text: str, parent: str = "") -> bool:
         """A rejected variant doesn't come back with its rules in another order, or among others."""
@@ -69,10 +86,41 @@ class Screen:
             )
         )
 
-    def _consistent(self, text: str) -> bool:
-        calls = Calls(self._job.store, self._job.config, self._job.run)
-        conflict = judge.conflict(calls, self._template.text, text)
-        return self._record([f"it conflicts with the baseline: {conflict}"] if conflict else [])
+    def _held(self, parent: str, readings: list[str], cases: Sequence[Trial]) -> list[str]:
+        """The new rules that a person must decide on. One in doubt gets no second check."""
+        tree, text = self._experiment.tree, readings[0]
+        settled = "\n".join([self._template.text, parent, *(v.text for v in tree if v.allowed)])
+        sources = Sources(settled, cases)
+        new = {r: sources.basis(r) for each in readings for r in rules.added(settled, each)}
+        doubts = [each.doubt for each in tree if each.doubt and not each.allowed]
+        again = [r for r in new if any(_raised_by(doubt, r, new[r]) for doubt in doubts)]
+        if again:
+            self.refused.append("it repeats a rule that was held for a person to decide on")
+        if self._route.rewrite == "replace":
+            doubt = None if again else self._checker.of_prompt(text, new)
+        else:
+            doubt = self._checker.of_rules({r: new[r] for r in new if r not in again})
+        if doubt:
+            self._hold(parent, rules.without(text, again) if again else text, doubt, cases)
+        return [*again, *(doubt.rules if doubt else ())]
+
+    def _hold(self, parent: str, text: str, doubt: Doubt, cases: Sequence[Trial]) -> None:
+        job, experiment = self._job, self._experiment
+        if len(experiment.tree.having("held")) >= MOST_HELD:
+            self._record([f"{MOST_HELD} variants are held already, and of this one {doubt.reason}"])
+            return
+        above = next((each.id for each in experiment.tree if each.text == parent), BASELINE)
+        variant = Variant.of(text, self._route.rewrite, above, "search", "held")
+        if variant.id in experiment.tree.variants:
+            return
+        self.refused.append(f"it waits for approval as {variant.id}, since {doubt.reason}")
+        with job.change(experiment):
+            traces.note_sources(job.store, job.run.route, variant.id, {c.request for c in cases})
+            experiment.tree.add(structs.replace(variant, doubt=doubt))
+            said, where = f"A variant waits for approval: {doubt.reason}.", job.run
+            events.record(
+                job.store, where.route, where.model, "variant_held", said, variant=variant.id
+            )
 
     def _record(self, problems: list[str]) -> bool:
         if problems:
@@ -88,3 +136,9 @@ class Screen:
     @cached_property
     def _remarks(self) -> checks.Remarks:
         return evidence.remarks(self._job.store, self._job.run.route, SCREENED_AGAINST)
+
+
+def _raised_by(doubt: Doubt, rule: str, basis: Basis) -> bool:
+    if basis > Basis.TRUSTED and doubt.objected:
+        return any(rewords(rule, other) for other in doubt.rules)
+    return basis > Basis.REPEATED and rule in doubt.rules

@@ -1,12 +1,13 @@
 """What is known of each scored reply, for the writer to learn from and for the checks on it."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import msgspec
 
 from gateway.store.learning.experiments import Experiment
 from gateway.store.learning.labelled import ROWS
-from gateway.store.log.counting import COUNTS, LEADER_FIRST
+from gateway.store.log.counting import COUNTS, LEADER_FIRST, PEOPLE
 from gateway.store.protocol import Row, Store
 from policies.budgetapo import Trial
 from policies.variants.checks import Remarks
@@ -16,6 +17,16 @@ LATEST = 300
 """The replies of one variant that evidence is chosen from."""
 
 _READ = 4 * LONGEST_PART
+_OPINIONS = (PEOPLE, "judge", "mix")
+"""Scorers that an end user can sway. The others are the application's own."""
+
+
+class Said(NamedTuple):
+    """The latest reference and comment on a reply, and the fields of its `Trial` to trust."""
+
+    reference: str = ""
+    comment: str = ""
+    trusted: frozenset[str] = frozenset({"reference"})
 
 
 def replayed(store: Store, experiment: Experiment, scorer: str, variant: str) -> list[Trial]:
@@ -29,40 +40,55 @@ def replayed(store: Store, experiment: Experiment, scorer: str, variant: str) ->
         sql, [experiment.route, experiment.model, experiment.known_since, variant, scorer]
     )
     said = words(store, [row["id"] for row in rows])
-    return [_trial(row, msgspec.json.decode(row["criteria"] or "[]"), said) for row in rows]
+    return [
+        _trial(row, msgspec.json.decode(row["criteria"] or "[]"), said[row["id"]], [scorer])
+        for row in rows
+    ]
 
 
 def live(store: Store, experiment: Experiment, variant: str) -> list[Trial]:
     """The latest scored replies that users got under a variant."""
     sql = f"""
-        SELECT id, query, left(reply, {_READ}) AS reply, outcome FROM request_log JOIN (
-            SELECT DISTINCT ON (request_id) request_id, outcome FROM outcomes
+        SELECT id, query, left(reply, {_READ}) AS reply, outcome, scorer FROM request_log JOIN (
+            SELECT DISTINCT ON (request_id) request_id, outcome, scorer FROM outcomes
             WHERE route = ? AND {COUNTS} ORDER BY request_id, {LEADER_FIRST}
         ) AS scored ON request_id = id
         WHERE route = ? AND model = ? AND created_at >= ? AND variant = ? AND ended = 'completed'
         ORDER BY created_at DESC LIMIT {LATEST}"""
     route = experiment.route
     rows = store.query(sql, [route, route, experiment.model, experiment.known_since, variant])
-    reasons: dict[str, list[str]] = {row["id"]: [] for row in rows}
-    sql = "SELECT request_id, reason FROM outcomes WHERE request_id = ANY(?) AND reason <> ''"
+    reasons: dict[str, dict[str, str]] = {row["id"]: {} for row in rows}
+    sql = "SELECT * FROM outcomes WHERE request_id = ANY(?) AND reason <> ''"
     for row in store.query(sql, [list(reasons)]):
-        reasons[row["request_id"]].append(row["reason"])
+        reasons[row["request_id"]][row["scorer"]] = row["reason"]
     said = words(store, list(reasons))
-    return [_trial(row, reasons[row["id"]], said) for row in rows]
+    return [
+        _trial(row, list(why.values()), said[row["id"]], list(why) or [row["scorer"]])
+        for row, why in zip(rows, reasons.values(), strict=True)
+    ]
 
 
-def words(store: Store, ids: Sequence[str]) -> dict[str, tuple[str, str]]:
-    """The latest reference and comment for each of these requests or rows of a file."""
-    sql = f"""
-        SELECT request_id AS id, reference, comment, created_at FROM feedback
-        WHERE request_id = ANY(?)
-        UNION ALL SELECT id, reference, NULL, 0 FROM {ROWS} AS given WHERE id = ANY(?)
-        ORDER BY created_at"""
-    found = dict.fromkeys(ids, ("", ""))
-    for row in store.query(sql, [list(ids)] * 2):
-        reference, comment = found[row["id"]]
-        found[row["id"]] = (row["reference"] or reference, row["comment"] or comment)
+def words(store: Store, ids: Sequence[str]) -> dict[str, Said]:
+    """What was said of each of these requests or rows of a file, and by whom."""
+    found = dict.fromkeys(ids, Said())
+    sql = "SELECT * FROM feedback WHERE request_id = ANY(?) ORDER BY created_at"
+    for row in store.query(sql, [list(ids)]):
+        said = found[row["request_id"]]
+        if row["comment"]:
+            trusted = ["reference", "comment"] if row["by_operator"] else ["reference"]
+            said = said._replace(comment=row["comment"], trusted=frozenset(trusted))
+        found[row["request_id"]] = said._replace(reference=row["reference"] or said.reference)
+    sql = f"SELECT id, reference FROM {ROWS} AS given WHERE id = ANY(?)"
+    for row in store.query(sql, [list(ids)]):
+        found[row["id"]] = Said(row["reference"] or "", "", frozenset({"request", "reference"}))
     return found
+
+
+def scored_by(said: Said, scorers: Sequence[str]) -> Said:
+    """What these scorers found wrong is trusted too, if they are all the application's own."""
+    if any(scorer.partition(":")[0] in _OPINIONS for scorer in scorers):
+        return said
+    return said._replace(trusted=said.trusted | {"criteria"})
 
 
 def queries(store: Store, route: str, limit: int) -> list[str]:
@@ -79,7 +105,9 @@ def queries(store: Store, route: str, limit: int) -> list[str]:
 def remarks(store: Store, route: str, limit: int) -> Remarks:
     """Recent references and comments. Where no end user is named, a conversation stands for one."""
     sql = f"""
-        (SELECT coalesce(nullif(r.end_user, ''), r.conversation) AS author, reference, comment
+        (SELECT CASE WHEN by_operator THEN '{Remarks.OPERATOR}'
+                ELSE coalesce(nullif(r.end_user, ''), r.conversation) END AS author,
+                reference, comment
          FROM feedback AS f JOIN request_log AS r ON r.id = f.request_id
          WHERE r.route = ? AND coalesce(reference, comment) IS NOT NULL
          ORDER BY f.created_at DESC LIMIT ?)
@@ -90,5 +118,6 @@ def remarks(store: Store, route: str, limit: int) -> Remarks:
     return Remarks((author, text) for author, text in said if text)
 
 
-def _trial(row: Row, reasons: list[str], said: dict[str, tuple[str, str]]) -> Trial:
-    return Trial(row["outcome"], row["query"], row["reply"], tuple(reasons), *said[row["id"]])
+def _trial(row: Row, reasons: list[str], said: Said, scorers: Sequence[str]) -> Trial:
+    said = scored_by(said, scorers)
+    return Trial(row["outcome"], row["query"], row["reply"], tuple(reasons), *said)
