@@ -25,6 +25,7 @@ HEADLINES = MappingProxyType(
         "upgrade_done": "Upgrade finished",
         "retiring": "Model retiring",
         "compared": "Models compared",
+        "variant_held": "Approval needed",
         "budget_spent": "Budget spent",
     }
 )
