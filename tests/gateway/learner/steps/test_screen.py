@@ -8,7 +8,7 @@ from gateway.learner.steps.screen import MOST_HELD, Screen
 from gateway.llm.client import BudgetSpent
 from gateway.operations import control, ratings
 from gateway.store.learning import evidence
-from gateway.views.status import statuses
+from gateway.views.status import routes
 from policies.budgetapo import Trial
 from policies.variants.rules import Draft
 from reward.embeddings import SentenceEmbedder
@@ -46,7 +46,7 @@ def test_a_pressed_policy_waits_and_reaches_nobody(store, upstream, plot):
     shop.play(1)
     assert not shop.misled
     assert "end users' words" in shop.experiment.tree.having("held")[0].doubt.reason
-    assert "approval" in statuses(store, shop.config)[0].waiting_for
+    assert "approval" in routes(store, shop.config)[0].waiting_for
 
 
 def test_the_method_goes_on_and_an_approved_policy_follows(store, upstream):
