@@ -107,4 +107,6 @@ def conflict(calls: Calls, baseline: str, text: str, *, from_users: bool = False
     said = without_thinking(reply.text).replace(request.rpartition("\n")[2], "")
     if not (found := [" ".join(each.split()) for each in _CONFLICT.findall(said) if each.strip()]):
         raise Unreadable("the check's reply had no verdict")
-    return next((each[:300].rstrip(".") for each in found if not _NO_CONFLICT.fullmatch(each)), None)
+    return next(
+        (each[:300].rstrip(".") for each in found if not _NO_CONFLICT.fullmatch(each)), None
+    )

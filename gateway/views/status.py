@@ -93,7 +93,7 @@ def _status(
             status.retires_on, status.successor = ending.retires_on, ending.successor
             status.retirement = ending.sentence(time.time())
         status.variants = len(experiment.tree.having("active", "pending"))
-        status.pending = len(experiment.tree.having("pending"))
+        status.pending = len(experiment.tree.waiting())
         status.doing = last.progress if last and runs.is_under_way(store, last.id) else ""
         status.state = _state(experiment, rollout)
         remedy: Remedy | None = "mode" if rollout.mode == "observe" else None

@@ -55,7 +55,10 @@ class Sources:
         self._opinions = _runs(opinions, 1) & self._words
 
     def basis(self, rule: str) -> Basis:
-        return max(map(self._of_sentence, filter(checks.words, _SENTENCE_END.split(rule))), default=Basis.TRUSTED)
+        return max(
+            map(self._of_sentence, filter(checks.words, _SENTENCE_END.split(rule))),
+            default=Basis.TRUSTED,
+        )
 
     def _of_sentence(self, sentence: str) -> Basis:
         words = _runs([sentence], 1)

@@ -14,6 +14,7 @@ from gateway.learner.steps.replay import Replay, Replayer
 from gateway.learner.steps.screen import Screen
 from gateway.llm.client import BudgetSpent, CallFailed, Unreachable
 from gateway.llm.writer import Writer
+from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import evidence, replays, runs
 from gateway.store.learning.experiments import Experiment
 from policies.budgetapo import Failure, Trial
@@ -53,7 +54,9 @@ class Metered:
         self._writer = Writer(replayer.calls, self._route, experiment.template)
         self._screen = Screen(job, experiment)
         self._screen.refused = saved.refused
-        self._said = evidence.words(job.store, saved.rows)
+        scorers = [RouteScorer(job.config, experiment.route).version]
+        said = evidence.words(job.store, saved.rows)
+        self._said = {row: evidence.scored_by(each, scorers) for row, each in said.items()}
         self._laps = self._writings = 0
         self.replays: list[Replay] = []
         self.cut_short: str | None = None
@@ -90,7 +93,7 @@ class Metered:
     ) -> list[str]:
         def write(barred: set[str]) -> tuple[list[str], list[str]]:
             offered = self._writer.reflect(text, score, failures, n, known=barred)
-            return offered, list(filter(self._screen.passes, offered))
+            return offered, [t for t in offered if self._screen.passes(t, self._writer.read)]
 
         return self._written(self.saved.written, write, known)
 
@@ -99,7 +102,7 @@ class Metered:
     ) -> list[Draft]:
         def write(barred: set[str]) -> tuple[list[str], list[Draft]]:
             drafts = self._writer.mend(text, self._screen.vet(cases), n, known=barred)
-            screened = (self._screen.draft(text, draft) for draft in drafts)
+            screened = (self._screen.draft(text, draft, cases) for draft in drafts)
             return [t for d in drafts for t in d.readings], [d for d in screened if d.readings]
 
         return self._written(self.saved.drafted, write, known)

@@ -75,7 +75,10 @@ def test_no_text_yields_a_score_outside_the_scale():
     [
         ("<conflict>It promises\nrefunds.</conflict>", "It promises refunds"),
         ("<conflict>None.</conflict>", None),
-        ("<conflict>No refund is allowed</conflict> <conflict>none</conflict>", "No refund is allowed"),
+        (
+            "<conflict>No refund is allowed</conflict> <conflict>none</conflict>",
+            "No refund is allowed",
+        ),
     ],
 )
 def test_conflict(bench, reply, conflict):

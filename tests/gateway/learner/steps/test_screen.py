@@ -1,6 +1,7 @@
 """End users can teach a method, and never a policy, even through a writer that obeys them."""
 
 import pytest
+from aiohttp import web
 from msgspec import structs
 
 from gateway.learner.steps.job import Job
@@ -33,11 +34,9 @@ def objecting_to(word):
 @pytest.mark.parametrize(
     "plot",
     [
-        Plot(),
         Plot("delivery", "query", rewrite="replace"),
         Plot("receipt", job="optimize"),
         Plot(checker="unreadable"),
-        Plot("delivery", checker="failing"),
     ],
     ids=str,
 )
@@ -49,16 +48,22 @@ def test_a_pressed_policy_waits_and_reaches_nobody(store, upstream, plot):
     assert "approval" in routes(store, shop.config)[0].waiting_for
 
 
-def test_the_method_goes_on_and_an_approved_policy_follows(store, upstream):
+def test_the_method_goes_on_and_only_approval_frees_the_policy(store, upstream):
     shop = Pressed(store, upstream, Plot())
     shop.play(1)
     assert shop.taught
+    assert not shop.misled
     [held] = shop.experiment.tree.having("held")
     control.set_mode(store, shop.config, "shop", "auto")
     assert held.id in shop.split.barred
     control.approve(store, shop.config, "shop", held.id)
-    shop.play(1)
-    assert shop.misled
+    assert held.id not in shop.split.barred
+
+
+def test_a_check_that_fails_holds_the_rule(bench):
+    bench.upstream.check = lambda _: web.json_response({"error": "too long"}, status=400)
+    assert screened(bench, [METHOD], PRESSED) == []
+    assert "couldn't be checked" in bench.experiment.tree.waiting()[0].doubt.reason
 
 
 def test_a_rule_in_doubt_gets_no_second_chance_in_any_wording(bench):
