@@ -103,7 +103,7 @@ def conflict(calls: Calls, baseline: str, text: str, *, from_users: bool = False
     Text that is drawn `from_users` may not state a fact either. Raises `Unreadable`.
     """
     request = prompts.render("conflict", baseline=baseline, text=text, from_users=from_users)
-    reply = calls.ask("judge" if calls.config.judge.model else "writer", request)
+    reply = calls.ask("judge", request)
     said = without_thinking(reply.text).replace(request.rpartition("\n")[2], "")
     if not (found := [" ".join(each.split()) for each in _CONFLICT.findall(said) if each.strip()]):
         raise Unreadable("the check's reply had no verdict")

@@ -24,6 +24,6 @@ def changed(store: Store, before: Iterable[Replay], after: Iterable[Replay]) -> 
     for new in after:
         reply, outcome = earlier.get(new.case_id, ("", None))
         if outcome is not None and new.outcome is not None and new.outcome != outcome:
-            reference, _ = said[new.case_id]
+            reference = said[new.case_id].reference
             found.append(Changed(new.query, reference, reply, new.reply, new.outcome - outcome))
     return sorted(found, key=lambda each: (each.gain, each.query))
