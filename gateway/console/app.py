@@ -23,7 +23,7 @@ from gateway.store.protocol import Store
 
 
 def create_console(store: Store, config: Config, journal: Journal) -> ASGIApp:
-    """Whoever mounts this checks the admin token and the `Host` header first."""
+    """Whoever mounts this checks the admin token first."""
     render = Renderer()
     pages, actions = Pages(store, config, journal, render), Actions(store, config, render)
     rating, comparing = Rating(store, config, render), Comparing(store, config, render)

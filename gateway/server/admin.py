@@ -4,6 +4,7 @@ import asyncio
 from importlib.resources import files
 
 import msgspec
+from starlette.datastructures import QueryParams
 from starlette.types import ASGIApp
 
 from gateway.config import Config
@@ -24,19 +25,26 @@ class Admin:
 
     async def __call__(self, client: Client, access: Access) -> None:
         try:
-            access.require_admin(client)
+            await self._serve(client, access)
         except Refusal as refusal:
             if b"text/html" not in client.headers.get(b"accept", b""):
                 raise
             page = (files("gateway.console") / "static/locked.html").read_bytes()
             await client.answer(refusal.status, page, refusal.headers, b"text/html; charset=utf-8")
-            return
+
+    async def _serve(self, client: Client, access: Access) -> None:
         match client.scope["path"]:
             case "/metrics":
+                access.require_scraper(client)
                 await client.answer(200, await self._scrape.text(), content_type=CONTENT_TYPE)
             case "/openapi.json":
+                access.require_scraper(client)
                 await client.answer(200, msgspec.json.encode(openapi.document()))
+            case "/" if token := QueryParams(client.scope["query_string"]).get("token"):
+                cookie = access.sign_in(client, token)
+                await client.answer(303, b"", [(b"location", b"/"), (b"set-cookie", cookie)])
             case _:
+                access.require_admin(client)
                 self._console = self._console or await asyncio.to_thread(self._load_console)
                 await self._console(client.scope, client.receive, client.send)
 

@@ -28,20 +28,32 @@ def tls_proxy(folder, url):
     )
     site = re.sub(r" *resolver .*\n", "", site)  # Docker's, and only a newer nginx takes it.
     site = site.replace("listen 4000;", f"listen 127.0.0.1:{port} ssl;")
+    with _nginx(folder, port, f"ssl_certificate cert.pem; ssl_certificate_key key.pem; {site}"):
+        yield f"https://127.0.0.1:{port}"
+
+
+@contextmanager
+def plain_proxy(folder, url):
+    """As a tutorial would set it up: the `Host` is the gateway's own, and no header is added."""
+    port = free_port()
+    site = f"server {{ listen 127.0.0.1:{port}; location / {{ proxy_pass {url}; }} }}"
+    with _nginx(folder, port, site):
+        yield f"http://127.0.0.1:{port}"
+
+
+@contextmanager
+def _nginx(folder, port, site):
     kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     scratch = " ".join(f"{kind}_temp_path {kind};" for kind in kinds)
     (folder / "nginx.conf").write_text(
         f"""daemon off; master_process off; pid nginx.pid; events {{}}
-        http {{
-            access_log off; ssl_certificate cert.pem; ssl_certificate_key key.pem;
-            {scratch} {site}
-        }}"""
+        http {{ access_log off; {scratch} {site} }}"""
     )
     with subprocess.Popen([NGINX, "-p", folder, "-c", "nginx.conf", "-e", "stderr"]) as nginx:
         try:
             eventually(lambda: nginx.poll() is not None or _listens(port))
             assert nginx.poll() is None
-            yield f"https://127.0.0.1:{port}"
+            yield
         finally:
             nginx.terminate()
 

@@ -15,6 +15,7 @@ from gateway.cli.demo.provider import Provider, listening
 from gateway.cli.demo.shop import MODEL, ROUTE, TASK, Shop
 from gateway.config import Config
 from gateway.errors import CausewayError
+from gateway.proxy.access import sign_in_link
 from gateway.store.connect import open_store
 from gateway.store.protocol import Store
 
@@ -79,9 +80,8 @@ def set_up(cast: Cast, seed: int, keep: Path | None, store_url: str | None) -> I
         config = Config.model_validate(settings)
         shop = Shop(f"{url}/v1", key, LOCAL_REPLY_TOKENS if local else None)
         stack.enter_context(closing(shop))
-        yield Stage(
-            cast, provider, shop, stack.enter_context(open_store(config)), config, f"{url}/"
-        )
+        store = stack.enter_context(open_store(config))
+        yield Stage(cast, provider, shop, store, config, sign_in_link(config, url))
 
 
 def _variables(settings: Mapping[str, object], prefix: str = "CAUSEWAY_") -> dict[str, str]:

@@ -1,5 +1,7 @@
 """Taking text out of records before they are written anywhere."""
 
+import re
+from bisect import bisect_left
 from collections.abc import Callable
 from types import MappingProxyType
 from typing import Any
@@ -17,17 +19,27 @@ MARK = "[redacted]"
 LONG_TEXT = 4000
 """Other threads run while a longer text is searched."""
 
+# Some scripts put no space between a word and an address, so their letters are never its edge.
+_UNSPACED = r"[\p{scx=Han}\p{scx=Hira}\p{scx=Kana}\p{Hang}\p{Thai}\p{Laoo}\p{Khmr}\p{Mymr}]"
+_SPACED = rf"[\w--{_UNSPACED}]"
+_MAILBOX, _LABEL = rf"[{_SPACED}.+%\-]", rf"[{_SPACED}\-]{{1,63}}"
+
 # Every repeat is bounded or can't backtrack, so the time is linear in the text.
 PATTERNS = MappingProxyType(
     {
-        "email": r"(?<![\w.+%-])[\w.+%-]++@[\w-]{1,63}(?:\.[\w-]{1,63}){1,8}",
+        "email": (
+            rf"(?V1)(?:(?<!{_MAILBOX}){_MAILBOX}++|\w{{1,8}}+)"
+            rf"@(?:{_LABEL}(?:\.{_LABEL}){{1,8}}|[\w\-]{{1,16}}\.\w{{2,4}})"
+        ),
         "phone": (
-            r"(?<![\w+])(?:\+\d(?:[ ().-]{0,2}\d){7,14}|\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4})(?!\d)"
+            r"(?<![a-zA-Z\d+])"
+            r"(?:\+\d(?:[ ().-]{0,2}\d){7,14}|\(?\d{3}\)?[ .-]\d{3,4}[ .-]\d{4})(?!\d)"
         ),
         "card": r"(?<!\d)\d(?:[ -]?\d){12,18}(?!\d)",
-        "secret": r"\b(?:sk-|gh[pousr]_|xox[abp]-|AKIA|AIza|eyJ)[\w.-]{15,}[\w-]",
+        "secret": r"(?a)(?<![^\W_])(?:sk-|gh[pousr]_|xox[abp]-|AKIA|AIza|eyJ)[\w.-]{15,}[\w-]",
     }
 )
+_ESCAPE = re.compile(r"(?<!\\)\\++(?:[bfnrt]|u([0-9a-fA-F]{4}))")
 
 SAID = MappingProxyType({"query": "", "baseline": "", "prompt": None, "reply": "", "error": None})
 """A request's fields of plain text that can quote a person, each with its value when empty."""
@@ -55,6 +67,8 @@ class Redactor:
 
     def text(self, text: str) -> str:
         for pattern in self._patterns:
+            if "\\" in text:
+                text = _through_escapes(pattern, text)
             text = pattern.sub(MARK, text, concurrent=len(text) > LONG_TEXT)
         return text
 
@@ -76,6 +90,26 @@ class Redactor:
         if isinstance(value, dict):
             return {key: self._value(item, key) for key, item in value.items()}
         return value
+
+
+def _through_escapes(pattern: regex.Pattern[str], text: str) -> str:
+    """Redact what the text says once JSON's escapes are read, and leave the rest as it is.
+
+    A tool call's arguments are JSON inside a string, and may be nested or cut short.
+    """
+    places, dropped = list[int](), [0]
+
+    def read(escape: re.Match[str]) -> str:
+        places.append(escape.start() - dropped[-1])
+        dropped.append(dropped[-1] + len(escape[0]) - 1)
+        return chr(int(escape[1], 16)) if escape[1] else "\n"
+
+    kept, done = [], 0
+    for found in pattern.finditer(_ESCAPE.sub(read, text), concurrent=len(text) > LONG_TEXT):
+        start, end = (at + dropped[bisect_left(places, at)] for at in found.span())
+        kept.append(text[done:start])
+        done = end
+    return MARK.join([*kept, text[done:]])
 
 
 def scrubber(config: Config) -> Scrub | None:

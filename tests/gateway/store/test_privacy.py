@@ -1,4 +1,5 @@
 import base64
+import itertools
 import json
 import random
 import time
@@ -96,6 +97,22 @@ def test_redaction_comes_before_the_journal(tmp_path):
     [segment] = tmp_path.iterdir()
     assert b"example.org" not in segment.read_bytes()
     assert b'{"messages":[{"content":"[redacted]"}],"n":1}' in segment.read_bytes()
+
+
+PRIVATE = ["+81 3 1234 5678", "138-1234-5678", "sk-abcdefghij0123456789", "jörg@example.org"]
+PRIVATE += ["4111 1111 1111 1111"]
+AROUND = [("请联系", "谢谢"), ("サーバー", "です。"), ("번호는", "입니다"), ("โทร", "ครับ")]
+AROUND += [("Call\n", "\nsoon"), ("é\t", "\r"), ('"\\ ', '"')]
+
+
+def test_neither_a_script_nor_an_escape_hides_what_is_private_or_costs_the_rest():
+    redactor = Redactor(redacting("email", "phone", "card", "secret"))
+    for private, (before, after) in itertools.product(PRIVATE, AROUND):
+        said, kept = before + private + after, before + MARK + after
+        for _ in range(3):  # as it was said, in a call's arguments, and in JSON inside those
+            assert redactor.text(said) == kept
+            said, kept = json.dumps({"note": said}), json.dumps({"note": kept})
+    assert "例子" not in redactor.text("邮箱：用户@例子.公司")
 
 
 def test_half_an_emoji_does_not_cost_a_redacted_request_its_body():
