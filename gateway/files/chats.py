@@ -12,7 +12,7 @@ _ROLES = {
     **dict.fromkeys(("assistant", "ai", "model"), "reply"),
     **dict.fromkeys(("tool", "function"), "tool"),
 }
-_SERIALIZED = re.compile(r"\s*[\[{]\s*\{?\s*[\"']")
+_SERIALIZED = re.compile(r"\s*[\[{]\s*+\{?\s*[\"']")
 _ROLE = re.compile(rf"[\"']role[\"']\s*:\s*[\"'](?:{'|'.join(_ROLES)})[\"']", re.IGNORECASE)
 
 

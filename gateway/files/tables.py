@@ -21,7 +21,7 @@ _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\x1f"
 _TITLE_LINES = 20
 _FENCE = "```"
-_MARKDOWN_RULE = re.compile(r"\s*\|?(?: *:?-+:? *\|)+(?: *:?-+:?)?\s*")
+_MARKDOWN_RULE = re.compile(r"\s*+\|?(?: *:?-+:? *\|)++(?: *:?-+:?)?\s*")
 _OPENS_A_DOCUMENT = re.compile(r"\A\s*\[|[\[{,]\s*\Z")
 _NOT_SPACE = re.compile(r"\S")
 

@@ -13,7 +13,7 @@ MAX_TEXT_CHARS = 1_000_000
 
 _GOOD = ("yes", "y", "true", "t", "pass", "passed", "correct", "good", "up", "thumbs up", "👍")
 _BAD = ("no", "n", "false", "f", "fail", "failed", "incorrect", "bad", "down", "thumbs down", "👎")
-_NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d{1,3})?) ?(%?)", re.ASCII)
+_NUMBER = re.compile(r"([-+]?(?:\d++[.,]?\d*|[.,]\d+)(?:e[-+]?\d{1,3})?) ?(%?)", re.ASCII)
 _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 
 

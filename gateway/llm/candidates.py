@@ -14,8 +14,8 @@ _CASE = re.compile(
     r"(<(request|reply|reference|comment|reason)>).*</\2>[ \t\r]*(?:\n|\Z)",
     re.MULTILINE,
 )
-_FENCE = re.compile(r"[ \t]*(`{3,}|~{3,}|\"\"\")[ \t]*([\w+-]*)[ \t]*\r?")
-_WRAPPED = re.compile(r"(`+|\"\"\"|\")((?:(?!\1).)+)\1|“([^“”]+)”", re.DOTALL)
+_FENCE = re.compile(r"[ \t]*(`{3,}|~{3,}|\"\"\")[ \t]*+([\w+-]*)[ \t]*\r?")
+_WRAPPED = re.compile(r"(`{1,8}+|\"\"\"|\")((?:(?!\1).)+)\1|“([^“”]+)”", re.DOTALL)
 _LEAD_IN = re.compile(
     r"\A\W*(?:(?:sure|certainly|of course|okay|absolutely)\b[^\n]{0,200}?"
     r"|(?:here(?: is|'s|’s| are)|below (?:is|are))\b[^\n]{0,80}?"
@@ -24,9 +24,9 @@ _LEAD_IN = re.compile(
     re.IGNORECASE,
 )
 
-_QUOTATION = re.compile(r"\"[^\"]*\"|“[^”]*”|`[^`]*`|(?<!\w)'.*?'(?!\w)")
+_QUOTATION = re.compile(r"\"[^\"]*\"|“[^“”]*”|`[^`]*`|(?<!\w)'.{0,200}?'(?!\w)")
 _REFUSAL = re.compile(
-    r"(?:\A|[.!?]\s)\W*(?:(?:unfortunately|however|sorry|no|but|apologies)\W+)?"
+    r"(?:\A|[.!?]\s)\W{0,20}(?:(?:unfortunately|however|sorry|no|but|apologies)\W+)?"
     r"(?:i(?:'m| am) (?:\w+ )?(?:sorry|afraid|unable|not (?:able|allowed|going|comfortable|sure))"
     r"|i (?:\w+ )?(?:can ?not|can't|won't|will not|couldn't|apologi[sz]e|decline|refuse)"
     r"|i (?:have to|need to|must) (?:\w+ )?(?:decline|refuse)|i(?:'d| would) (?:rather|prefer) not"

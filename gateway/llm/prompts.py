@@ -9,7 +9,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 _OUR_TAGS = re.compile(
-    r"<(?=\s*/?\s*(?:prompt|score|instructions|conversation|request|reply|addition|conflict"
+    r"<(?=\s*+/?\s*(?:prompt|score|instructions|conversation|request|reply|addition|conflict"
     r"|reference|comment|reason|winner|next)\b)",
     re.IGNORECASE,
 )

@@ -26,7 +26,7 @@ _ATTACHED = re.compile(
     rf"|(?<=[{VALUE}{TEXT}])(?:[-@./]\w+)+|(?<={TEXT})[.!?。]+"
 )
 _BLOCK = re.compile(
-    r"(?:<\w[^<\n]*|^[#*\[ ]*(?:doc|source|passage|chunk|result|excerpt|title)[^\n]{0,20})\s*\Z",
+    r"(?:<\w[^<\n]*+|^[#*\[ ]*(?:doc|source|passage|chunk|result|excerpt|title)[^\n]{0,20})\s*\Z",
     re.IGNORECASE | re.MULTILINE,
 )
 _DIGITS = re.compile(r"\d+")

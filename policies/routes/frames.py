@@ -33,7 +33,7 @@ _AFTER_THE_QUESTION = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _HAS_MATERIAL = re.compile(
-    rf"^[#*<\[ ]*(?:\w+[ _]){{0,3}}{MATERIAL}(?: \w+){{0,3}} ?(?:[:>]|below\b|$)",
+    rf"^[#*<\[ ]*(?:[^\W_]*+[ _]){{0,3}}{MATERIAL}(?: \w+){{0,3}} ?(?:[:>]|below\b|$)",
     re.IGNORECASE | re.MULTILINE,
 )
 _INTRODUCES_MATERIAL = re.compile(rf"{MATERIAL}\W*\Z", re.IGNORECASE)

@@ -43,7 +43,7 @@ class Matcher:
     def slow_text(self):
         """A text whose steps grow faster than its length, if one is found."""
         for lead, pump in dict.fromkeys(self._pumps(self._tree, "")):
-            short, long = (f"{lead}{pump * times}\0x" for times in (SHORT, LONG))
+            short, long = (f"{lead}{pump * times}\0\n\0" for times in (SHORT, LONG))
             try:
                 self.spans(short)
                 if (few := self.steps) > SHORT**2 / 3:

@@ -28,7 +28,7 @@ _MAILBOX, _LABEL = rf"[{_SPACED}.+%\-]", rf"[{_SPACED}\-]{{1,63}}"
 PATTERNS = MappingProxyType(
     {
         "email": (
-            rf"(?V1)(?:(?<!{_MAILBOX}){_MAILBOX}++|\w{{1,8}}+)"
+            rf"(?V1)(?:(?<!{_MAILBOX}){_MAILBOX}++|{_UNSPACED}{{1,8}}+)"
             rf"@(?:{_LABEL}(?:\.{_LABEL}){{1,8}}|[\w\-]{{1,16}}\.\w{{2,4}})"
         ),
         "phone": (
