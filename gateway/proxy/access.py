@@ -6,9 +6,7 @@ import hashlib
 import hmac
 import ipaddress
 import logging
-import os
 import secrets
-import tempfile
 from urllib.parse import quote, urlsplit
 
 from pydantic import SecretStr
@@ -85,10 +83,8 @@ def admin_token(config: Config) -> SecretStr:
         if kept := file.read_text("utf-8-sig").strip():
             return SecretStr(kept)
     try:
-        descriptor, draft = tempfile.mkstemp(dir=config.data, prefix=TOKEN_FILE)
-        with open(descriptor, "w", encoding="ascii") as output:
-            output.write(f"{fresh}\n")
-        os.replace(draft, file)
+        file.touch(0o600)
+        file.write_text(f"{fresh}\n", "ascii")
     except OSError as error:  # The proxy must start all the same.
         log.warning("the console stays locked, as %s can't be written: %s", file, error.strerror)
     return SecretStr(fresh)

@@ -51,7 +51,7 @@ class Gateway:
     def __init__(self, config: Config, journal: Journal, store: Store, board: Board) -> None:
         self._max_bytes = config.server.max_body_mb << 20
         self._upstreams = Upstreams(config)
-        self._access = Access(config.server)
+        self._access = Access(config)
         self._metrics = Metrics(journal)
         conversations = Conversations(store, board, replicated=bool(config.store))
         self._chooser = Chooser(config, conversations)

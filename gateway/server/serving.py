@@ -9,6 +9,7 @@ from importlib import import_module
 
 from gateway.config import Config, remember
 from gateway.errors import ConfigError
+from gateway.proxy.access import sign_in_link
 from gateway.proxy.conversations import board
 from gateway.server.supervisor import DRAIN_SECONDS, Child, exit_on, supervised
 from gateway.store.folder import Folder, LockName
@@ -29,6 +30,9 @@ def serve(config: Config) -> None:
         listener = running.enter_context(_bind(config.server.host, config.server.port))
         running.enter_context(_claim(config, "serve"))
         remember(config)
+        host, port = listener.getsockname()[:2]
+        address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        log.info("the console is at %s", sign_in_link(config, address))
         keeper = Child("keeper", config, grace=30)
         running.callback(keeper.stop)
         import_module("gateway.server.app")  # While the keeper starts.

@@ -12,7 +12,7 @@ BOUND = 3
 """A bounded repeat costs a constant. It is cut to this, so that short texts show the growth."""
 SHORT, LONG = 12, 36
 MOST_STEPS = 50_000
-_CHARACTERS = " a1_\n.A-<\"\\é"
+_CHARACTERS = ' a1_\n.A-<"\\é'
 _ONE = (op.LITERAL, op.NOT_LITERAL, op.ANY, op.IN)
 _REPEATS = (op.MAX_REPEAT, op.MIN_REPEAT, op.POSSESSIVE_REPEAT)
 

@@ -74,7 +74,7 @@ def set_up(cast: Cast, seed: int, keep: Path | None, store_url: str | None) -> I
             "upstream": {"url": provider.url, "api_key_env": KEY_ENV},
             "writer": {"model": WRITER, "max_tokens": LOCAL_WRITER_TOKENS if local else None},
             "learning": CAPS | LEARNING | {"concurrency": 1 if local else 4},
-            "routes": {ROUTE: {"task": TASK}},
+            "routes": {ROUTE: {"task": TASK, "score": "exact"}},
         }
         url = stack.enter_context(processes.gateway(folder, _variables(settings) | {KEY_ENV: key}))
         config = Config.model_validate(settings)

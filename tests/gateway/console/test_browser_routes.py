@@ -18,6 +18,7 @@ from policies.rollout.livetest import LiveTest
 from policies.routes.templates import Template
 from policies.variants.release import Release
 from policies.variants.tree import Variant
+from tests.gateway.console.conftest import TOKEN
 
 
 def shares(section):
@@ -205,12 +206,13 @@ def test_a_route_that_waits_for_a_cycle_has_a_button(page, scene, config):
     assert (run.kind, run.model, run.status) == ("fit", "other", "queued")
 
 
-def test_a_browser_that_is_not_let_in_gets_a_page(site, engine, browser):
-    url = site if engine == "postgres" else site.replace("127.0.0.1", "foreign.localhost")
+def test_a_browser_that_is_not_let_in_gets_a_page_until_it_follows_the_link(site, browser):
     wrong = {"username": "eve", "password": "wrong"}
     with browser.new_page(ignore_https_errors=True, http_credentials=wrong) as page:
-        assert page.goto(url).status == (401 if engine == "postgres" else 403)
+        assert page.goto(site).status == 401
         expect(page.get_by_role("heading")).to_contain_text("needs the admin token")
+        assert page.goto(f"{site}/?token={TOKEN}").ok
+        assert page.goto(f"{site}/requests").ok
 
 
 def test_markup_is_text_on_every_page_and_every_page_fits_a_phone(page, scene):
