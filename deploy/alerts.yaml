@@ -8,6 +8,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} doesn't answer."
+      - alert: CausewayDiskFilling
+        expr: causeway_disk_free_bytes < 0.1 * causeway_disk_bytes and causeway_disk_free_bytes < 10 * 2^30
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The disk of {{ $labels.instance }} is filling. Free it, or set storage.retention."
       - alert: CausewayLosingRows
         expr: increase(causeway_journal_dropped_total[5m]) > 0
         labels: {severity: critical}

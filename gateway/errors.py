@@ -24,5 +24,9 @@ class StoreError(CausewayError):
     """The store refused a statement."""
 
 
+class NoRoom(StoreError):
+    """The disk has too little room for the job, which wasn't begun."""
+
+
 class StoreUnavailable(StoreError):
     """The store can't be reached. The same call may work later."""

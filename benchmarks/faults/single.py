@@ -3,10 +3,7 @@
 import os
 import random
 import signal
-import subprocess
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -15,6 +12,7 @@ from gateway.config import Config
 from gateway.store.connect import open_store
 from gateway.store.journal import gaps
 from tests.harness import Gateway, Upstream, eventually
+from tests.harness.disks import filled, small_disk
 from tests.harness.load import Load
 
 
@@ -40,10 +38,10 @@ def kills(folder: Path, upstream: Upstream, count: int) -> dict[str, object]:
 
 def full_disk(folder: Path, upstream: Upstream) -> dict[str, object]:
     """Another program takes all of a small filesystem for 20 seconds, and then gives it back."""
-    with _filesystem(folder / "causeway-data", megabytes=256) as data:
+    with small_disk(folder / "causeway-data", megabytes=256) as data:
         with Gateway(folder, upstream.url) as gateway, Load([gateway.url], clients=8) as load:
             load.wait_for(2000)
-            with _filled(data / "ballast"):
+            with filled(data / "ballast"):
                 time.sleep(20)
             freed_at = time.monotonic()
             load.wait_for(20)
@@ -60,27 +58,3 @@ def full_disk(folder: Path, upstream: Upstream) -> dict[str, object]:
                 "reported lost": sum(gap.records for gap in gaps.recent(store, limit=10_000)),
                 "seconds to resume": round(resumed, 1),
             }
-
-
-@contextmanager
-def _filesystem(path: Path, megabytes: int) -> Iterator[Path]:
-    """Needs the right to mount."""
-    path.mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={megabytes}m", "tmpfs", path], check=True)
-    try:
-        yield path
-    finally:
-        subprocess.run(["umount", "--lazy", path], check=True)
-
-
-@contextmanager
-def _filled(path: Path) -> Iterator[None]:
-    """A process that takes every byte as soon as it comes free."""
-    greedy = 'while :; do cat /dev/zero >> "$0" 2> /dev/null; sleep 0.02; done'
-    filler = subprocess.Popen(["sh", "-c", greedy, path], start_new_session=True)
-    try:
-        yield
-    finally:
-        os.killpg(filler.pid, signal.SIGKILL)
-        filler.wait()
-        path.unlink()

@@ -44,7 +44,6 @@ def backup(
     as_json: Json = False,
 ) -> None:
     """Copy the whole store to one file, while the gateway goes on serving."""
-    from gateway.errors import NotFound
     from gateway.store.backup import save
     from gateway.store.connect import open_store
     from gateway.store.folder import Folder
@@ -65,19 +64,10 @@ def restore(
     as_json: Json = False,
 ) -> None:
     """Fill the store from a backup of either engine."""
-    from gateway.store.backup import copy, opened
-    from gateway.store.connect import open_store
-    from gateway.store.folder import Folder
+    from gateway.store import backup
 
-    folder = Folder.create(config.data)
-    if folder.is_held("serve"):
-        raise CausewayError(f"a gateway is serving {folder.root}: stop it before restoring")
-    with (
-        opened(file, folder.root, config.storage.memory_mb) as source,
-        open_store(config) as store,
-        _copying() as update,
-    ):
-        rows = copy(source, store, update, replace=replace)
+    with _copying() as update:
+        rows = backup.restore(config, file, update, replace=replace)
     _report(as_json, f"Restored {rows:,} rows.", rows=rows)
 
 
@@ -85,8 +75,8 @@ def restore(
 @configured
 def migrate(config: Config, replace: Replace = False, as_json: Json = False) -> None:
     """Move the data folder's DuckDB store into the PostgreSQL database named by `--store`."""
-    from gateway.store.backup import copy
     from gateway.store.connect import open_store
+    from gateway.store.copying import copy
     from gateway.store.folder import Folder
 
     folder = Folder(config.data)
@@ -99,7 +89,7 @@ def migrate(config: Config, replace: Replace = False, as_json: Json = False) -> 
         open_store(config) as target,
         _copying() as update,
     ):
-        rows = copy(source, target, update, replace=replace)
+        rows = copy(source.dump(), target, update, replace=replace)
     message = f"Copied {rows:,} rows. Serve with the same --store from now on."
     if folder.is_held("serve"):
         message += " What the running gateway logs until then stays in DuckDB."

@@ -4,18 +4,21 @@ import re
 import secrets
 import time
 from collections.abc import Collection, Sequence
+from contextlib import nullcontext
 
 from msgspec import Struct, structs
 
 from gateway.config import Config
 from gateway.experiments.editing import change
 from gateway.store import retention
+from gateway.store.engines import drafts
 from gateway.store.engines.engine import Engine
 from gateway.store.folder import Folder
 from gateway.store.journal.appending import SEGMENT_SECONDS, SUFFIX
 from gateway.store.learning import experiments, splits, traces
 from gateway.store.learning.experiments import Experiment
-from gateway.store.log import texts
+from gateway.store.log import erasures, texts
+from gateway.store.log.erasures import Erasure
 from gateway.store.mirror import Mirror
 from gateway.store.protocol import Store
 from policies.routes.sketches import FOUNDED_NAME, FRAMED_NAME, sketch
@@ -41,20 +44,36 @@ class Forgotten(Struct):
 def forget(
     store: Engine, config: Config, *, users: Sequence[str] = (), requests: Sequence[str] = ()
 ) -> Forgotten:
-    folder = Folder(config.data)
-    _wait_for_the_journal(folder)
-    erased = retention.survey(store, users, requests)
-    retention.erase(store, folder, users, requests)
-    done = Forgotten(erased.requests)
-    for route, hashes in erased.baselines.items():
-        with store.transaction("log"), store.transaction(f"route:{route}"):
-            if name := _clear_route(store, config, route, hashes, done.routes):
-                done.variants += _written(store, name, erased.variants[route])
-    retention.sweep(store)
-    if folder.releases.is_dir():
-        Mirror(store, folder.releases).sync()
-    store.purge()
+    """Erase these, after whatever an earlier call left unfinished."""
+    folder, done = Folder.create(config.data), Forgotten(0)
+    with folder.try_lock("forget", shared=True) or nullcontext():
+        if config.store is None:
+            drafts.require_room(folder.root, store.size(), "erasing")
+        _wait_for_the_journal(folder)
+        for erasure in erasures.unfinished(store):
+            _erase(store, config, erasure, done)
+        if users or requests:
+            _erase(store, config, erasures.begin(store, users, requests), done)
+        deleted = erasures.blanked(store)
+        retention.sweep(store)
+        if folder.releases.is_dir():
+            Mirror(store, folder.releases).sync()
+        store.purge()
+        erasures.close(store, deleted)
     return done
+
+
+def _erase(store: Store, config: Config, erasure: Erasure, done: Forgotten) -> None:
+    retention.erase(store, Folder(config.data), erasure)
+    done.requests += erasure.count
+    for route in list(erasure.baselines):
+        with store.transaction("log"), store.transaction(f"route:{route}"):
+            if name := _clear_route(
+                store, config, route, erasure.baselines.pop(route), done.routes
+            ):
+                done.variants += _written(store, name, erasure.variants.get(route, ()))
+            erasures.save(store, erasure)
+    erasures.blank(store, erasure)
 
 
 def _wait_for_the_journal(folder: Folder) -> None:

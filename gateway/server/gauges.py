@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from prometheus_client.core import GaugeMetricFamily as Gauge
 
 from gateway.config import Config
-from gateway.errors import StoreError
 from gateway.llm import retirement
 from gateway.llm.ledger import Ledger
 from gateway.store.learning import runs
@@ -16,11 +15,7 @@ from gateway.views import status
 
 
 def gauges(store: Store, config: Config) -> list[Gauge]:
-    try:
-        found = [*_of_gateway(store, config), *_of_routes(store, config)]
-    except StoreError:
-        found = []
-    return [Gauge("causeway_store_up", "Whether the store answers", bool(found)), *found]
+    return [*_of_gateway(store, config), *_of_routes(store, config)]
 
 
 def _of_gateway(store: Store, config: Config) -> Iterator[Gauge]:

@@ -6,9 +6,11 @@ so the request path waits on neither. With DuckDB it also owns the file, and sha
 
 import logging
 import math
+import socket
 import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import suppress
 from functools import partial
 from threading import Event
 from typing import BinaryIO
@@ -16,8 +18,13 @@ from typing import BinaryIO
 from gateway.config import Config
 from gateway.errors import CausewayError, ConfigError, StoreError, StoreUnavailable
 from gateway.store import connect, retention
+from gateway.store.engines.engine import Engine
 from gateway.store.folder import Folder
+from gateway.store.journal import reserve
+from gateway.store.learning import events
+from gateway.store.log import erasures
 from gateway.store.mirror import Mirror
+from gateway.store.protocol import Store
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +33,8 @@ INGEST_SECONDS = 0.7
 """A batch costs about as much as a thousand rows, so batches are as rare as freshness allows."""
 RETRY_SECONDS = 1.0
 EXPIRY_SECONDS = 600.0
+ERASURE_SECONDS = 60.0
+WARNING_SECONDS = 3600.0
 
 
 def main(config: Config, beat: Callable[[], None], ready: Callable[[], None]) -> None:
@@ -33,9 +42,11 @@ def main(config: Config, beat: Callable[[], None], ready: Callable[[], None]) ->
     folder = Folder.create(config.data)
     with _wait_for_lock(config, folder, beat, ready):
         complained = -math.inf
+        disk = _Disk(folder)
         while True:
             try:
-                _keep(config, folder, beat, ready)
+                disk.tend()
+                _keep(config, folder, disk, beat, ready)
             except ConfigError:
                 raise
             except (StoreError, OSError) as error:
@@ -44,6 +55,33 @@ def main(config: Config, beat: Callable[[], None], ready: Callable[[], None]) ->
                     log.error("rows are waiting in the journal: %s", error)
             ready()
             time.sleep(RETRY_SECONDS)
+
+
+class _Disk:
+    """Keeps the journal's reserve, and warns of a filling disk: hourly in the log, daily beyond."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+        self._warned_at = -math.inf
+
+    def tend(self, store: Store | None = None) -> None:
+        with suppress(OSError):
+            reserve.fill(self._folder.journal)
+        due = time.monotonic() > self._warned_at + WARNING_SECONDS
+        if store and due and (warning := reserve.shortage(self._folder.root)):
+            self._warned_at = time.monotonic()
+            log.warning(warning)
+            today = f"disk_{time.strftime('%F', time.gmtime())}_{socket.gethostname()}"
+            events.record(store, "", "", "disk_low", warning, id=today)
+
+
+def _finish_erasures(store: Engine, config: Config) -> None:
+    """Take up a `forget` that was interrupted. One that is still running is left to itself."""
+    if erasures.any_open(store) and not Folder(config.data).is_held("forget"):
+        from gateway.operations import forgetting
+
+        log.info("finishing an erasure that was interrupted")
+        forgetting.forget(store, config)
 
 
 def _wait_for_lock(
@@ -60,7 +98,7 @@ def _wait_for_lock(
 
 
 def _keep(
-    config: Config, folder: Folder, beat: Callable[[], None], ready: Callable[[], None]
+    config: Config, folder: Folder, disk: _Disk, beat: Callable[[], None], ready: Callable[[], None]
 ) -> None:
     """Open the store and repeat each chore in its own thread, so that none delays another."""
     with connect.own(config, folder, ready) as (store, ingest), ThreadPoolExecutor() as threads:
@@ -68,6 +106,8 @@ def _keep(
         chores: list[tuple[Callable[[], object], float]] = [
             (ingest.catch_up, INGEST_SECONDS),
             (mirror.sync, TICK_SECONDS),
+            (partial(disk.tend, store), RETRY_SECONDS),
+            (partial(_finish_erasures, store, config), ERASURE_SECONDS),
         ]
         if age := config.storage.retention:
             expire = partial(retention.expire, store, folder, age)

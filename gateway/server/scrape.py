@@ -8,11 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from prometheus_client import CollectorRegistry, generate_latest
-from prometheus_client.core import Metric
+from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.registry import Collector
 
 from gateway.config import Config
+from gateway.errors import StoreError
 from gateway.store.protocol import Store
 
 CONTENT_TYPE = b"text/plain; version=0.0.4; charset=utf-8"
@@ -36,17 +37,21 @@ class Scrape:
     def __init__(self, config: Config, store: Store, own: CollectorRegistry) -> None:
         self._config, self._store, self._own = config, store, own
         self._folder = config.data / "metrics"
-        self._reading: asyncio.Future[bytes] | None = None
+        self._reading: asyncio.Future[None] | None = None
         self._read_at = 0.0
+        self._answered = False
+        self._figures = b""
 
     async def text(self) -> bytes:
         if self._reading is None or (self._reading.done() and time.monotonic() > self._read_at):
-            self._read_at = time.monotonic() + STORE_SECONDS
-            self._reading = asyncio.ensure_future(asyncio.to_thread(self._from_store))
-        reading = self._reading
-        await asyncio.wait([reading], timeout=PATIENCE_SECONDS)
+            self._read_at, self._answered = time.monotonic() + STORE_SECONDS, False
+            self._reading = asyncio.ensure_future(asyncio.to_thread(self._read_store))
+        for finished in (await asyncio.wait([self._reading], timeout=PATIENCE_SECONDS))[0]:
+            finished.result()
         own = self._own if self._config.server.workers == 1 else Families(self._all_workers())
-        return generate_latest(own) + (reading.result() if reading.done() else b"")
+        up = GaugeMetricFamily("causeway_store_up", "Whether the store answers", self._answered)
+        figures = self._figures if self._answered else b""
+        return generate_latest(own) + generate_latest(Families([up])) + figures
 
     async def share(self) -> None:
         """Keep this worker's file fresh until cancelled."""
@@ -82,7 +87,13 @@ class Scrape:
                 else:
                     path.unlink()
 
-    def _from_store(self) -> bytes:
-        from gateway.server import gauges
+    def _read_store(self) -> None:
+        """A store that answers is up, however long its figures take. The last ones do till then."""
+        try:
+            self._store.query("SELECT 1")
+            self._answered = True
+            from gateway.server import gauges
 
-        return generate_latest(Families(gauges.gauges(self._store, self._config)))
+            self._figures = generate_latest(Families(gauges.gauges(self._store, self._config)))
+        except StoreError:
+            self._answered = False

@@ -1,5 +1,6 @@
 """The ways to reach the configured store, none of which can meet DuckDB's lock error."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -56,7 +57,7 @@ def is_served(config: Config) -> bool:
 def lazy_store(config: Config) -> Engine:
     """The store for the proxy: it connects on first use, and raises at once while it is down."""
     if config.store is not None:
-        return _postgres(config.store)
+        return _postgres(config.store, PROXY_TIMEOUT_SECONDS)
     return RemoteStore(Folder.create(config.data).socket, timeout=PROXY_TIMEOUT_SECONDS)
 
 
@@ -86,14 +87,14 @@ def open_postgres(url: SecretStr) -> Engine:
     return store
 
 
-def _postgres(url: SecretStr) -> Engine:
+def _postgres(url: SecretStr, timeout: float = math.inf) -> Engine:
     if not url.get_secret_value().startswith(("postgresql://", "postgres://")):
         raise ConfigError("the store must be a URL such as postgresql://user@host/database")
     try:
         from gateway.store.engines.postgres import PostgresStore
     except ImportError:
         raise MissingExtra("PostgreSQL", "postgres") from None
-    return PostgresStore(url.get_secret_value())
+    return PostgresStore(url.get_secret_value(), timeout)
 
 
 def _read_in_abandoned_journal(store: Engine, config: Config) -> None:

@@ -1,96 +1,108 @@
-"""Opening a DuckDB file, and moving the large bodies of format 1 into parts.
+"""Opening a DuckDB file, and rewriting one in which format 1 or 2 left large values in their rows.
 
-DuckDB reads a column 2,048 values at a time, which for images may be more than fits in memory.
-Those are fetched one by one through an index, which is slow. The old column is then dropped whole.
-Each batch is committed with the place that it reached, and a killed conversion goes on from there.
-PostgreSQL reads by the row, so its old bodies stay where they are.
+The file is copied to a draft, which takes its place once it is whole. Until then it is only read,
+and can be used as it is, at a cost in memory. So with too little room the conversion is put off.
 """
 
 import logging
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from gateway.errors import StoreError
-from gateway.store.engines import migrations
+from gateway.store import copying
+from gateway.store.engines import drafts, long_texts, migrations
 from gateway.store.engines.duckdb import DuckStore
-from gateway.store.log import bodies
+from gateway.store.engines.engine import Batch
 from gateway.store.protocol import Row, Store, by_bytes
 
 log = logging.getLogger(__name__)
 
-READ_AT_ONCE = 64 << 20
+MARK = "unconverted"
+"""A table that is there until the file is known to need no conversion."""
+VECTOR = 2048
+"""DuckDB reads this many of a column's values at a time, however few are wanted."""
+READING_MB = 600
+"""The memory limit while they are read, which is enough for documents of 250 KB."""
+READ_AT_ONCE = 48 << 20
 HARMLESS = 32 << 10
-"""A store whose bodies are all smaller than this is left as it is."""
+"""A store whose values are all smaller than this is left as it is."""
 
 
 def open_duckdb(
     path: Path, memory_mb: int, working: Callable[[], None] = lambda: None
 ) -> DuckStore:
     """The file at the latest format version. `working` is called as a long conversion goes on."""
+    drafts.discard_abandoned(path.parent)
     with ExitStack() as on_failure:
         store = on_failure.enter_context(DuckStore(path, memory_mb))
-        if "unconverted" in migrations.tables(store):
-            _convert(store, working)
+        if MARK in migrations.tables(store):
+            try:
+                _convert(store, working)
+            except StoreError as error:
+                log.warning("the store's large texts stay as they are for now: %s", error)
+                store.reopen()
         on_failure.pop_all()
     return store
 
 
-def _convert(store: DuckStore, working: Callable[[], None]) -> None:
-    [place] = store.query("SELECT coalesce(max(next_row), 0) AS next_row FROM unconverted")
-    if not (place["next_row"] or _largest(store) > HARMLESS):
-        store.execute("DROP TABLE unconverted")
+def read(store: DuckStore) -> Iterator[Batch]:
+    """Every row of a store that nobody else is using, converted or not, in bounded memory."""
+    if MARK not in migrations.tables(store):
+        yield from store.dump()
         return
-    store.execute("CREATE INDEX IF NOT EXISTS converting ON request_log (id)")
-    for rows in by_bytes(_old_bodies(store, place["next_row"])):
-        with store.transaction("log"):
-            _move(store, rows)
-        working()
-    store.execute("DROP INDEX converting")
-    with store.transaction("log"):
-        store.execute("ALTER TABLE request_log DROP COLUMN body")
-        store.execute("ALTER TABLE request_log ADD COLUMN body BYTEA")
-        store.execute("DROP TABLE unconverted")
-    working()
-    store.purge()
+    large = _large_columns(store)
+    yield from store.dump(leaving_out=large)
+    store.allow_memory(READING_MB)
+    for table, columns in large.items():
+        yield from ((table, rows) for rows in by_bytes(_rows(store, table, columns)))
 
 
-def _largest(store: Store, rows: str = "TRUE") -> float:
-    """The size of the largest of these bodies. Infinity if there isn't the memory to read them."""
+def _convert(store: DuckStore, working: Callable[[], None]) -> None:
+    if not _large_columns(store):
+        store.execute(f"DROP TABLE {MARK}")
+        return
+    drafts.require_room(store.path.parent, store.size(), "converting the store")
+    with drafts.draft_in(store.path.parent) as draft:
+        counts = copying.into_draft(read(store), draft, lambda *_: working())
+        store.replace_with(draft, counts)
+
+
+def _large_columns(store: Store) -> dict[str, list[str]]:
+    """The tables that have a large value, each with its columns that could."""
+    candidates = long_texts.columns(store)
+    candidates["request_log"].append("body")
+    return {t: names for t, names in candidates.items() if _largest(store, t, names) > HARMLESS}
+
+
+def _largest(store: Store, table: str, columns: Sequence[str], rows: str = "TRUE") -> float:
+    """The most bytes that one of these rows has. Infinity if there isn't the memory to see."""
+    sizes = (f"{'octet_length' if name == 'body' else 'strlen'}({name})" for name in columns)
+    size = " + ".join(f"coalesce({each}, 0)" for each in sizes)
     # DuckDB counts a scan against its memory limit only if the filter's column is selected too.
-    sql = f"SELECT max(rowid), max(octet_length(body)) AS size FROM request_log WHERE {rows}"
+    sql = f"SELECT max(rowid), max({size}) AS size FROM {table} WHERE {rows}"
     with suppress(StoreError):
         return float(store.query(sql)[0]["size"] or 0)
     return math.inf
 
 
-def _old_bodies(store: Store, first: int) -> Iterator[Row]:
-    select = "SELECT rowid AS n, body FROM request_log WHERE"
-    page = "SELECT rowid AS n, id FROM request_log WHERE rowid >= ? ORDER BY 1 LIMIT 2048"
-    while rows := store.query(page, [first]):
-        first = rows[-1]["n"] + 1
-        largest = _largest(store, f"rowid BETWEEN {rows[0]['n']} AND {rows[-1]['n']}")
+def _rows(store: Store, table: str, columns: Sequence[str]) -> Iterator[Row]:
+    """A table's rows, as many at a time as fit. Where a vector doesn't, an index fetches each."""
+    key = "hash" if table == "texts" else "id"
+    page = f"SELECT rowid AS n, {key} AS key FROM {table} WHERE rowid BETWEEN ? AND ? ORDER BY 1"
+    [last] = store.query(f"SELECT coalesce(max(rowid), -1) AS n FROM {table}")
+    for first in range(0, last["n"] + 1, VECTOR):
+        rows = store.query(page, [first, first + VECTOR - 1])
+        largest = _largest(store, table, columns, f"rowid BETWEEN {first} AND {first + VECTOR - 1}")
         step = int(READ_AT_ONCE / min(max(largest, 1), READ_AT_ONCE))
         with suppress(StoreError):  # A read may need more memory than measuring did.
             while rows and largest < math.inf:
                 span = [rows[0]["n"], rows[:step][-1]["n"]]
-                yield from store.query(f"{select} rowid BETWEEN ? AND ? ORDER BY n", span)
+                yield from store.query(f"SELECT * FROM {table} WHERE rowid BETWEEN ? AND ?", span)
                 del rows[:step]
         if rows:
-            log.warning("converting large requests one by one: more storage.memory_mb is quicker")
+            log.warning("reading large rows one by one: more storage.memory_mb is quicker")
+            store.execute(f"CREATE INDEX IF NOT EXISTS converting_{table} ON {table} ({key})")
         for row in rows:
-            yield from store.query(f"{select} id = ?", [row["id"]])
-
-
-def _move(store: Store, rows: list[Row]) -> None:
-    for row in rows:
-        row["size"] = len(row["body"] or b"")
-    bodies.split(store, rows, inline=0)
-    store.execute(
-        """UPDATE request_log SET body_hash = moved.hash, size = moved.size
-           FROM (SELECT unnest(?) AS n, unnest(CAST(? AS TEXT[])) AS hash, unnest(?) AS size) moved
-           WHERE rowid = moved.n AND moved.hash IS NOT NULL""",
-        [[row[column] for row in rows] for column in ("n", "body_hash", "size")],
-    )
-    store.execute("INSERT INTO unconverted VALUES (?)", [rows[-1]["n"] + 1])
+            yield from store.query(f"SELECT * FROM {table} WHERE {key} = ?", [row["key"]])

@@ -8,9 +8,10 @@ from typing import BinaryIO, Literal, Self
 
 from gateway.errors import ConfigError
 
-LockName = Literal["serve", "learner", "store"]
+LockName = Literal["serve", "learner", "store", "forget"]
 """A gateway on DuckDB holds `serve` for as long as it runs, and `learner` too if it has one.
-Whoever holds `store` reads the journal in, and has the DuckDB file open."""
+Whoever holds `store` reads the journal in, and has the DuckDB file open.
+An erasure holds `forget`, shared, while it runs."""
 
 
 @dataclass(frozen=True)

@@ -1,33 +1,19 @@
 """Deleting what people said: by age, by end user, or by request."""
 
 import time
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
+from gateway.store.engines import long_texts
 from gateway.store.folder import Folder
-from gateway.store.learning import traces
+from gateway.store.learning import history, traces
 from gateway.store.log import bodies, reactions
+from gateway.store.log.erasures import NAMED, QUERY_HASH, Erasure
 from gateway.store.protocol import Store
 
 BATCH = 20_000
 """Requests deleted in one transaction, between which new rows can be logged."""
-
-NAMED = "(end_user = ANY(?) OR id = ANY(?) OR reply_id = ANY(?) OR client_id = ANY(?))"
-
-
-@dataclass
-class Erased:
-    """What the erased requests had, by route, for finding whatever was made from them."""
-
-    requests: int = 0
-    baselines: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
-    """As hashes of `texts`."""
-    variants: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
-    """Those whose writer had read one of them."""
 
 
 def expire(store: Store, folder: Folder, age: float) -> int:
@@ -37,6 +23,7 @@ def expire(store: Store, folder: Folder, age: float) -> int:
     with store.transaction("log"):
         for table in ("feedback", "replays", "imports", "labelled"):
             store.execute(f"DELETE FROM {table} WHERE created_at < ?", [cutoff])
+    history.prune(store, age)
     sweep(store)
     for path in folder.set_aside.glob("*"):
         if path.stat().st_mtime < cutoff:
@@ -44,30 +31,14 @@ def expire(store: Store, folder: Folder, age: float) -> int:
     return deleted
 
 
-def survey(store: Store, users: Sequence[str], requests: Sequence[str]) -> Erased:
-    """What `erase` would take. A request is named by Causeway's id, its reply's or its client's."""
-    erased, params = Erased(), [list(users), *[list(requests)] * 3]
-    sql = f"SELECT route, baseline_hash, count(*) AS n FROM request_log WHERE {NAMED} GROUP BY 1, 2"
-    for row in store.query(sql, params):
-        erased.requests += row["n"]
-        erased.baselines[row["route"]].add(row["baseline_hash"])
-    sql = f"""
-        SELECT DISTINCT route, variant FROM sources
-        JOIN (SELECT route, md5(query) AS query_hash FROM request_log WHERE {NAMED}) AS erased
-        USING (route, query_hash)"""
-    for row in store.query(sql, params):
-        erased.variants[row["route"]].add(row["variant"])
-    return erased
-
-
-def erase(store: Store, folder: Folder, users: Sequence[str], requests: Sequence[str]) -> None:
-    """Delete those requests with their feedback, outcomes and replays. `sweep` frees their text."""
-    params = [list(users), *[list(requests)] * 3]
+def erase(store: Store, folder: Folder, erasure: Erasure) -> None:
+    """Delete its requests with their feedback, outcomes and replays. `sweep` frees their text."""
+    params = erasure.names
     theirs = f"FROM request_log WHERE {NAMED}"
     with store.transaction("log"):
-        store.execute("DELETE FROM feedback WHERE request_id = ANY(?)", [list(requests)])
+        store.execute("DELETE FROM feedback WHERE request_id = ANY(?)", [erasure.requests])
         store.execute(
-            f"DELETE FROM sources WHERE query_hash IN (SELECT md5(query) {theirs})", params
+            f"DELETE FROM sources WHERE query_hash IN (SELECT {QUERY_HASH} {theirs})", params
         )
         _blank_inherited_queries(store, theirs, params)
         sql = f"DELETE FROM announced_turns WHERE conversation IN (SELECT conversation {theirs})"
@@ -79,7 +50,7 @@ def erase(store: Store, folder: Folder, users: Sequence[str], requests: Sequence
             if row["error"]:  # A provider's complaint may quote the request.
                 traces.unquote(store, row["error"])
     _delete_requests(store, NAMED, params)
-    names = [msgspec.msgpack.encode(name) for name in (*users, *requests)]
+    names = [msgspec.msgpack.encode(name) for name in (*erasure.users, *erasure.requests)]
     for path in folder.set_aside.glob("*"):
         if any(name in path.read_bytes() for name in names):
             path.unlink()
@@ -97,6 +68,7 @@ def sweep(store: Store) -> None:
                    EXCEPT SELECT prompt_hash FROM imports)"""
         )
         bodies.sweep(store)
+        long_texts.sweep(store)
         traces.prune_examples(store)
 
 

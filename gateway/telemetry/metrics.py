@@ -1,5 +1,6 @@
 """Prometheus metrics of one proxy process."""
 
+import shutil
 from bisect import bisect_left
 from collections import Counter as Tally
 from collections.abc import Iterator
@@ -85,6 +86,9 @@ class Metrics(Collector):
         yield CounterMetricFamily(
             "causeway_journal_dropped", "Records that the disk refused", self._journal.refused
         )
+        total, _, free = shutil.disk_usage(self._journal.folder.parent)
+        yield GaugeMetricFamily("causeway_disk_bytes", "The size of the data folder's disk", total)
+        yield GaugeMetricFamily("causeway_disk_free_bytes", "What is free on it", free)
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(f"causeway_{name}", meaning, labels, registry=self.registry)

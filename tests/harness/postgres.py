@@ -6,7 +6,10 @@ import secrets
 import shutil
 import subprocess
 import tempfile
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
 
 from tests.harness.gateway import free_port
 
@@ -58,6 +61,22 @@ class Cluster:
     def stop(self):
         """Stop as in a crash, with no checkpoint and no goodbye."""
         self._run("pg_ctl", "stop", "--wait", "--mode=immediate")
+
+    @contextmanager
+    def frozen(self):
+        """Its processes stop, while the kernel goes on accepting connections for it."""
+        server = psutil.Process(int((self._folder / "data/postmaster.pid").read_text().split()[0]))
+        server.suspend()
+        processes = server.children()
+        try:
+            for process in processes:
+                with suppress(psutil.NoSuchProcess):
+                    process.suspend()
+            yield
+        finally:
+            for process in (*processes, server):
+                with suppress(psutil.NoSuchProcess):
+                    process.resume()
 
     def url(self, database):
         return f"postgresql://causeway@127.0.0.1:{self.port}/{database}"

@@ -3,8 +3,8 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import chain
@@ -16,7 +16,7 @@ import msgspec
 from duckdb import DuckDBPyConnection as Cursor
 
 from gateway.errors import CausewayError, StoreError, StoreUnavailable
-from gateway.store.engines import migrations, readonly
+from gateway.store.engines import drafts, long_texts, migrations, readonly
 from gateway.store.engines.engine import (
     DUMP_ROWS,
     MAX_ROWS,
@@ -63,10 +63,9 @@ class _Table:
 class DuckStore:
     """Readers run side by side. Writers take turns, so that no transaction meets a conflict."""
 
-    def __init__(self, path: Path | str, memory_mb: int = 384) -> None:
+    def __init__(self, path: Path | str, memory_mb: int = 384, *, read_only: bool = False) -> None:
         self.path = Path(path)
-        self._fresh = self.path.with_suffix(".fresh")
-        self._memory_mb = memory_mb
+        self._memory_mb, self._read_only = memory_mb, read_only
         self._keys = 0
         self._writing = threading.RLock()
         self._idle = threading.Condition()
@@ -92,7 +91,7 @@ class DuckStore:
 
     def query(self, sql: str, params: Sequence[Any] = ()) -> list[Row]:
         with self._cursor() if is_query(sql) else self._writer() as cursor:
-            return _rows(cursor, cursor.execute(sql, _bindable(params)).fetchall())
+            return _rows(cursor, cursor.execute(sql, _bindable(params)).fetchall(), cursor)
 
     def execute(self, sql: str, params: Sequence[Any] = ()) -> None:
         with self._writer() as cursor:
@@ -101,6 +100,14 @@ class DuckStore:
     def insert(self, table: str, rows: Sequence[Mapping[str, Any]]) -> None:
         if not rows:
             return
+        with _translated():
+            stubbed, texts = long_texts.with_stubs(rows)
+        with self.transaction(long_texts.TABLE) if texts else nullcontext():
+            for batch in by_bytes(long_texts.new_rows(self, texts)):
+                self._insert(long_texts.TABLE, batch)
+            self._insert(table, stubbed)
+
+    def _insert(self, table: str, rows: Sequence[Mapping[str, Any]]) -> None:
         shape = self._table(table)
         if unknown := rows[0].keys() - shape.types.keys():
             raise StoreError(f"{table} has no column {min(unknown)}")
@@ -143,37 +150,58 @@ class DuckStore:
                 raise StoreError(readonly.ONE_SELECT) from None
             except duckdb.InterruptException:
                 raise StoreError(f"the query was stopped after {MAX_SECONDS} s") from None
-            return result([column[0] for column in cursor.description], _plain(cursor, values))
+            names = [column[0] for column in cursor.description]
+            return result(names, _plain(cursor, values, cursor))
 
-    def dump(self) -> Iterator[Batch]:
-        tables = migrations.tables(self)
-        with self._borrow() as cursor, _translated():
-            cursor.execute("BEGIN TRANSACTION READ ONLY")
+    def dump(self, leaving_out: Collection[str] = ()) -> Iterator[Batch]:
+        tables = [t for t in migrations.tables(self) if t not in (long_texts.TABLE, *leaving_out)]
+        with ExitStack() as borrowed, _translated():
+            with self._writing:  # So that both cursors see the same moment.
+                cursor, lookups = (borrowed.enter_context(self._borrow()) for _ in range(2))
+                for each in (cursor, lookups):
+                    each.execute("BEGIN TRANSACTION READ ONLY; FROM schema_version").fetchall()
             for table in tables:
                 cursor.execute(f"SELECT * FROM {table}")
-                pages = iter(lambda: _rows(cursor, cursor.fetchmany(DUMP_ROWS)), [])
+                pages = iter(lambda: _rows(cursor, cursor.fetchmany(DUMP_ROWS), lookups), [])
                 for rows in by_bytes(chain.from_iterable(pages)):
                     yield table, rows
 
+    def size(self) -> int:
+        [row] = self.query("SELECT used_blocks * block_size AS used FROM pragma_database_size()")
+        log = Path(f"{self.path}.wal")
+        return int(row["used"]) + (log.stat().st_size if log.exists() else 0)
+
     def purge(self) -> None:
         """Write the file afresh. DuckDB only marks rows deleted, and never clears a free block."""
-        fresh = self._fresh
-        with self._writing, self._idle, _translated():
-            self._idle.wait_for(lambda: self._cursors == 0)
-            self._database.execute("CHECKPOINT").close()
-            try:
-                fresh.unlink(missing_ok=True)
-                with duckdb.connect(config={"memory_limit": self._memory}) as copier:
-                    copier.execute(
-                        f"""ATTACH {_literal(self.path)} AS old (READ_ONLY);
-                            ATTACH {_literal(fresh)} AS fresh (BLOCK_SIZE {BLOCK});
-                            COPY FROM DATABASE old TO fresh"""
-                    )
-                fresh.replace(self.path)
-            finally:
-                fresh.with_suffix(".fresh.wal").unlink(missing_ok=True)
-                fresh.unlink(missing_ok=True)
-                self._database = self._connect()
+        with drafts.draft_in(self.path.parent) as draft, self._closed() as counts:
+            settings = {"memory_limit": self._memory, "temp_directory": f"{draft}.tmp"}
+            with duckdb.connect(config={**settings, "threads": 1}) as copier:
+                copier.execute(
+                    f"""ATTACH {_literal(self.path)} AS old (READ_ONLY);
+                        ATTACH {_literal(draft)} AS fresh
+                            (BLOCK_SIZE {BLOCK}, RECOVERY_MODE no_wal_writes);
+                        COPY FROM DATABASE old TO fresh;
+                        CHECKPOINT fresh"""
+                )
+            drafts.promote(draft, self.path, counts)
+
+    def finish(self) -> drafts.Counts:
+        """Close a store that is a draft, and return what it must hold to be promoted."""
+        with self._writing, _translated():
+            return drafts.finish(self._database)
+
+    def replace_with(self, draft: Path, counts: drafts.Counts) -> None:
+        with self._closed():
+            drafts.promote(draft, self.path, counts)
+
+    def reopen(self) -> None:
+        """DuckDB refuses every statement after a failed checkpoint, until it is opened again."""
+        self.close()
+        self._database = self._connect()
+
+    def allow_memory(self, at_least_mb: int) -> None:
+        """Raise the memory limit until the file is next opened."""
+        self.execute(f"SET GLOBAL memory_limit = '{max(self._memory_mb, at_least_mb)}MiB'")
 
     def _connect(self) -> Cursor:
         settings: dict[str, Any] = {
@@ -184,10 +212,10 @@ class DuckStore:
         }
         with _translated():
             if not self.path.exists():  # A crash while it is created mustn't leave half a file.
-                self._fresh.unlink(missing_ok=True)
-                duckdb.connect(self._fresh, config={"default_block_size": BLOCK}).close()
-                self._fresh.replace(self.path)
-            database = duckdb.connect(self.path, config=settings)
+                with drafts.draft_in(self.path.parent) as draft:
+                    empty = duckdb.connect(draft, config={"default_block_size": BLOCK})
+                    drafts.promote(draft, self.path, drafts.finish(empty))
+            database = duckdb.connect(self.path, self._read_only, settings)
             database.execute("SET GLOBAL TimeZone = 'UTC'")
             keyed = "SELECT sum(estimated_size) FROM duckdb_tables() WHERE has_primary_key"
             [(keys,)] = database.execute(keyed).fetchall()
@@ -209,6 +237,16 @@ class DuckStore:
             types = {column["name"]: column["type"] for column in columns}
             self._tables[name] = _Table(types, any(column["pk"] for column in columns))
         return self._tables[name]
+
+    @contextmanager
+    def _closed(self) -> Iterator[drafts.Counts]:
+        """Close the file for the block, once nobody is using it. Gives what it holds."""
+        with self._writing, self._idle, _translated():
+            self._idle.wait_for(lambda: self._cursors == 0)
+            try:
+                yield drafts.finish(self._database)
+            finally:
+                self._database = self._connect()
 
     @contextmanager
     def _writer(self) -> Iterator[Cursor]:
@@ -239,13 +277,14 @@ class DuckStore:
                 self._idle.notify_all()
 
 
-def is_store(path: Path) -> bool:
-    """Whether a file that nobody has open is a DuckDB database that Causeway made."""
+def format_of(path: Path) -> int | None:
+    """The format version of a file that nobody is writing to, if it is a store of Causeway's."""
     try:
         with duckdb.connect(path, read_only=True, config=dict(_SEALED)) as database:
-            return bool(database.execute("SELECT version FROM schema_version").fetchall())
+            [(version,)] = database.execute("SELECT max(version) FROM schema_version").fetchall()
     except duckdb.Error:
-        return False
+        return None
+    return int(version) if version else None
 
 
 def _column(kind: str, values: list[Any], *, first: bool) -> tuple[str, Any]:
@@ -268,16 +307,16 @@ def _bindable(params: Sequence[Any]) -> list[Any]:
     return [to_builtin(value) if hasattr(value, "item") else value for value in params]
 
 
-def _rows(cursor: Cursor, values: Values) -> list[Row]:
+def _rows(cursor: Cursor, values: Values, lookups: Cursor) -> list[Row]:
     names = [column[0] for column in cursor.description]
-    return [dict(zip(names, row, strict=True)) for row in _plain(cursor, values)]
+    return [dict(zip(names, row, strict=True)) for row in _plain(cursor, values, lookups)]
 
 
-def _plain(cursor: Cursor, values: Values) -> Values:
-    """Decimals become floats, as they do from PostgreSQL."""
+def _plain(cursor: Cursor, values: Values, lookups: Cursor) -> Values:
+    """The values as PostgreSQL gives them: decimals as floats, and long texts whole."""
     if any(str(column[1]).startswith("DECIMAL") for column in cursor.description):
-        return [[float(v) if isinstance(v, Decimal) else v for v in row] for row in values]
-    return values
+        values = [[float(v) if isinstance(v, Decimal) else v for v in row] for row in values]
+    return long_texts.without_stubs(values, lambda *query: lookups.execute(*query).fetchall())
 
 
 @contextmanager

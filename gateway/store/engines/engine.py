@@ -23,6 +23,9 @@ class Engine(Store, Protocol):
     def dump(self) -> Iterator[Batch]:
         """Every row of every table, as they all stood at one moment."""
 
+    def size(self) -> int:
+        """About how many bytes its rows take."""
+
     def purge(self) -> None:
         """Give up the space of deleted rows, and with it what they said."""
 

@@ -1,6 +1,7 @@
 """The engine that many replicas and learners share."""
 
 import logging
+import math
 import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,6 +20,7 @@ from psycopg_pool import ConnectionPool, PoolTimeout
 from gateway.errors import ConfigError, StoreError, StoreUnavailable
 from gateway.store.engines import migrations, readonly
 from gateway.store.engines.engine import DUMP_ROWS, MAX_ROWS, MAX_SECONDS, Batch, result, to_builtin
+from gateway.store.engines.watchdog import Watchdog
 from gateway.store.protocol import Row, by_bytes
 
 Connection = psycopg.Connection[Row]
@@ -58,9 +60,12 @@ class _Transaction(threading.local):
 
 
 class PostgresStore:
-    """Connects on first use. A transaction's lock is one of PostgreSQL's advisory locks."""
+    """Connects on first use. A transaction's lock is one of PostgreSQL's advisory locks.
 
-    def __init__(self, url: str) -> None:
+    `timeout` bounds each statement or transaction.
+    """
+
+    def __init__(self, url: str, timeout: float = math.inf) -> None:
         try:
             self._options: dict[str, Any] = _NETWORK | conninfo_to_dict(url)
         except psycopg.ProgrammingError:
@@ -78,9 +83,11 @@ class PostgresStore:
             check=self._check,
             reconnect_timeout=0,
         )
+        self._watchdog = Watchdog(self._is_frozen, timeout)
 
     def close(self) -> None:
-        self._pool.close()
+        self._watchdog.close()
+        self._pool.close(timeout=1)  # One of its threads may be waiting for a frozen server.
 
     def query(self, sql: str, params: Sequence[Any] = ()) -> list[Row]:
         with self._connection() as connection:
@@ -142,8 +149,31 @@ class PostgresStore:
                     for rows in by_bytes(cursor.execute(f"SELECT * FROM {table}")):
                         yield table, rows
 
+    def size(self) -> int:
+        sql = "SELECT sum(pg_table_size(name)) AS size FROM unnest(CAST(? AS TEXT[])) AS name"
+        return int(self.query(sql, [migrations.tables(self)])[0]["size"])
+
     def purge(self) -> None:
-        self.execute(f"VACUUM {', '.join(migrations.tables(self))}")
+        """The planner's statistics quote common values, so they are gathered afresh too."""
+        tables = migrations.tables(self)
+        sql = "SELECT DISTINCT tablename FROM pg_stats WHERE schemaname = current_schema()"
+        for table in {row["tablename"] for row in self.query(sql)}.intersection(tables):
+            if not self.query(f"SELECT 1 FROM {table} LIMIT 1"):
+                self._blank_statistics(table)
+        self.execute(f"VACUUM ANALYZE {', '.join(tables)}")
+
+    def _blank_statistics(self, table: str) -> None:
+        """ANALYZE keeps an empty table's old statistics. So it is shown a row that nobody sees."""
+        sql = """
+            SELECT column_name AS name FROM information_schema.columns
+            WHERE table_schema = current_schema() AND table_name = ? AND is_nullable = 'NO'"""
+        names = [f'"{row["name"]}"' for row in self.query(sql, [table])]
+        zeros = ", ".join(["'0'"] * len(names))
+        with self.transaction("statistics"):
+            sql = f"INSERT INTO {table} ({', '.join(names)}) VALUES ({zeros}) RETURNING ctid"
+            [blank] = self.query(sql)
+            self.execute(f"ANALYZE {table}")
+            self.execute(f"DELETE FROM {table} WHERE ctid = CAST(? AS tid)", [blank["ctid"]])
 
     def _risky_names(self) -> set[str]:
         """Functions with side effects, and whatever PostgreSQL itself keeps from ordinary users."""
@@ -178,7 +208,8 @@ class PostgresStore:
         with _translated():
             connection = self._take()
             try:
-                yield connection
+                with self._watchdog.watching(connection.fileno()):
+                    yield connection
             finally:
                 self._pool.putconn(connection)
 
@@ -195,6 +226,16 @@ class PostgresStore:
                 return self._pool.getconn(seconds)
             self._in_doubt = True
         raise StoreUnavailable("every connection to PostgreSQL is busy")
+
+    def _is_frozen(self) -> bool:
+        """Any answer is a sign of life, a refusal too."""
+        with suppress(psycopg.Error):
+            try:
+                psycopg.connect(**self._options).close()
+            except errors.ConnectionTimeout:
+                self._in_doubt = True
+                return True
+        return False
 
     def _check(self, connection: Connection) -> None:
         """An idle connection has something to read only when the server has hung up."""

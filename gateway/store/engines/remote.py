@@ -80,6 +80,9 @@ class RemoteStore:
             while batch := self._answer(channel):
                 yield batch[0], batch[1]
 
+    def size(self) -> int:
+        return int(self._call("size"))
+
     def purge(self) -> None:
         self._call("purge")
 

@@ -75,6 +75,7 @@ class _Session:
             "execute": engine.execute,
             "insert": engine.insert,
             "read_only": lambda sql: engine.read_only(sql, abandoned=channel.connection.poll),
+            "size": engine.size,
             "purge": engine.purge,
             "dump": self._dump,
             "begin": self._begin,

@@ -5,6 +5,7 @@ frames: length, CRC-32, then one record in MessagePack. Its writer holds a lock 
 can tell a frame that is still being written from one that a crash has torn.
 """
 
+import errno
 import fcntl
 import logging
 import os
@@ -20,6 +21,7 @@ from typing import Any
 
 import msgspec
 
+from gateway.store.journal import reserve
 from gateway.store.journal.redaction import Scrub
 from gateway.store.records import Feedback, Request
 
@@ -99,6 +101,16 @@ class Journal:
                 self._close_later()
 
     def _write(self, frame: bytes) -> None:
+        """On a full disk, the room comes out of the reserve for as long as that lasts."""
+        while True:
+            try:
+                return self._write_once(frame)
+            except OSError as error:
+                full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+                if not (full and reserve.release(self.folder, len(frame))):
+                    raise
+
+    def _write_once(self, frame: bytes) -> None:
         """Write all of the frame or none of it."""
         if self._file is None:
             self._file, self._size = _create(self.folder), 0

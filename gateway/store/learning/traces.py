@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from gateway.store.engines import long_texts
 from gateway.store.learning.labelled import ROWS
 from gateway.store.protocol import Row, Store
 
@@ -13,6 +14,7 @@ LEARNED = ("experiments", "splits", "tallies", "releases", "replays", "events", 
 """The tables that have rows for each route and model."""
 _LOGGED = ("request_log", "outcomes", "reactions", "readings")
 _BY_ROUTE = (*LEARNED, *_LOGGED, "imports", "labelled", "sources", "controls")
+_HAS_TEXT = long_texts.satisfies("strpos({}, ?) > 0", "texts.text")
 _QUERIES = f"(SELECT route, query FROM request_log UNION ALL SELECT route, query FROM {ROWS} given)"
 
 
@@ -23,16 +25,16 @@ def note_sources(store: Store, route: str, variant: str, queries: Collection[str
 
 def occurs(store: Store, text: str, hashes: Collection[str]) -> bool:
     """Whether it is within one of these stored texts."""
-    sql = "SELECT 1 FROM texts WHERE hash = ANY(?) AND strpos(text, ?) > 0 LIMIT 1"
-    return bool(store.query(sql, [list(hashes), text]))
+    sql = f"SELECT 1 FROM texts WHERE hash = ANY(?) AND {_HAS_TEXT} LIMIT 1"
+    return bool(store.query(sql, [list(hashes), text, text]))
 
 
 def still_sent(store: Store, text: str) -> bool:
     """Whether it is within the baseline of any request that is left."""
-    sql = """
+    sql = f"""
         SELECT 1 FROM texts
-        WHERE hash IN (SELECT baseline_hash FROM request_log) AND strpos(text, ?) > 0 LIMIT 1"""
-    return bool(store.query(sql, [text]))
+        WHERE hash IN (SELECT baseline_hash FROM request_log) AND {_HAS_TEXT} LIMIT 1"""
+    return bool(store.query(sql, [text, text]))
 
 
 def has_files(store: Store, route: str) -> bool:

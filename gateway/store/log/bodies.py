@@ -38,6 +38,7 @@ def split(store: Store, rows: Iterable[Row], inline: int = INLINE) -> None:
                 known.get(piece) or known.setdefault(piece, _leaf(parts, piece))
                 for piece in pieces.by_message(row["body"])
             ]
+            row["size"] = row.get("size") or len(row["body"])
             row["body"], row["body_hash"] = None, _branch(parts, leaves)
     while parts := _missing(store, parts):
         parts = _save(store, parts)

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from gateway.store.engines import long_texts
 from gateway.store.log.counting import COUNTS, IS_CHECK, LEADER_FIRST
 from gateway.store.log.outcomes import leading
 from gateway.store.protocol import Store
@@ -123,9 +124,12 @@ def _hits(store: Store, found: list[Listed], text: str) -> dict[str, str]:
             greatest(strpos(lower({column}), lower(?)) - {HIT}, 1), {len(text) + 2 * HIT}) END"""
         for column in SEARCHED
     )
+    columns = (f"{long_texts.whole(column)} AS {column}" for column in SEARCHED)
     sql = f"""
-        SELECT id, coalesce({", ".join(around)}) AS hit FROM request_log
-        WHERE created_at BETWEEN ? AND ? AND id = ANY(?)"""
+        SELECT id, coalesce({", ".join(around)}) AS hit FROM (
+            SELECT id, {", ".join(columns)} FROM request_log
+            WHERE created_at BETWEEN ? AND ? AND id = ANY(?)
+        ) AS listed"""
     span, ids = (found[-1].created_at, found[0].created_at), [each.id for each in found]
     rows = store.query(sql, [*[text] * 2 * len(SEARCHED), *span, ids])
     return {row["id"]: row["hit"] for row in rows}
@@ -141,8 +145,8 @@ def _clauses(wanted: Filter) -> list[tuple[str, list[object]]]:
         earlier = "created_at <= ? AND (created_at < ? OR id < ?)"
         clauses.append((earlier, [wanted.before, wanted.before, wanted.before_id]))
     if wanted.text:
-        within = " OR ".join(f"strpos(lower({column}), lower(?)) > 0" for column in SEARCHED)
-        clauses.append((f"({within})", [wanted.text] * len(SEARCHED)))
+        within = long_texts.satisfies("strpos(lower({}), lower(?)) > 0", *SEARCHED)
+        clauses.append((within, [wanted.text] * within.count("?")))
     if wanted.ended:
         clauses.append((_ENDED.get(wanted.ended, f"ended = '{wanted.ended}'"), []))
     if wanted.outcome:

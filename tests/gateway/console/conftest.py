@@ -13,7 +13,7 @@ from benchmarks.console.screenshots import chromium, served
 from gateway.config import Config
 from gateway.console.app import create_console
 from gateway.server.app import create_app
-from gateway.store import backup
+from gateway.store import copying
 from gateway.store.connect import open_postgres
 from gateway.store.engines.duckdb import DuckStore
 from gateway.store.journal.appending import Journal
@@ -38,7 +38,7 @@ def played(tmp_path_factory):
 def played_on_postgres(played, cluster):
     url = cluster.create_database()
     with DuckStore(played[1]) as source, closing(open_postgres(SecretStr(url))) as target:
-        backup.copy(source, target, lambda *_: None)
+        copying.copy(source.dump(), target, lambda *_: None)
         target.execute("ANALYZE")
     return url
 

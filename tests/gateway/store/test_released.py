@@ -21,7 +21,8 @@ def expected(request, tmp_path, monkeypatch):
     """Unpacks an archive into the working folder, and gives what its release read there."""
     monkeypatch.chdir(tmp_path)
     with tarfile.open(request.param) as archive:
-        archive.extractall(filter="data")
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # From Python 3.11.4.
+        archive.extractall()
     return json.loads(Path("expected.json").read_text())
 
 

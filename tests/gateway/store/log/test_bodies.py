@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from benchmarks.agents import traffic
 from gateway.llm.cases import Case, NotReplayable
-from gateway.store import backup, conversion, retention
+from gateway.store import conversion, copying, retention
 from gateway.store.engines import migrations
 from gateway.store.engines.duckdb import DuckStore
 from gateway.store.folder import Folder
-from gateway.store.log import bodies, requests
+from gateway.store.log import bodies, erasures, requests
 from gateway.wire import pieces
 from gateway.wire.formats import read_request
 from tests.harness.records import request
@@ -71,7 +71,7 @@ def test_deleting_frees_only_what_nothing_else_uses(any_store, tmp_path):
     requests.add(any_store, theirs)
     for user, left in (("user-c2", alone), ("user-c1", 0)):
         assert same(any_store, ours)
-        retention.erase(any_store, Folder(tmp_path), [user], [])
+        retention.erase(any_store, Folder(tmp_path), erasures.begin(any_store, [user], []))
         retention.sweep(any_store)
         assert stored(any_store) == left
 
@@ -103,7 +103,8 @@ def format_1(tmp_path, monkeypatch):
     return write
 
 
-def test_bodies_that_together_exceed_the_memory_limit_are_converted(format_1, caplog):
+def test_bodies_that_together_exceed_the_memory_limit_are_converted(format_1, caplog, monkeypatch):
+    monkeypatch.setattr(conversion, "READING_MB", 128)
     large = (json.dumps({"input": f"{n:02} " * 1_500_000}).encode() for n in range(32))
     rows = [request(f"r{n}", body=body) for n, body in enumerate(large)]
     with conversion.open_duckdb(format_1(rows), 128) as store:
@@ -112,7 +113,7 @@ def test_bodies_that_together_exceed_the_memory_limit_are_converted(format_1, ca
 
 
 @pytest.mark.parametrize("fits_in_memory", [True, False])
-def test_a_conversion_that_is_stopped_goes_on_where_it_was(format_1, monkeypatch, fits_in_memory):
+def test_a_conversion_that_is_stopped_is_made_again(format_1, monkeypatch, fits_in_memory):
     rows = [*traffic.conversation(0, 6), request("small"), request("none", body=b"")]
     rows += [traffic.with_image(n, 100_000) for n in range(3)]
     random.Random(0).shuffle(rows)
@@ -129,7 +130,7 @@ def test_a_conversion_that_is_stopped_goes_on_where_it_was(format_1, monkeypatch
             conversion.open_duckdb(path, 256, stop)
     with conversion.open_duckdb(path, 256) as store:
         assert same(store, rows)
-        assert store.query("SELECT id FROM request_log WHERE body IS NOT NULL") == []
+        assert store.query("SELECT id FROM request_log WHERE octet_length(body) > 4000") == []
         requests.add(store, [new := request("new")])
         assert same(store, [new])
 
@@ -140,6 +141,6 @@ def test_a_backup_splits_the_bodies_that_postgres_kept_whole(postgres_store, sto
         patch.setattr(bodies.split, "__defaults__", (10**9,))
         requests.add(postgres_store, rows)
     assert (same(postgres_store, rows), stored(postgres_store)) == (True, 0)
-    backup.copy(postgres_store, store, lambda *_: None)
+    copying.copy(postgres_store.dump(), store, lambda *_: None)
     assert same(store, rows)
     assert 0 < stored(store) < len(rows[-1].body)
