@@ -28,7 +28,7 @@ _MAX_JSON_STARTS = 64
 
 def without_thinking(reply: str) -> str:
     """The answer alone. A reply that was cut off while it thought has none."""
-    if not any(start in reply for start in _MARK_STARTS):
+    if not any(map(reply.__contains__, _MARK_STARTS)):
         return reply
     answer = reply
     for opening, closing in _THINKING.items():

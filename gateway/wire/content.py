@@ -49,7 +49,8 @@ def refuses(content: Content) -> bool:
 
 def read(raw: Raw, between: str = BETWEEN_PARTS) -> str:
     """The text of content that was left undecoded, as a long conversation's mostly is."""
-    return spoken(document.decode(CONTENT, raw), between) if raw else ""
+    given = document.decode(CONTENT, raw) if raw else ""
+    return given if isinstance(given, str) else spoken(given, between)
 
 
 def is_listed(raw: Raw) -> bool:

@@ -49,7 +49,7 @@ class Entry(Struct, gc=False):
 
     @property
     def call_ids(self) -> list[str | None]:
-        return [self.call_id, *(call.id for call in self.tool_calls or ())]
+        return [call.id for call in self.tool_calls] if self.tool_calls else [self.call_id]
 
     @property
     def by_assistant(self) -> bool:

@@ -1,5 +1,7 @@
 """Every wire format, by the name that the log stores. A new one is a module and an entry here."""
 
+from functools import lru_cache
+
 from gateway.wire.chat import Chat
 from gateway.wire.interface import Format
 from gateway.wire.messages import Messages
@@ -10,6 +12,7 @@ FORMATS = {each.name: each for each in (Chat(), Responses(), Messages())}
 BY_PATH = {each.path: each for each in FORMATS.values()}
 
 
+@lru_cache(256)
 def at(path: str) -> Format:
     """The format that a client of this URL path speaks, on unlogged paths too."""
     endpoint = path.removeprefix("/v1").split("/")[1:2]

@@ -41,8 +41,9 @@ class History(Struct, gc=False):
     """The text of a last assistant turn that nothing follows, which the reply will continue."""
 
     @classmethod
-    def asking(cls, query: str) -> "History":
-        return cls(query, query, (checksum := _checksum(query),), head=checksum, has_user=True)
+    def asking(cls, query: str, attached: int = 0) -> "History":
+        checksum = _checksum(query)
+        return cls(query, query, (checksum,), head=checksum + attached, has_user=True)
 
     @property
     def answered(self) -> bool:
@@ -51,7 +52,8 @@ class History(Struct, gc=False):
 
     def after(self, reply: Reply) -> tuple[int, ...]:
         """`earlier`, as the request that follows this reply will have it."""
-        text, calls = reply.commentary + reply.text, [call.id for call in reply.calls]
+        text = reply.commentary + reply.text
+        calls = [call.id for call in reply.calls] if reply.calls else ()
         if self.begun is not None:
             return _checksum(_heard(self.begun + text, calls)), *self.earlier[1:]
         return (_checksum(_heard(text, calls)), *self.new, *self.earlier)[:DEPTH]
@@ -59,6 +61,9 @@ class History(Struct, gc=False):
 
 def read(entries: Sequence[Entry]) -> History:
     """Reads backwards, and skips a long conversation's middle."""
+    opens = 0 < len(entries) <= 2 and entries[-1].role == "user"
+    if opens and (len(entries) == 1 or entries[0].role == "system"):  # The usual first turn.
+        return History.asking(*entries[-1].from_user(entries[0]) or ("",))
     history = History()
     asked: list[str] = []  # the user's messages since the reply that is read next
     earlier: list[str] = []
@@ -113,7 +118,8 @@ def _joined(messages: list[str]) -> tuple[int, ...]:
 
 
 def _heard(text: str, call_ids: Sequence[str | None]) -> str:
-    return said(without_thinking(text), call_ids)
+    text = without_thinking(text)
+    return said(text, call_ids) if any(call_ids) else text
 
 
 def _checksum(text: str) -> int:

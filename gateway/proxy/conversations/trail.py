@@ -34,7 +34,7 @@ class Trail(Struct, gc=False):
         history = request.history
         caller = _ENCODE(label or (key, end_user))
         said = _ENCODE((request.previous_id, history.new, history.earlier, history.head))
-        asked = hashlib.blake2b(caller + said).hexdigest()[:ENDING_CHARS]
+        asked = hashlib.blake2b(caller + said, digest_size=8).hexdigest()
         return cls(history, caller, bool(label or end_user), asked)
 
     def wanted(self) -> Wanted:
@@ -50,8 +50,9 @@ class Trail(Struct, gc=False):
         return self._spell(self.history.after(reply), self.history.head)
 
     def _spell(self, utterances: tuple[int, ...], whole: int) -> str:
-        hasher = hashlib.blake2b(self.caller + _ENCODE(utterances[:2]))
-        spelled = hasher.hexdigest()[:ENDING_CHARS]
+        ending = self.caller + _ENCODE(utterances[:2])
+        hasher = hashlib.blake2b(ending, digest_size=ENDING_CHARS // 2)
+        spelled = hasher.hexdigest()
         for number in (*utterances[2:], whole):
             hasher.update(_ENCODE(number))
             spelled += hasher.hexdigest()[:_STEP_CHARS]
