@@ -4,6 +4,7 @@ from contextlib import suppress
 from datetime import UTC, date, datetime
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gateway.config import Config
 from gateway.errors import ConfigError
@@ -26,6 +27,10 @@ class Retirement(Struct, frozen=True):
     def is_near(self, now: float) -> bool:
         return self.days_left(now) <= max(WARNINGS)
 
+    def outlasts(self, other: "Retirement") -> bool:
+        """By so long that a move to it wouldn't at once be due for a warning of its own."""
+        return (self.retires_on - other.retires_on).days > max(WARNINGS)
+
     def sentence(self, now: float) -> str:
         days = self.days_left(now)
         when = f"retires on {self.retires_on}, in {days} day{'' if days == 1 else 's'}"
@@ -39,7 +44,7 @@ class Retirement(Struct, frozen=True):
 
 def of_subject(config: Config, model: str, served: str | None = None) -> Retirement | None:
     """For a model that clients ask for. `served` is the name that it answers under."""
-    return _at(config, endpoints.listed(config, model), model, served)
+    return _followed(config, _at(config, endpoints.listed(config, model), model, served))
 
 
 def of_roles(config: Config) -> dict[str, Retirement]:
@@ -49,8 +54,21 @@ def of_roles(config: Config) -> dict[str, Retirement]:
         with suppress(ConfigError):
             endpoint = endpoints.named(config, role)
             if retirement := _at(config, endpoint, getattr(config, role).model, None):
-                found[role] = retirement
+                found[role] = _followed(config, retirement) or retirement
     return found
+
+
+def _followed(config: Config, ending: Retirement | None) -> Retirement | None:
+    """With the first successor down the chain that is worth moving to, or with none."""
+    passed = set()
+    while ending and (name := ending.successor):
+        next_ending = _at(config, endpoints.listed(config, name), name, None)
+        if next_ending is None or next_ending.outlasts(ending):
+            break
+        passed.add(name)
+        following = next_ending.successor
+        ending = replace(ending, successor=None if following in passed else following)
+    return ending
 
 
 def _at(config: Config, endpoint: Endpoint, asked: str, served: str | None) -> Retirement | None:

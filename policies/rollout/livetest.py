@@ -14,14 +14,15 @@ from policies.rollout.sequential import (
     selection_bias,
     worst_stretch,
 )
-from policies.rollout.tallies import FEEDBACK, JUDGED, OUTCOME, Group, Tallies
+from policies.rollout.tallies import COST, FEEDBACK, JUDGED, OUTCOME, Group, Tallies
 from policies.rollout.vetoes import ALARM, FEWEST, points
 
 ALPHA = 0.05  # the chance of any false promotion, over all attempts together
 FEWEST_TO_RAMP = 8
 FEWEST_TO_PROMOTE = 20
 HARMFUL = 2.5  # standard errors behind; dropping a good challenger only costs time
-TOLERABLE = -0.05  # the ramp climbs as a loss this large is ruled out
+TOLERABLE = -0.05  # once a loss this large is ruled out, the ramp climbs and a prompt is as good
+CHEAPER, SURELY = 0.05, 3.0  # the least share of the cost to save, and by how many standard errors
 NEGLIGIBLE = 0.01
 HOPED_FOR = 0.04
 SUSPECT, CLEARED = 2.5, 1.5  # standard errors that widen the holdout, and narrow it again
@@ -60,6 +61,7 @@ class LiveTest(msgspec.Struct):
     probation: Probation | None = None
     barred: list[str] | None = None  # the release's variants that are replaced by the baseline
     cleared: bool = False  # on a judged route, people's ratings have ruled out a real loss
+    own: bool = False  # the team wrote it, so it also wins by being as good and cheaper
 
     @property
     def alpha(self) -> float:
@@ -80,27 +82,33 @@ class LiveTest(msgspec.Struct):
             return Verdict(Result.OPEN)
         if outcomes.z() < -HARMFUL:
             return Verdict(Result.HARMFUL, self._summary(outcomes))
-        if self._useless(outcomes, pressed):
+        if not self.own and self._useless(outcomes, pressed):
             return Verdict(Result.USELESS, self._summary(outcomes))
         self._ramp(outcomes)
-        low = outcomes.interval(self.alpha).low
-        if low <= 0 or outcomes.smaller_arm < FEWEST_TO_PROMOTE:
+        low, summary = outcomes.interval(self.alpha).low, self._summary(outcomes)
+        floor = TOLERABLE if self.own and low <= 0 else 0
+        if low <= floor or outcomes.smaller_arm < FEWEST_TO_PROMOTE:
             return Verdict(Result.OPEN)
+        if floor:
+            summary = f"it is as good, to within {points(-floor)}: {summary}"
+            if not (saving := self._saving(tallies, control)):
+                return Verdict(Result.USELESS if pressed else Result.OPEN, f"{summary}, at no saving")
+            summary += f", and it costs {saving:.0%} less"
         objections = [
-            self._scored_unlike(tallies, control),
+            self._scored_unlike(tallies, control, floor),
             *(veto.objection() for veto in found),
-            silence.objection(tallies, self.release, control),
+            silence.objection(tallies, self.release, control, floor),
         ]
         if why := next(filter(None, objections), None):
             stuck = pressed and outcomes.smaller_arm > PATIENCE
             return Verdict(Result.USELESS if stuck else Result.OPEN, why)
         if tallies.raters is None:
-            return Verdict(Result.WON, self._summary(outcomes))
+            return Verdict(Result.WON, summary)
         if self._people(tallies, control) is people.Word.AWAITED:
             return Verdict(Result.OPEN, "people's ratings have yet to rule out a loss")
         alone = "by the judge alone" if JUDGED in tallies.metrics else "by reactions alone"
         by = "and people's ratings rule out a loss" if self.cleared else alone
-        return Verdict(Result.WON, f"{self._summary(outcomes)}, {by}")
+        return Verdict(Result.WON, f"{summary}, {by}")
 
     def watch(self, tallies: Tallies, max_cost_increase: float | None) -> str | None:
         """Why a served release must be withdrawn, if it must."""
@@ -119,8 +127,16 @@ class LiveTest(msgspec.Struct):
         found = vetoes.vetoes(tallies, self.release, None, max_cost_increase)
         return self._on_probation(tallies, None) or vetoes.alarm(found)
 
-    def _scored_unlike(self, tallies: Tallies, control: Group) -> str | None:
-        """How the lift could come from which conversations were scored, and by which source.
+    def _saving(self, tallies: Tallies, control: Group) -> float | None:
+        """The share of the cost that it saves, once that is clearly more than `CHEAPER`."""
+        costs = tallies.strata(COST, self.release, control)
+        if not (usual := compare(costs).control.mean):
+            return None
+        shares = compare((ours.scaled(1 / usual), rival.scaled(1 / usual)) for ours, rival in costs)
+        return -shares.lift if shares.z(against=-CHEAPER) < -SURELY else None
+
+    def _scored_unlike(self, tallies: Tallies, control: Group, floor: float) -> str | None:
+        """How a lift above `floor` could come from which conversations were scored, and by which source.
 
         A better prompt draws fewer complaints, and so does one that silences them. They are told
         apart by a source that shows the gain by itself, and that scores both arms as often.
@@ -129,7 +145,7 @@ class LiveTest(msgspec.Struct):
         def measured(metric: str, alpha: float) -> tuple[Contrast, Contrast, float]:
             outcomes = tallies.contrast(metric, self.release, control)
             rates = tallies.feedback_rates(self.release, control, metric)
-            return outcomes, rates, outcomes.interval(alpha).low
+            return outcomes, rates, outcomes.interval(alpha).low - floor
 
         outcomes, rates, low = measured(OUTCOME, self.alpha)
         why = _unequal_feedback(outcomes, rates, low)

@@ -19,15 +19,15 @@ FEWEST_CONTENT = 0.05
 """Messages a conversation. Where content users write less than this, their silence says nothing."""
 
 
-def objection(tallies: Tallies, treated: Group, control: Group) -> str | None:
-    """Why a gain in reactions can't be believed yet, if it can't."""
+def objection(tallies: Tallies, treated: Group, control: Group, floor: float = 0) -> str | None:
+    """Why a gain of over `floor` in reactions can't be believed yet, if it can't."""
     gain = tallies.contrast(REACTED, treated, control)
     if not gain.treated.total:  # Only failures are outcomes here.
         return None
     work = tallies.contrast(WORK, treated, control)
     if work.smaller_arm < FEWEST_CHECKED:
         return "too few of its replies have been checked for whether they do the work"
-    if gain.lift + min(0.0, work.lift) < SURE * math.hypot(gain.error, work.error):
+    if gain.lift + min(0.0, work.lift) - floor < SURE * math.hypot(gain.error, work.error):
         return "its gain could come from refusing or deflecting, which draws fewer complaints"
     carried_on, failures = tallies.contrast(CARRIED_ON, treated, control), 1 - gain.control.mean
     if (content := carried_on.control.mean - MISREAD * failures) < FEWEST_CONTENT:
@@ -35,6 +35,6 @@ def objection(tallies: Tallies, treated: Group, control: Group) -> str | None:
     # If all users write back less by some share, complaints fall by that share too.
     scale = failures / content
     net = gain.lift + scale * (carried_on.lift + MISREAD * gain.lift)
-    if net < SURE * math.hypot(gain.error, scale * carried_on.error):
+    if net - floor < SURE * math.hypot(gain.error, scale * carried_on.error):
         return "its gain could come from users writing back less, whatever the reply"
     return None
