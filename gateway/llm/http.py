@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from gateway.wire import complaints
 
 CONNECT_SECONDS = 10
 MAX_REPLY_BYTES = 64 * 2**20
+PARAM = re.compile(rb'"param": ?"([\w.]{1,100})"')
 NO_REPLY = 0  # the status of a request that got no HTTP response; the body then says why
 
 
@@ -35,8 +37,10 @@ class Response:
 
     @property
     def complaint(self) -> str:
-        """An error's message, on one short line."""
-        return " ".join(complaints.in_body(self.body).split())[:300]
+        """An error's message, on one short line, with the field that it is about."""
+        said = " ".join(complaints.in_body(self.body).split())[:300]
+        field = PARAM.search(self.body)
+        return f"{said} ({name})" if field and (name := field[1].decode()) not in said else said
 
 
 def below(base_url: str, path: str) -> str:

@@ -92,7 +92,8 @@ class LiveTest(msgspec.Struct):
         if floor:
             summary = f"it is as good, to within {points(-floor)}: {summary}"
             if not (saving := self._saving(tallies, control)):
-                return Verdict(Result.USELESS if pressed else Result.OPEN, f"{summary}, at no saving")
+                result = Result.USELESS if self._useless(outcomes, pressed) else Result.OPEN
+                return Verdict(result, f"{summary}, at no saving")
             summary += f", and it costs {saving:.0%} less"
         objections = [
             self._scored_unlike(tallies, control, floor),

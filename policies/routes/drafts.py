@@ -90,7 +90,9 @@ def _place(text: str, template: Template, index: int, known: list[str]) -> str:
     if start is None:
         span = moved
     else:
-        guess = _guessed(text, start, template.parts[index + 1]) if name.startswith("value") else None
+        guess = (
+            _guessed(text, start, template.parts[index + 1]) if name.startswith("value") else None
+        )
         nearby = moved if moved and 0 <= moved[0] - start < _NEARBY else None
         span = _certain(text, start, name, known) or nearby or guess
     if span is None:

@@ -72,7 +72,9 @@ def test_a_draft_that_is_read_gives_its_own_text_back_and_keeps_no_value(seed):
 def test_a_rule_is_no_copy_of_the_prompt():
     for rule in ("Be kind.", "If the customer is angry, say that you help a lot."):
         assert not drafts.is_copy(rule, SHOP)
-    assert not drafts.is_copy("Always help shoppers in French.", Template.literal("You help shoppers."))
+    assert not drafts.is_copy(
+        "Always help shoppers in French.", Template.literal("You help shoppers.")
+    )
 
 
 def test_a_draft_is_known_again_once_it_is_shipped():
