@@ -137,7 +137,7 @@ class LiveTest(msgspec.Struct):
         return -shares.lift if shares.z(against=-CHEAPER) < -SURELY else None
 
     def _scored_unlike(self, tallies: Tallies, control: Group, floor: float) -> str | None:
-        """How a lift above `floor` could come from which conversations were scored, and by which source.
+        """How a lift over `floor` could come from which conversations were scored, and by what.
 
         A better prompt draws fewer complaints, and so does one that silences them. They are told
         apart by a source that shows the gain by itself, and that scores both arms as often.
