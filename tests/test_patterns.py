@@ -8,6 +8,7 @@ from random import Random
 
 import pytest
 
+from tests.gateway.proxy.rig import Rig, Script, messages
 from tests.harness.backtracking import Matcher
 
 ROOT = Path(__file__).parents[1]
@@ -16,16 +17,16 @@ SOURCES = {
     for package in ("gateway", "policies", "reward")
     for path in sorted((ROOT / package).rglob("*.py"))
 }
+EVERYTHING = "\n".join(SOURCES.values())
 ANCHORED = ("match", "fullmatch")
 
 
 def patterns(module):
     """Each compiled pattern of a module and each literal one, with the way that it is used."""
-    everything = "\n".join(SOURCES.values())
     for name, value in vars(import_module(module)).items():
         if re.search(rf"^{name}\b", SOURCES[module], re.MULTILINE):
             for found in compiled(value):
-                users = SOURCES[module] if name.startswith("_") else everything
+                users = SOURCES[module] if name.startswith("_") else EVERYTHING
                 uses = set(re.findall(rf"\b{name}\.(\w+)", users))
                 how = min(uses) if uses and uses <= set(ANCHORED) else "finditer"
                 yield found.pattern, found.flags, how
@@ -63,3 +64,12 @@ def test_the_counting_matcher_finds_what_re_finds():
         matcher = Matcher(pattern)
         for text in ("".join(rng.choices("aabb \n", k=30)) for _ in range(100)):
             assert matcher.spans(text) == [each.span() for each in re.finditer(pattern, text)]
+
+
+def test_a_pasted_form_and_an_operators_slow_pattern_stall_nobody(store, tmp_path, caplog):
+    """Either would take hours, were it not linear or cut short."""
+    slow = {"slow": {"match": "(a|aa)+$"}}
+    with Script() as script, Rig(tmp_path, store, script.url, routes=slow) as rig:
+        assert rig.chat(messages=messages(f"Name:\n{'_' * 5000}\nThanks")).is_success
+        assert rig.chat(messages=messages(system="a" * 80 + "!")).is_success
+    assert "routes.slow.match took too long" in caplog.text

@@ -130,6 +130,7 @@ class Exchange:
             reply_id=reply.id,
             reply=reply.text,
             tool_calls=reply.tool_calls,
+            hosted_calls=reply.hosted_calls,
             finish_reason=reply.finish_reason,
             input_tokens=reply.input_tokens,
             output_tokens=reply.output_tokens,

@@ -1,10 +1,12 @@
 """Find a request's route: by its header, else by the config's patterns, else by its prompt."""
 
 import hashlib
-import re
+import logging
 from collections import defaultdict
 from collections.abc import Iterable
 from urllib.parse import quote
+
+import regex
 
 from gateway.config import Config
 from gateway.proxy.recent import Recent
@@ -15,7 +17,11 @@ from policies.routes.frames import Frame, Frames, labelled_question
 from policies.routes.sketches import UNPROMPTED, Sketcher
 from policies.routes.templates import Template
 
+log = logging.getLogger(__name__)
+
 MAX_NAME_CHARS = 128
+MATCH_SECONDS = 0.1
+"""An operator's pattern may backtrack, and every client would wait for it."""
 
 _CACHE_BYTES = 4 << 20
 _ENTRY_BYTES = 160  # the prompt itself is not kept, only its hash
@@ -28,7 +34,7 @@ class Router:
 
     def __init__(self, config: Config) -> None:
         self._patterns = [
-            (name, re.compile(route.match)) for name, route in config.routes.items() if route.match
+            (name, regex.compile(each.match)) for name, each in config.routes.items() if each.match
         ]
         self._seen: Recent[str] = Recent(_CACHE_BYTES)
         self._catalog = Catalog()
@@ -81,7 +87,13 @@ class Router:
         self._by_edge = dict(by_edge)
 
     def _by_pattern(self, prompt: str) -> str | None:
-        return next((name for name, pattern in self._patterns if pattern.search(prompt)), None)
+        for name, pattern in self._patterns:
+            try:
+                if pattern.search(prompt, timeout=MATCH_SECONDS):
+                    return name
+            except TimeoutError:
+                log.warning("routes.%s.match took too long on a prompt, and was skipped", name)
+        return None
 
     def _by_template(self, prompt: str, signature: str) -> str | None:
         for edge in (prompt[:_EDGE], prompt[-_EDGE:], ""):

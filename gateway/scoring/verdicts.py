@@ -22,7 +22,7 @@ _FINAL_LINE, _SCORE_LINE, _INLINE, _BROKEN_JSON = (
 _NUMBER = r"\d{1,6}(?:\.\d+|,\d{1,2})?|\.\d+"
 _SCORE = re.compile(
     rf"[\s*]*(?P<points>{_NUMBER})\**"
-    rf"(?:\s*[(\[]?\s*(?:/|out of|of)\s*(?P<top>{_NUMBER})[)\]]?|\s*(?P<percent>%))?(?P<rest>.*)",
+    rf"(?:\s*+[(\[]?\s*(?:/|out of|of)\s*(?P<top>{_NUMBER})[)\]]?|\s*(?P<percent>%))?(?P<rest>.*)",
     re.IGNORECASE | re.DOTALL,
 )
 # After a number, the signs that it is on a scale that we haven't read, or is no score at all.

@@ -74,6 +74,8 @@ class Request(Struct, tag="request", gc=False, omit_defaults=True):
     reply: str = ""
     tool_calls: str | None = None
     """JSON: a list of `{"id", "name", "arguments"}`."""
+    hosted_calls: str | None = None
+    """The same, for the calls that the provider ran itself."""
     finish_reason: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None

@@ -1,11 +1,10 @@
 """Numbers and times in the words that people read them in. What is unknown is a dash."""
 
-import json
 import time
-from contextlib import suppress
 from datetime import UTC, datetime
 
 from gateway.store.learning.runs import Run
+from gateway.wire.document import readable
 
 __all__ = [
     "ago",
@@ -75,14 +74,6 @@ def excerpt(text: str, length: int = 80) -> str:
     """The beginning of a text, on one line."""
     line = " ".join(text[: 4 * length].split())
     return line if len(line) <= length else f"{line[: length - 1]}…"
-
-
-def readable(text: str) -> str:
-    """With JSON's escapes for letters beyond ASCII spelled out. Other text is left alone."""
-    if "\\u" in text and text.lstrip().startswith(("{", "[")):
-        with suppress(ValueError, RecursionError):
-            return json.dumps(json.loads(text), ensure_ascii=False)
-    return text
 
 
 def gist(run: Run) -> str:

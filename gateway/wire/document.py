@@ -20,6 +20,7 @@ Path = tuple[str | int, ...]
 
 # Escaped backslashes and whole pairs match first, so the last branch sees only lone halves.
 SURROGATE = re.compile(rb"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.IGNORECASE)
+LETTER = re.compile(r"\\\\|(\\ud[89ab]\w\w\\ud[c-f]\w\w|\\u(?!00[0-9]|d[89a-f])\w{4})", re.I | re.A)
 SEPARATORS = re.compile(r"[\s,:]*")
 # Integers stay text, because Python refuses to convert very long ones.
 SKIPPER = json.JSONDecoder(parse_int=str)
@@ -175,3 +176,11 @@ def rewrite_string(body: bytes, span: Span, old: str, new: str) -> bytes:
         closing_quote = Span(span.end - 1, span.end)
         return splice(body, closing_quote, msgspec.json.encode(new[len(old) :])[1:])
     return splice(body, span, msgspec.json.encode(new))
+
+
+def readable(text: str) -> str:
+    """With JSON's escapes for letters beyond ASCII spelled out. All else is left alone."""
+    if "\\u" in text and text.lstrip().startswith(("{", "[")):
+        with suppress(ValueError):
+            return LETTER.sub(lambda it: json.loads(f'"{it[1]}"') if it[1] else it[0], text)
+    return text

@@ -114,6 +114,7 @@ class Message(Struct, gc=False):
             model_version=self.model or None,
             text="".join(block.text or "" for block in blocks if block.type == "text"),
             calls=[_call(block) for block in blocks if block.type == "tool_use"],
+            hosted=[_call(block) for block in blocks if block.type.endswith("_tool_use")],
             finish_reason=next(reasons, self.stop_reason),
         )
         if self.usage:

@@ -19,7 +19,8 @@ class ToolCall(Struct, gc=False):
     @classmethod
     def of(cls, id: object, call: Json) -> "ToolCall":
         """From a request's JSON. A built-in tool is named by its type, and takes an action."""
-        given = next(filter(None, map(call.get, ("arguments", "input", "action", "operation"))), "")
+        keys = ("arguments", "input", "action", "operation", "queries", "code")
+        given = next(filter(None, map(call.get, keys)), "")
         name, namespace = str(call.get("name") or call.get("type") or ""), call.get("namespace")
         return cls(str(id or ""), name, as_text(given), str(namespace) if namespace else UNSET)
 
@@ -38,6 +39,8 @@ class Reply(Struct, gc=False):
     commentary: str = ""
     """What the model said of its progress, ahead of `text`."""
     calls: list[ToolCall] = []
+    hosted: list[ToolCall] = []
+    """Calls that the provider ran itself, such as a web search."""
     finish_reason: str | None = None
     error: str | None = None
     """The upstream's message, if the body reports a failure or is no reply, whatever its status."""
@@ -66,6 +69,10 @@ class Reply(Struct, gc=False):
     def tool_calls(self) -> str | None:
         """The calls as the log keeps them."""
         return msgspec.json.encode(self.calls).decode() if self.calls else None
+
+    @property
+    def hosted_calls(self) -> str | None:
+        return msgspec.json.encode(self.hosted).decode() if self.hosted else None
 
     @property
     def said(self) -> str:

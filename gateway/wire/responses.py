@@ -40,6 +40,8 @@ class Item(Struct, gc=False):
     input: str | None = None
     action: Json | None = None
     operation: Json | None = None
+    queries: list[str] | None = None
+    code: str | None = None
 
     @property
     def text(self) -> str:
@@ -87,12 +89,14 @@ class Response(Struct, gc=False):
         items = self.output or []
         run = {None, *(item.call_id for item in items if item.type.endswith("_output"))}
         calls = [ToolCall.of(i.call_id, structs.asdict(i)) for i in items if i.call_id not in run]
+        hosted = (i for i in items if i.call_id in run and i.type.endswith("_call"))
         reply = Reply(
             id=self.id or None,
             model_version=self.model or None,
             text="".join(item.text for item in items if item.phase != "commentary"),
             commentary="".join(item.text for item in items if item.phase == "commentary"),
             calls=calls,
+            hosted=[ToolCall.of(item.call_id, structs.asdict(item)) for item in hosted],
             finish_reason=self._finish_reason(bool(calls)),
             error=complaints.in_field(self.error),
             service_tier=self.service_tier,

@@ -44,6 +44,8 @@ _ESCAPE = re.compile(r"(?<!\\)\\++(?:[bfnrt]|u([0-9a-fA-F]{4}))")
 SAID = MappingProxyType({"query": "", "baseline": "", "prompt": None, "reply": "", "error": None})
 """A request's fields of plain text that can quote a person, each with its value when empty."""
 
+CALLS = ("tool_calls", "hosted_calls")
+
 Scrub = Callable[[Request | Feedback], Request | Feedback]
 
 
@@ -58,11 +60,12 @@ class Redactor:
         if isinstance(record, Feedback):
             return self._redacted(record, "reference", "comment")
         if not self._config.route(record.route).store_text:
-            return replace(record, body=b"", tool_calls=None, **SAID)
+            return replace(record, body=b"", **dict.fromkeys(CALLS), **SAID)
         if not self._patterns:
             return record
-        calls = record.tool_calls and self._document(record.tool_calls.encode()).decode()
-        record = replace(record, body=self._document(record.body), tool_calls=calls or None)
+        given = {name: text for name in CALLS if (text := getattr(record, name))}
+        calls = {name: self._document(t.encode()).decode() or None for name, t in given.items()}
+        record = replace(record, body=self._document(record.body), **calls)
         return self._redacted(record, *SAID)
 
     def text(self, text: str) -> str:

@@ -58,13 +58,13 @@ def settle(store: Store, config: Config, now: float | None = None) -> None:
 def take_back(store: Store, config: Config, request_id: str, feedback_id: str) -> bool:
     """Remove one piece of feedback, and whatever was scored against its reference."""
     with store.transaction("log"):
-        sql = "DELETE FROM feedback WHERE id = ? AND request_id = ? RETURNING reference"
+        sql = "DELETE FROM feedback WHERE id = ? AND request_id = ? RETURNING *"
         if not (gone := store.query(sql, [feedback_id, request_id])):
             return False
         if corrected := gone[0]["reference"] is not None:
             store.execute("DELETE FROM replays WHERE case_id = ?", [request_id])
         replies = {row["id"]: row for row in _logged(store, "id", [request_id])}
-        _rescore(store, config, replies, replies if corrected else ())
+        _rescore(store, config, replies | _openings(store, gone), replies if corrected else ())
     return True
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import msgspec
 from msgspec import Struct
 
-from gateway.store.log import bodies, texts
+from gateway.store.log import bodies, texts, tool_text
 from gateway.store.protocol import Row, Store, by_bytes
 from gateway.store.records import Request
 from gateway.wire.formats import FORMATS
@@ -132,7 +132,7 @@ def _row(request: Request, hashes: dict[str, str]) -> Row:
     baseline, prompt = row.pop("baseline"), row.pop("prompt")
     row["baseline_hash"] = hashes[baseline]
     row["prompt_hash"] = hashes[baseline if prompt is None else prompt]
-    row["body"] = request.body or None
+    row["body"], row["tool_text"] = request.body or None, tool_text.of(request)
     if request.chances is not None:
         row["chances"] = msgspec.json.encode(request.chances).decode()
     return row

@@ -22,7 +22,9 @@ STRETCH = 50_000
 HIT = 60
 """Characters shown on each side of a search's hit."""
 
-SEARCHED = ("query", "reply", "tool_calls", "end_user", "error")
+SEARCHED = ("query", "reply", "tool_text", "tool_calls", "end_user", "error")
+IDS = ("id", "reply_id", "client_id", "conversation")
+"""A search finds these when it is given one whole."""
 
 
 class Filter(Struct, frozen=True, omit_defaults=True):
@@ -146,7 +148,8 @@ def _clauses(wanted: Filter) -> list[tuple[str, list[object]]]:
         clauses.append((earlier, [wanted.before, wanted.before, wanted.before_id]))
     if wanted.text:
         within = long_texts.satisfies("strpos(lower({}), lower(?)) > 0", *SEARCHED)
-        clauses.append((within, [wanted.text] * within.count("?")))
+        either = f"({within} OR ? IN ({', '.join(IDS)}))"
+        clauses.append((either, [wanted.text] * either.count("?")))
     if wanted.ended:
         clauses.append((_ENDED.get(wanted.ended, f"ended = '{wanted.ended}'"), []))
     if wanted.outcome:

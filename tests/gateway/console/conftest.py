@@ -1,4 +1,4 @@
-"""A scene on each engine. A browser reaches PostgreSQL's through TLS, with the admin token."""
+"""A scene on each engine. A browser has the admin token, and reaches PostgreSQL's through TLS."""
 
 import shutil
 from contextlib import ExitStack, closing
@@ -84,7 +84,7 @@ def site(scene, engine, config, tmp_path):
     guarded = engine == "postgres"
     if guarded and not NGINX:
         pytest.skip("nginx isn't installed")
-    config = config.overlaid({"server": {"admin_token": TOKEN if guarded else None}})
+    config = config.overlaid({"server": {"admin_token": TOKEN}})
     with ExitStack() as stack:
         gateway = create_app(config, Journal(tmp_path / "journal"), scene.store)
         url = stack.enter_context(served(gateway))
