@@ -65,6 +65,12 @@ def withdrawal(_: Path | None) -> Iterator[Row]:
     yield measure("2 points better: withdrawn", 200, s.false_withdrawal, rate)
 
 
+def standby(_: Path | None) -> Iterator[Row]:
+    for rated in (1.0, 0.0):
+        kept = [s.gain_kept_after_a_standby(seed, rated) for seed in range(50)]
+        yield f"{rated:.0%} rated: gain kept", len(kept), f"{rate(kept)}; worst {min(kept):.1%}"
+
+
 def harm(_: Path | None) -> Iterator[Row]:
     for explored in (True, False):
         for rated in (1.0, 0.1, 0.02):
@@ -171,6 +177,7 @@ def main() -> None:
         for each in (
             promotion,
             withdrawal,
+            standby,
             harm,
             gains,
             traffic,

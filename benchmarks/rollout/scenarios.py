@@ -3,6 +3,9 @@
 import math
 
 from benchmarks.rollout.simulation import Behaviour, Simulation, Traffic
+from gateway.store.learning.experiments import Baseline, Experiment
+from policies.detection.detector import successor
+from policies.routes.templates import Template
 
 
 def drifting(conversations: int) -> float:
@@ -83,6 +86,37 @@ def scored_to_withdraw_after_an_edit(seed: int) -> float:
     world.rollout.carry_over()
     world.truth[world.rollout.serving], before = Behaviour(-0.2), world.scored
     return world.scored - before if world.run(20_000, until="withdrawn") else math.inf
+
+
+def gain_kept_after_a_standby(seed: int, rated: float) -> float:
+    """A release takes 0.05 to 0.45. It gains nothing on the 30 replies of a standby model.
+
+    The figure is the gain over the next 1,000 requests, as a share of the gain before.
+    """
+    world = Simulation(seed, Traffic(lambda _: 0.05))
+    world.offer(Behaviour(0.4))
+    world.run(5000, until="promoted")
+    world.traffic = Traffic(lambda _: 0.05, rated=rated)
+    baseline = Baseline(Template.literal(""))
+    route, names = Experiment("", "", baseline, "usual", rollout=world.rollout), ["usual"] * 200
+
+    def gain(version: str, requests: int) -> float:
+        before = world.gained
+        for _ in range(requests // 5):
+            world.step(5)
+            names.extend([version] * 5)
+            if changed := successor(route.model_version or "", names, route.shelved):
+                route.shelve()
+                route.start_over("the served model changed")
+                route.model_version = changed
+                route.resume()
+        return world.gained - before
+
+    usual = gain("usual", 1000)
+    world.truth[1] = Behaviour()
+    gain("standby", 30)
+    world.truth[1] = Behaviour(0.4)
+    return gain("usual", 1000) / usual
 
 
 def false_withdrawal(seed: int) -> bool:

@@ -17,7 +17,7 @@ from gateway.operations.control import Order, Stale
 from gateway.store.learning import events, experiments
 from gateway.store.protocol import Store
 from gateway.views.premises import Action, premises
-from gateway.views.route.serving import serving
+from gateway.views.serving import serving
 
 
 class _Press(Struct):

@@ -72,7 +72,7 @@ def publish(store: Store, config: Config, experiment: Experiment) -> None:
     _forget_unservable(rollout, experiment.tree)
     split = Split(template=experiment.template, epoch=rollout.epoch)
     if suspended(store, config, route):
-        rollout.suspend()
+        rollout.suspend(time.time())
     else:
         shares = rollout.allocate(limits(config), time.time())
         named = (*rollout.exploration.live, rollout.exploration.nominated, rollout.pinned)

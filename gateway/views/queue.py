@@ -12,7 +12,7 @@ from gateway.store.learning import experiments, tallies
 from gateway.store.log import pages, requests, traffic
 from gateway.store.protocol import Store
 from gateway.views.transcript import Placed, up_to
-from policies.rollout import outlook
+from policies.rollout import estimates
 
 TURNS_SHOWN = 12
 
@@ -46,9 +46,9 @@ def _needed(store: Store, config: Config, route: str) -> int | None:
     experiment = experiments.current(store, route)
     rollout, counted = experiment.rollout, tallies.load(store, route, experiment.model)
     if RouteScorer(config, route).needs_reference:
-        scores = outlook.scores_to_decision(rollout, counted, limits(config))
+        scores = estimates.scores_to_decision(rollout, counted, limits(config))
         return None if scores is None else math.ceil(scores)
     test, control = (rollout.tested, rollout.serving) if rollout.tested else (rollout.served, None)
     if test is None or test.cleared:
         return None
-    return outlook.ratings_to_clear(test, control, counted, limits(config))
+    return estimates.ratings_to_clear(test, control, counted, limits(config))

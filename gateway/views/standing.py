@@ -1,29 +1,37 @@
-"""A rollout as `status` and the console show it."""
+"""The one record of a route that every screen and the webhook draw.
+
+It says what is being served, since when, and what was measured under exactly that. A figure from
+an earlier baseline, model version or set of approvals is left out, or a warning says so.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Literal
 
 from msgspec import Struct
 
 from gateway.config import Config, Mode
-from gateway.experiments.publishing import Hold, hold, limits, mode
-from gateway.llm import prices
-from gateway.store.learning import tallies
+from gateway.experiments.publishing import limits, mode
+from gateway.store.learning import runs, tallies
 from gateway.store.learning.experiments import Experiment
+from gateway.store.log import versions
 from gateway.store.protocol import Store
-from policies.rollout import outlook
+from gateway.views.costs import Costs, costs
+from gateway.views.figures import dollars, gist, points
+from gateway.views.serving import Serving, serving
+from policies.rollout import estimates
+from policies.rollout.estimates import Lift
 from policies.rollout.lifecycle import Rollout
-from policies.rollout.outlook import Lift
 from policies.rollout.split import Share
-from policies.rollout.tallies import Tallies
 
+State = Literal["observing", "learning", "testing", "serving"]
 
-class Costs(Struct, frozen=True):
-    """Dollars for 1,000 requests. None where the model has no price, or the arm no traffic."""
-
-    baseline: float | None = None
-    serving: float | None = None
-    challenger: float | None = None
+LATEST_REQUESTS = 20
 
 
 class Standing(Struct, frozen=True, kw_only=True):
+    state: State
+    now: Serving
     mode: Mode
     paused: bool
     expired: bool
@@ -35,9 +43,9 @@ class Standing(Struct, frozen=True, kw_only=True):
     exploring: list[str]
     shares: tuple[Share, ...]
     lift: Lift | None
-    """Of the served release, over the holdout."""
+    """Of the served release over the holdout, if it has traffic."""
     test: Lift | None
-    """Of the challenger, over whatever is served."""
+    """Of the challenger over whatever is served, likewise."""
     rated: Lift | None
     """Where a judge decides: `lift`, or else `test`, in people's terms."""
     judge_alone: bool
@@ -49,75 +57,110 @@ class Standing(Struct, frozen=True, kw_only=True):
     waiting_for: str
     """What the rollout needs next; empty if it is idle or simply serving."""
 
+    @property
+    def summary(self) -> str:
+        """What users get, what that gains and what it costs, without any prompt's text."""
+        said = self.now.summary
+        if lift := self.lift:
+            interval = f"{points(lift.low)} to {points(lift.high)}"
+            said += f" Release {lift.release} gains {points(lift.estimate)} points ({interval})."
+        if usd := self.usd_per_1000.now:
+            said += f" 1,000 requests cost {dollars(usd)}."
+        return said
+
 
 def standing(store: Store, config: Config, experiment: Experiment) -> Standing:
     route, rollout = experiment.route, experiment.rollout
-    counted = tallies.load(store, route, experiment.model)
-    held = hold(store, config, experiment)
-    days = outlook.days_to_decision(rollout, counted, limits(config)) if rollout.shares else None
-    watched = counted.since(rollout.window_start)
-    # A pinned variant has the traffic, and what a release once gained says nothing of it.
-    served, tested = (None, None) if rollout.pinned else (rollout.served, rollout.tested)
-    shown = served or tested
+    now, counted = serving(store, config, experiment), tallies.load(store, route, experiment.model)
+    served = rollout.served if now.under("serving") else None
+    tested = rollout.tested if now.under("testing") else None
+    watched, shown = counted.since(max(rollout.window_start, rollout.comparable)), served or tested
+    lift = estimates.lift(served, None, watched)
+    trying = now.under("testing", "explore")
+    days = estimates.days_to_decision(rollout, counted, limits(config)) if trying else None
     return Standing(
+        state=_state(experiment, now),
+        now=now,
         mode=mode(store, config, route),
-        paused=held == "paused",
-        expired=held in ("starved", "lapsed"),
+        paused=now.hold == "paused",
+        expired=now.hold in ("starved", "lapsed"),
         serving=rollout.serving,
         challenger=rollout.challenger,
         queued=rollout.queued,
         pinned=rollout.pinned,
         exploring=list(rollout.exploration.live),
-        shares=rollout.shares,
-        lift=outlook.lift(served, None, watched),
-        test=outlook.lift(tested, rollout.control, counted),
-        rated=outlook.rated_lift(shown, None, watched if served else counted),
+        shares=() if now.hold == "lapsed" else rollout.shares,
+        lift=lift,
+        test=estimates.lift(tested, rollout.control, counted),
+        rated=estimates.rated_lift(shown, None, watched if served else counted),
         judge_alone=bool(counted.automatic and shown and not shown.cleared),
-        usd_per_1000=_costs(config, experiment, counted),
+        usd_per_1000=costs(store, config, experiment, now),
         scored_per_day=rollout.scored_per_day,
         days_to_decision=days,
-        warnings=_warnings(rollout),
-        waiting_for=_waiting_for(rollout, days, held),
+        warnings=[*_other_models(store, experiment), *_warnings(store, experiment, now, lift)],
+        waiting_for=_waiting_for(rollout, now, days),
     )
 
 
-def _costs(config: Config, experiment: Experiment, counted: Tallies) -> Costs:
-    price = prices.of_subject(config, experiment.model, experiment.model_version)
+def _state(experiment: Experiment, now: Serving) -> State:
+    if now.hold in ("paused", "observing"):
+        return "observing"
+    if any(each.variant for each in now.under("serving", "pinned")):
+        return "serving"
+    if now.under("testing"):
+        return "testing"
+    return "learning" if experiment.tree.variants else "observing"
 
-    def usd(group: int | None) -> float | None:
-        tokens = outlook.cost_per_request(group, counted)
-        return 1000 * tokens * price.unit if price and tokens else None
 
+def _other_models(store: Store, experiment: Experiment) -> Iterator[str]:
+    asked = Counter(versions.requested(store, experiment.route, LATEST_REQUESTS))
+    for model, requests in asked.most_common(3):
+        if model != experiment.model and experiment.model:
+            yield (
+                f"{requests} of the last {asked.total()} requests asked for {model}. "
+                f"These figures are for {experiment.model} alone."
+            )
+
+
+def _warnings(
+    store: Store, experiment: Experiment, now: Serving, lift: Lift | None
+) -> Iterator[str]:
     rollout = experiment.rollout
-    serving, challenger = (None, None) if rollout.pinned else (rollout.serving, rollout.challenger)
-    return Costs(usd(None), serving and usd(serving), challenger and usd(challenger))
+    if rollout.tested and now.under("testing"):
+        if rollout.warning:
+            yield f"Release {rollout.challenger} is not promoted: {rollout.warning}."
+        if rollout.tested.since < rollout.comparable:
+            yield f"The test of release {rollout.challenger} includes results from before the edit."
+    if not (rollout.served and now.under("serving")):
+        return
+    release, probation = f"Release {rollout.serving}", rollout.served.probation
+    if not any(each.variant for each in now.under("serving")):
+        yield f"{release} adds nothing to the baseline now."
+        return
+    if rollout.served.suspect:
+        yield f"{release} looks worse of late, so the holdout is wider."
+    elif probation:
+        yield f"{release} has a wider holdout since {probation.cause}."
+    if rollout.served.since < rollout.comparable and not (lift and lift.low > 0):
+        checks = runs.finished(store, experiment.route, experiment.model, "recheck", 1)
+        found = (gist(run) for run in checks if run.created_at >= experiment.baseline.edited_at)
+        yield " ".join([f"{release} has shown no gain since the edit.", *found])
 
 
-def _warnings(rollout: Rollout) -> list[str]:
-    warnings = []
-    if rollout.warning:
-        warnings.append(f"Release {rollout.challenger} is not promoted: {rollout.warning}.")
-    if rollout.served and rollout.served.suspect:
-        warnings.append(f"Release {rollout.serving} looks worse of late, so the holdout is wider.")
-    elif rollout.served and (probation := rollout.served.probation):
-        warnings.append(f"Release {rollout.serving} has a wider holdout since {probation.cause}.")
-    return warnings
-
-
-def _waiting_for(rollout: Rollout, days: float | None, held: Hold | None) -> str:
-    if held == "paused":
+def _waiting_for(rollout: Rollout, now: Serving, days: float | None) -> str:
+    if now.hold == "paused":
         return "an operator to resume it: the route is paused"
-    if held == "edited":
+    if now.hold == "edited":
         return "the judge to check the variants against the edited prompt"
     if rollout.pinned:
         return f"an operator to unpin variant {rollout.pinned}: nothing is tested meanwhile"
-    if held == "starved":
+    if now.hold == "starved":
         return "outcomes: they stopped coming, so all traffic gets the baseline"
-    if held == "lapsed":
+    if now.hold == "lapsed":
         return "a learner: none is watching, so all traffic gets the baseline"
-    if not rollout.shares or not (rollout.tested or rollout.exploration.live):
+    if not now.under("testing", "explore"):
         return ""
-    subject = f"release {rollout.challenger}" if rollout.tested else "the variants being explored"
+    subject = f"release {rollout.challenger}" if now.under("testing") else "the explored variants"
     forecast = "" if days is None else f": about {_duration(days)} to a decision"
     return f"live outcomes for {subject}{forecast}"
 

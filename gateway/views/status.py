@@ -2,7 +2,6 @@
 
 import time
 from datetime import date
-from typing import Literal
 
 from msgspec import Struct
 
@@ -11,18 +10,18 @@ from gateway.errors import NotFound
 from gateway.experiments import lacks
 from gateway.llm import retirement
 from gateway.llm.ledger import Ledger, Spend
+from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import experiments, runs, triplets
 from gateway.store.learning.experiments import Experiment
 from gateway.store.learning.runs import Run
-from gateway.store.log import traffic
+from gateway.store.learning.triplets import MIN_SCORES
+from gateway.store.log import pages, traffic
 from gateway.store.protocol import Store
-from gateway.views.figures import counted
+from gateway.views.figures import counted, excerpt
 from gateway.views.misses import Misses, misses
 from gateway.views.needs import Need, Remedy
-from gateway.views.standing import Standing, standing
+from gateway.views.standing import LATEST_REQUESTS, Standing, State, standing
 from policies.routes.discovery import UNSORTED
-
-State = Literal["observing", "learning", "testing", "serving"]
 
 
 class RouteStatus(Struct, kw_only=True):
@@ -86,7 +85,8 @@ def _status(
     else:
         recent = runs.recent(store, route.name)
         last = next((run for run in recent if run.attempts), None)
-        put_off = [run for run in recent if run.status == "queued"]
+        awaited = [_for_the_cycle(store, config, experiment)]
+        awaited += (r.progress.removeprefix("waiting for ") for r in recent if r.status == "queued")
         status.rollout = rollout = standing(store, config, experiment)
         status.model, status.model_version = experiment.model, experiment.model_version
         if ending := retirement.of_subject(config, experiment.model, experiment.model_version):
@@ -95,24 +95,31 @@ def _status(
         status.variants = len(experiment.tree.having("active", "pending"))
         status.pending = len(experiment.tree.waiting())
         status.doing = last.progress if last and runs.is_under_way(store, last.id) else ""
-        status.state = _state(experiment, rollout)
+        status.state = rollout.state
         remedy: Remedy | None = "mode" if rollout.mode == "observe" else None
         blocking = [Need(text, remedy) for text in lacks.of_route(store, config, experiment)]
-        needs = blocking or [*needs, *_next(status, rollout, experiment, last, put_off)]
+        needs = blocking or [*needs, *_next(status, rollout, experiment, last, awaited)]
+    needs = _refused(store, route.name) or needs
     status.needs = [need for need in dict.fromkeys(needs) if need.text]
     status.waiting_for = "; ".join(need.with_command(route.name) for need in status.needs)
     return status
 
 
-def _state(experiment: Experiment, rollout: Standing) -> State:
-    if rollout.mode == "observe" or rollout.paused:
-        return "observing"
-    sent = not (rollout.expired or experiment.rollout.held)
-    if sent and (rollout.serving or rollout.pinned):
-        return "serving"
-    if sent and rollout.challenger:
-        return "testing"
-    return "learning" if experiment.tree.variants else "observing"
+def _refused(store: Store, route: str) -> list[Need]:
+    """While the upstream takes no request, nothing else matters."""
+    if not (errors := pages.latest_errors(store, route, LATEST_REQUESTS)):
+        return []
+    code, message = errors[0]
+    got = f"the last {counted(len(errors), 'request')} failed, the latest with {code}"
+    return [Need(f"a request that the upstream accepts: {got} {excerpt(message, 200)}".rstrip())]
+
+
+def _for_the_cycle(store: Store, config: Config, experiment: Experiment) -> str:
+    """A route that people have begun to score can learn from that alone."""
+    scores = triplets.rated_without_replay(store, experiment.route)
+    if 0 < scores < MIN_SCORES and RouteScorer(config, experiment.route).needs_reference:
+        return f"more scores: {scores} of the {MIN_SCORES} that it takes to try variants live"
+    return experiment.cycle.waiting_for
 
 
 def _next(
@@ -120,12 +127,11 @@ def _next(
     rollout: Standing,
     experiment: Experiment,
     last: Run | None,
-    put_off: list[Run],
+    awaited: list[str],
 ) -> list[Need]:
     """What stands between a route that has the essentials and its next step."""
     held: Remedy | None = "resume" if rollout.paused else "unpin" if rollout.pinned else None
-    needs = [Need(rollout.waiting_for, held), Need(experiment.cycle.waiting_for)]
-    needs += (Need(run.progress.removeprefix("waiting for ")) for run in put_off)
+    needs = [Need(rollout.waiting_for, held), *map(Need, awaited)]
     if last and last.status == "failed":
         needs.append(Need(f"a {last.kind} run that works: the last failed, as {last.error}"))
     if status.pending:

@@ -67,6 +67,8 @@ class Rollout(msgspec.Struct):
     held: bool = False  # the judge has yet to check the variants against an edited baseline
     stale: bool = True  # the next allocation starts an epoch, whatever its shares
     comparable: int = 0  # the first epoch under today's baseline and model version
+    served_as: str = ""  # names what most users get, so that a change in it can be dated
+    served_since: float = 0.0
     picks: dict[int, list[str]] = {}  # the variants that each of its releases may choose
     idle: list[int] = []  # releases whose variants are all barred, and which get no traffic
     events: list[Decision] = []
@@ -193,9 +195,10 @@ class Rollout(msgspec.Struct):
         self.discard(release, "")
         self.events = events
 
-    def suspend(self) -> None:
+    def suspend(self, now: float) -> None:
         """Take all traffic out of the test, to go on where it left off at the next `allocate`."""
         self.shares = ()
+        self._date(now)
 
     def review(self, tallies: Tallies, limits: Limits, now: float) -> None:
         """Decide whatever the tallies now allow. It is safe to call at any moment."""
@@ -229,7 +232,16 @@ class Rollout(msgspec.Struct):
             self.shares, self.stale = shares, False
             recent = {e: at for e, at in self.began.items() if e > self.epoch - RATE_WINDOW}
             self.began = recent | {self.epoch: now}
+        self._date(now)
         return shares
+
+    def _date(self, now: float) -> None:
+        arms = {share.arm for share in self.shares}
+        release = (self.serving, self.served.since) if self.served and "serving" in arms else None
+        served_as = f"{self.comparable} {release} {'pinned' in arms and self.pinned}"
+        if self.served_as not in ("", served_as) or not 0 < self.served_since <= now:
+            self.served_since = now
+        self.served_as = served_as
 
     def _shares(self, limits: Limits) -> tuple[Share, ...]:
         if self.held or (self.starved and not self.pinned):

@@ -23,6 +23,7 @@ FAMILY = 4
 _LONG = 300  # letters in common, from which a prompt may be part of a much longer one
 _UNMISTAKABLE = 2000  # letters in common, which no amount of other text outweighs
 _TELLING = 30  # letters, from which a prompt is more than "You are a helpful assistant"
+_RENAMED = 3  # sentences, from which another name in the first is an edit
 _CORE = 15
 _SLACK = 0.2
 _WAITING = 10_000
@@ -65,6 +66,8 @@ class Catalog:
                 continue
             # Around a common core, a few passages that two prompts share say nothing.
             lacking = theirs - shared[index] > _SLACK * max(theirs - common, 0)
+            if _renamed(prompt, example):
+                return route
             if _unmistakable(shared[index], prompt, example) or (
                 _alike(shared[index], total, theirs, prompt.opening == example.opening)
                 and not (core and lacking)
@@ -161,6 +164,13 @@ def _badge(prompt: Sketch, core: Mapping[int, int]) -> int:
     """The sentence that tells the application: one that introduces the core, or one of the core."""
     introduced = any(sentence in core for sentence in islice(prompt.weights, 1, 3))
     return prompt.opening if introduced and prompt.closing not in core else min(core)
+
+
+def _renamed(ours: Sketch, theirs: Sketch) -> bool:
+    """Whether only a name in the first sentence differs, before enough that is the same."""
+    if ours.nameless_opening != theirs.nameless_opening or len(ours.weights) < _RENAMED:
+        return False
+    return ours.nameless_opening is not None and [*ours.weights][1:] == [*theirs.weights][1:]
 
 
 def _unmistakable(shared: int, ours: Sketch, theirs: Sketch) -> bool:

@@ -41,7 +41,8 @@ _SENTENCE_ENDS = (". ", "! ", "? ", "。", "！", "？", "，")
 _WORD = re.compile(r"\w+(?:[-'’@.:/]\w+)*|:")
 _YEAR = re.compile(r"\d{4}")
 _FIELD = re.compile(r"\b((?:name|user|customer|id|email|city|location)(?: is|:)) [^,;]*", re.I)
-_BEFORE_A_KIND = frozenset({"a", "an", "the", "in", "into", "on", "about", "write", "only"})
+_SURELY_BEFORE_A_KIND = frozenset({"a", "an", "into", "on", "about", "write", "only"})
+_BEFORE_A_KIND = _SURELY_BEFORE_A_KIND | {"the", "in"}
 _IN_A_NAME = frozenset({"al", "bin", "da", "de", "del", "der", "di", "la", "van", "von"})
 _STOCK = frozenset(
     "a ai am an and are as assistant at be by current date for from helpful i id in is it name "  # noqa: SIM905
@@ -61,6 +62,8 @@ class Sketch(msgspec.Struct, frozen=True):
     """A route name that depends on the first ten words only."""
     marks: frozenset[str] | None = None
     """Its request's tools, and the fields that it takes and gives. None if not logged."""
+    nameless_opening: int | None = None
+    """The first sentence without its names even after "in" or "the", where a town's would be."""
 
     @property
     def closing(self) -> int:
@@ -71,6 +74,7 @@ class _Sentence(NamedTuple):
     digest: int
     weight: int
     words: int
+    nameless: int
     lead_in: int | None
     """The digest of a label such as `Sources:`, if the sentence starts with one."""
 
@@ -92,12 +96,14 @@ class Sketcher:
             self._memo.clear()
         weights: dict[int, int] = {}
         lead: list[str] = []
+        nameless = None
         for piece in islice(_pieces(prompt), _READ_SENTENCES):
             sentence = self._memo.get(hash(piece)) or self._read(piece)
             if sentence.lead_in is not None and weights:
                 weights[sentence.lead_in] = 1
                 break
             if sentence.words:
+                nameless = nameless if weights else sentence.nameless
                 weights[sentence.digest] = sentence.weight
                 if len(lead) < _LEAD_WORDS:
                     lead = (lead + _fixed_words(piece))[:_LEAD_WORDS]
@@ -108,14 +114,16 @@ class Sketcher:
             opening=next(iter(weights), 0),
             family=f"{slug}-{_digest(lead)}-mixed" if len(lead) == _LEAD_WORDS else None,
             marks=None if signature is None else frozenset(marks),
+            nameless_opening=nameless,
         )
 
     def _read(self, piece: str) -> _Sentence:
         words, label = _fixed_words(piece), _LEAD_IN.match(piece)
         weight = 1 + sum(len(word) for word in words if word not in _STOCK)
         lead_in = _hash(_fixed_words(label[0])) if label else None
+        nameless = _hash(_fixed_words(piece, _SURELY_BEFORE_A_KIND))
         return self._memo.setdefault(
-            hash(piece), _Sentence(_hash(words), weight, len(words), lead_in)
+            hash(piece), _Sentence(_hash(words), weight, len(words), nameless, lead_in)
         )
 
 
@@ -142,7 +150,7 @@ def _pieces(prompt: str) -> Iterator[str]:
     return filter(None, (piece.strip(" \t\r.!?") for piece in text.split("\n")))
 
 
-def _fixed_words(sentence: str) -> list[str]:
+def _fixed_words(sentence: str, before_a_kind: frozenset[str] = _BEFORE_A_KIND) -> list[str]:
     """Drop dates, numbers, fields' values and names. "A Python expert" is a kind, and stays."""
     kept: list[str] = []
     previous = ""
@@ -151,7 +159,7 @@ def _fixed_words(sentence: str) -> list[str]:
         sentence = CALENDAR.sub("", sentence)
     for word in _WORD.findall(_FIELD.sub(r"\1", sentence)):
         is_name = previous and word[0].isupper() and not word.isupper()
-        if word in _IN_A_NAME or (is_name and previous not in _BEFORE_A_KIND):
+        if word in _IN_A_NAME or (is_name and previous not in before_a_kind):
             continue
         previous = word.lower()
         if word.isalpha() or not any(c.isdigit() or c == "@" for c in word):

@@ -31,8 +31,7 @@ from gateway.views.route.timeline import Average
 from gateway.views.route.variants import Node
 from gateway.views.standing import Standing
 from gateway.views.status import RouteStatus
-from policies.rollout.outlook import Lift
-from policies.rollout.split import Share
+from policies.rollout.estimates import Lift
 from policies.variants.tree import BASELINE, Variant
 from reward.report import Interval
 
@@ -60,9 +59,9 @@ def status(
     )
     yield ""
     for each in routes:
+        if each.rollout and (each.variants or each.rollout.serving):
+            yield f"{one_line(each.name)}: {each.rollout.summary}"
         yield from (f"{one_line(each.name)}: {note}" for note in _notes(each))
-        if each.state in ("serving", "testing") and (costs := _costs(each.rollout)):
-            yield f"{one_line(each.name)}: 1,000 requests cost {costs}"
     for role, ending in retirement.of_roles(config).items():
         yield f"The {role} {ending.sentence(time.time())}"
     for gap in gaps:
@@ -129,15 +128,12 @@ def route(view: RouteView) -> Lines:
             ("Mode", view.mode),
             ("Model", status.model_version or view.model),
             ("Other models", ", ".join(model for model in view.models if model != view.model)),
+            ("Users get", rollout.now.summary if rollout else None),
+            ("Since", moment(view.serving.since) if view.serving.since else None),
             ("Lift", _lift(rollout) if rollout and rollout.lift else None),
             ("Test so far", _test(rollout)),
             ("By people", _estimate(rollout.rated) if rollout and rollout.rated else None),
             ("1,000 requests", _costs(rollout)),
-            (
-                "Traffic",
-                (rollout and not rollout.expired and ", ".join(map(_share, rollout.shares)))
-                or None,
-            ),
             ("Judge", view.agreement),
             *(("Note", note) for note in _notes(status)),
         ]
@@ -154,11 +150,6 @@ def route(view: RouteView) -> Lines:
         yield from _variant(node, view)
     yield from _fit(view)
     yield from _history(view)
-
-
-def _share(share: Share) -> str:
-    who = f"release {share.release}" if share.release else share.variant or "the baseline"
-    return f"{percent(share.fraction)} {who} ({share.arm})"
 
 
 def _trend(averages: Sequence[Average]) -> tuple[str, str, str]:

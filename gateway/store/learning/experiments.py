@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,9 +11,10 @@ import msgspec
 from msgspec import Struct, field
 
 from gateway.errors import NotFound
+from gateway.store.log import versions
 from gateway.store.log.traffic import unknown_route
 from gateway.store.protocol import Store
-from policies.detection.detector import Detector
+from policies.detection.detector import WINDOW, Detector, successor
 from policies.rollout.lifecycle import Rollout
 from policies.routes.templates import Template, fill
 from policies.variants.release import Release
@@ -159,20 +161,16 @@ def load(store: Store, route: str, model: str) -> Experiment:
 
 
 def current(store: Store, route: str) -> Experiment:
-    """The experiment that a command means when it names only a route: the busiest of late."""
+    """What a route's name alone means: its busiest model of late, or one that has taken over."""
     known = {experiment.model: experiment for experiment in find(store, route)}
     if not known:
         if store.query("SELECT 1 FROM routes WHERE name = ?", [route]):
             raise NotFound(f"route {route!r} has too little traffic to act on yet")
         raise unknown_route(store, route)
     if len(known) > 1:
-        sql = """
-            SELECT model FROM (
-                SELECT model FROM request_log WHERE route = ? ORDER BY created_at DESC LIMIT 200
-            ) AS recent GROUP BY model ORDER BY count(*) DESC, model"""
-        for row in store.query(sql, [route]):
-            if row["model"] in known:
-                return known[row["model"]]
+        asked = [model for model in versions.requested(store, route, WINDOW) if model in known]
+        for busiest, _ in Counter(sorted(asked)).most_common(1):
+            return known[successor(busiest, asked) or busiest]
     return next(iter(known.values()))
 
 

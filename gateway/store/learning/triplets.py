@@ -11,6 +11,8 @@ from gateway.store.protocol import Row, Store
 from policies.variants.tree import BASELINE
 from reward.triplets import MAX_QUERY_CHARS, Triplet
 
+MIN_SCORES = 20
+"""Of replies that have no reference, before variants are tried on live traffic."""
 MAX_ROWS = 50_000
 """The newest rows of each source that a fit reads, which bounds its time and memory."""
 

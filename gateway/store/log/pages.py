@@ -19,6 +19,18 @@ class VariantUse(NamedTuple):
     tokens: float | None
 
 
+class Size(Struct, frozen=True):
+    """The mean tokens of the requests that got one variant from one release, or from none."""
+
+    variant: str
+    release: int | None
+    requests: int
+    input: float
+    output: float
+    cached: float
+    cache_write: float
+
+
 class Bucket(NamedTuple):
     """The outcomes of one arm's requests in one stretch of time, which `at` is the mean of."""
 
@@ -71,14 +83,40 @@ def buckets(store: Store, route: str, model: str | None, since: float, step: flo
     return [Bucket(**row) for row in store.query(sql, [step, route, model, since, route])]
 
 
-def picks(store: Store, route: str, release: int) -> dict[str, int]:
-    """How often a release picked each variant, among the route's latest requests."""
+def picks(store: Store, route: str, release: int, epoch: int) -> dict[str, int]:
+    """How often a release sent each variant from `epoch` on, among the route's latest requests."""
     sql = """
         SELECT variant, count(*) AS picks FROM (
-            SELECT variant, release, first_turn FROM request_log WHERE route = ?
+            SELECT variant, release, epoch, first_turn FROM request_log WHERE route = ?
             ORDER BY created_at DESC LIMIT 2000
-        ) AS latest WHERE release = ? AND first_turn GROUP BY variant"""
-    return {row["variant"]: row["picks"] for row in store.query(sql, [route, release])}
+        ) AS latest WHERE release = ? AND epoch >= ? AND first_turn GROUP BY variant"""
+    return {row["variant"]: row["picks"] for row in store.query(sql, [route, release, epoch])}
+
+
+def sizes(store: Store, route: str, model: str, version: str | None, since: float) -> list[Size]:
+    """Of the latest requests that this version answered. Without usage, four bytes are a token."""
+    sql = """
+        SELECT variant, release, count(*) AS requests, avg(input)::FLOAT8 AS input,
+               avg(output)::FLOAT8 AS output, avg(coalesce(cached_tokens, 0))::FLOAT8 AS cached,
+               avg(coalesce(cache_write_tokens, 0))::FLOAT8 AS cache_write
+        FROM (
+            SELECT variant, release, cached_tokens, cache_write_tokens,
+                   coalesce(input_tokens, coalesce(size, length(query)) / 4.0) AS input,
+                   coalesce(output_tokens, length(concat(reply, tool_calls)) / 4.0) AS output
+            FROM request_log WHERE route = ? AND model = ? AND created_at >= ? AND status < 400
+              AND coalesce(model_version = ?, TRUE)
+            ORDER BY created_at DESC LIMIT 2000
+        ) AS latest GROUP BY variant, release"""
+    return msgspec.convert(store.query(sql, [route, model, since, version]), list[Size])
+
+
+def latest_errors(store: Store, route: str, limit: int) -> list[tuple[int, str]]:
+    """The status and message of a route's latest requests, if every one of them failed."""
+    sql = """
+        SELECT status, coalesce(error, '') AS error FROM request_log WHERE route = ?
+        ORDER BY created_at DESC LIMIT ?"""
+    found = [(row["status"], row["error"]) for row in store.query(sql, [route, limit])]
+    return found if all(status >= 400 for status, _ in found) else []
 
 
 def upgrade_runs(store: Store, route: str | None, limit: int, kind: str = "budgetapo") -> list[str]:

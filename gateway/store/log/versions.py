@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from gateway.store.log.counting import COUNTS
 from gateway.store.log.outcomes import leading
+from gateway.store.log.traffic import horizon
 from gateway.store.protocol import Store
 
 MOST_OUTCOMES = 2000
@@ -27,17 +28,19 @@ def served(store: Store, route: str, model: str, limit: int) -> list[str]:
     """The names that a requested model's latest replies came under, oldest first."""
     sql = """
         SELECT model_version FROM request_log
-        WHERE route = ? AND model = ? AND status < 400 AND model_version <> ''
+        WHERE route = ? AND model = ? AND status < 400 AND model_version <> '' AND created_at < ?
         ORDER BY created_at DESC LIMIT ?"""
-    return [row["model_version"] for row in reversed(store.query(sql, [route, model, limit]))]
+    rows = store.query(sql, [route, model, horizon(), limit])
+    return [row["model_version"] for row in reversed(rows)]
 
 
 def requested(store: Store, route: str, limit: int) -> list[str]:
     """The models that a route's latest answered requests asked for, oldest first."""
     sql = """
-        SELECT model FROM request_log WHERE route = ? AND status < 400 AND model <> ''
+        SELECT model FROM request_log
+        WHERE route = ? AND status < 400 AND model <> '' AND created_at < ?
         ORDER BY created_at DESC LIMIT ?"""
-    return [row["model"] for row in reversed(store.query(sql, [route, limit]))]
+    return [row["model"] for row in reversed(store.query(sql, [route, horizon(), limit]))]
 
 
 def in_use(store: Store, since: float) -> list[tuple[str, str, str | None]]:

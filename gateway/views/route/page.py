@@ -17,9 +17,9 @@ from gateway.store.log.traffic import unknown_route
 from gateway.store.protocol import Store
 from gateway.views import status
 from gateway.views.figures import percent, points, score
-from gateway.views.route.serving import Serving, baseline_only, segment_picks, serving
 from gateway.views.route.timeline import Timeline, timeline
 from gateway.views.route.variants import Node, nodes
+from gateway.views.serving import Serving, baseline_only, segment_picks
 from gateway.views.standing import Standing
 from gateway.views.status import RouteStatus
 from policies.variants.tree import Variant
@@ -119,7 +119,7 @@ def _add_experiment(view: RouteView, store: Store, config: Config, experiment: E
     rollout = experiment.rollout
     view.model, view.baseline = experiment.model, experiment.template.text
     view.rollout = view.status.rollout
-    view.serving = serving(store, config, experiment)
+    view.serving = view.rollout.now if view.rollout else view.serving
     view.latest_fit = latest = _fitted(store, experiment, experiment.cycle.latest_fit)
     live = rollout.serving or rollout.challenger
     view.choosing = _fitted(store, experiment, live) if live else latest

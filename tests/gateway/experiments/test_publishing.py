@@ -4,6 +4,7 @@ from contextlib import suppress
 from random import Random
 
 import pytest
+from msgspec.structs import replace
 
 from gateway.errors import CausewayError
 from gateway.experiments.editing import change
@@ -11,10 +12,11 @@ from gateway.operations import control
 from gateway.store.learning import experiments
 from policies.rollout.livetest import LiveTest
 from policies.variants.release import Release
-from policies.variants.tree import BASELINE, Variant
+from policies.variants.tree import BASELINE, Doubt, Variant
 from tests.harness.live import MODEL, ROUTE, Live
 
 PLAIN = [Variant.of(f"Be {word}.") for word in ("good", "warm", "brief")]
+DOUBTED = replace(Variant.of("Refunds last a year."), doubt=Doubt("It is a policy.", ()))
 
 
 def reachable(live):
@@ -58,7 +60,7 @@ def test_nothing_that_needs_approval_is_reachable_without_it(store, seed):
     where, mode = (store, live.config, ROUTE), "auto"
     approved, rejected, reached = set(), set(), set()
     for _ in range(50):
-        learner_moves(live, rng, variant := rng.choice(PLAIN))
+        learner_moves(live, rng, variant := rng.choice([*PLAIN, DOUBTED]))
         with suppress(CausewayError):
             match rng.choice(["mode", "mode", "approve", "pin", "reject", "rollback", *"......"]):
                 case "mode":

@@ -58,3 +58,5 @@ def test_cycles_and_detection_go_on_after_the_clock_was_ahead(shop, clock):
 
     cycles_after(["v1"] * 5)
     assert cycles_after(["v1"] * 5) > 2
+    cycles_after(["v2"] * 30)
+    assert [run.status for run in shop.runs()] == ["done"]

@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks.rollout import scenarios
 from benchmarks.rollout.simulation import Behaviour, Simulation, Traffic
-from policies.rollout import outlook
+from policies.rollout import estimates
 from policies.rollout.exploration import capacity
 from policies.rollout.lifecycle import DAY, Limits, Rollout
 
@@ -167,7 +167,7 @@ def test_the_forecast_is_near_the_time_that_tests_take():
         world = Simulation(seed, Traffic(rated=0.02))
         world.offer(Behaviour(0.03))
         world.run(20_000, step=20_000)
-        days = outlook.days_to_decision(world.rollout, world.tallies, world.limits)
+        days = estimates.days_to_decision(world.rollout, world.tallies, world.limits)
         done = world.run(4_000_000, step=50_000, until="promoted")
         return days, world.now / DAY - 1 if done else math.inf
 
@@ -185,7 +185,7 @@ def test_any_history_keeps_the_shares_within_their_limits_and_the_state_encodabl
         lambda: world.explore({f"v{rng.random()}": Behaviour(rng.uniform(-0.4, 0.4))}),
         lambda: world.rollout.roll_back(),
         lambda: world.rollout.reset("a test"),
-        lambda: world.rollout.suspend(),
+        lambda: world.rollout.suspend(world.now),
     ]
     for _ in range(40):
         rng.choices(actions, [6, 6, 1, 1, 1])[0]()

@@ -49,6 +49,11 @@ def test_different_applications_stay_apart(pair):
         ("You are a helpful assistant. Today is {}.", ["2026-01-02", "Friday, May 8, 2026"]),
         ("You work on {}.", ["Monday, March 2, 2026", "Friday, May 8, 2026"]),
         ("You are talking to {}.", ["Alice", "Bob van Dam"]),
+        (
+            "You answer customers' questions for a family bicycle repair shop in {}. Be brief. "
+            "Be polite. Never guess. Give prices in pounds.",
+            ["Leeds", "York", "Newcastle"],
+        ),
         ("Help the user with order {}.", ["A-1042", "77731"]),
         ("You are a tutor. User: {}", ["alice_w", "bob@example.com"]),
         ("You are a shop assistant. Answer in one word.{}", ["", " Be polite."]),

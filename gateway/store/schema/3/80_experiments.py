@@ -6,7 +6,7 @@ import uuid
 from typing import Any
 
 from gateway.store.engines.migrations import documents
-from gateway.store.protocol import Store
+from gateway.store.protocol import Row, Store
 
 
 def migrate(store: Store) -> None:
@@ -27,6 +27,7 @@ def migrate(store: Store) -> None:
         }
         _queue_what_was_put_off(store, experiment)
         rollout = experiment["rollout"]
+        rollout["served_since"] = max(since, _last_decision(store, row))
         for test in filter(None, (rollout[name] for name in ("previous", "tested", "served"))):
             if (epoch := test.pop("edited", None)) is not None:
                 test["probation"] = [epoch, "the baseline was edited", 0.8]
@@ -42,6 +43,15 @@ def migrate(store: Store) -> None:
             params["since"] = tokens[token]
         if reason := params.pop("reason", ""):
             store.execute("UPDATE jobs SET reason = ? WHERE id = ?", [reason, row["id"]])
+
+
+def _last_decision(store: Store, row: Row) -> float:
+    sql = """
+        SELECT coalesce(max(created_at), 0) AS latest FROM events
+        WHERE route = ? AND model IN (?, '') AND kind IN (
+            'promoted', 'withdrawn', 'expired', 'pin', 'unpin', 'rollback', 'pause', 'resume'
+        )"""
+    return float(store.query(sql, [row["route"], row["model"]])[0]["latest"])
 
 
 def _queue_what_was_put_off(store: Store, experiment: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""Where a rollout stands, and how long its next decision should take."""
+"""A release's lift as it is shown, and how long the next decision should take."""
 
 import math
 from typing import Literal
@@ -10,7 +10,7 @@ from policies.rollout.lifecycle import Limits, Rollout
 from policies.rollout.livetest import LiveTest
 from policies.rollout.people import REAL_LOSS
 from policies.rollout.sequential import Contrast, compare, weight_needed
-from policies.rollout.tallies import COST, OUTCOME, REQUESTS, Group, Tallies
+from policies.rollout.tallies import OUTCOME, Group, Tallies
 
 SMALL_GAIN = 0.03  # what a forecast assumes until the data says more
 WORST_VARIANCE = 0.25
@@ -39,13 +39,6 @@ def rated_lift(test: LiveTest | None, control: int | None, tallies: Tallies) -> 
     if test is None:
         return None
     return _lift(test, control, compare(tallies.since(test.since).people(test.release, control)))
-
-
-def cost_per_request(group: Group, tallies: Tallies) -> float | None:
-    """In input tokens' worth."""
-    own = [row[group] for row in tallies.epochs.values() if COST in row.get(group, ())]
-    requests = sum(tally[REQUESTS].total for tally in own)
-    return sum(tally[COST].total for tally in own) / requests if requests else None
 
 
 def _lift(test: LiveTest, control: int | None, result: Contrast) -> Lift | None:
