@@ -19,6 +19,7 @@ from gateway.learner.jobs import Worker
 from gateway.learner.survey import Survey
 from gateway.learner.upgrade import detection
 from gateway.scoring import live
+from gateway.scoring.reactions import following
 from gateway.store.connect import open_store
 from gateway.store.learning import experiments, runs
 from gateway.store.log import traffic, versions
@@ -59,6 +60,8 @@ def main(config: Config, beat: Callable[[], None] = lambda: None) -> None:
             "dating", lambda: retiring.look_at_roles(store, config, time.time()), stopping, 3600
         )
         _repeat("scoring", Scoring(store, config).go_round, stopping, ROUND_SECONDS)
+        reacting = Scoring(store, config, "finding reactions on", following.follow)
+        _repeat("finding reactions", reacting.go_round, stopping, ROUND_SECONDS)
         _repeat("notifying", lambda: notify.deliver(store, config), stopping)
         for _ in range(JOB_THREADS):
             _repeat("running jobs", worker.work, stopping, JOB_THREADS * TICK_SECONDS)
@@ -115,10 +118,17 @@ class Patrol:
 
 
 class Scoring:
-    """Scores each route's live replies in turn. One that is slow carries on beside the others."""
+    """Gives each route's live replies outcomes in turn. A slow one carries on beside the others."""
 
-    def __init__(self, store: Store, config: Config) -> None:
+    def __init__(
+        self,
+        store: Store,
+        config: Config,
+        doing: str = "scoring",
+        step: Callable[[Store, Config, str], float] = live.score_live,
+    ) -> None:
         self._store, self._config, self._agenda = store, config, Agenda(store)
+        self._doing, self._step = doing, step
         self._busy: set[str] = set()
         self._again: dict[str, float] = {}
 
@@ -133,7 +143,7 @@ class Scoring:
 
     def _score(self, route: str) -> None:
         where = self._store, self._config, route
-        self._again[route] = _attempt(f"scoring {route}", live.score_live, *where)
+        self._again[route] = _attempt(f"{self._doing} {route}", self._step, *where)
         self._busy.remove(route)
 
 

@@ -9,6 +9,7 @@ from gateway.experiments import publishing
 from gateway.store.learning import runs, triplets
 from gateway.store.learning.experiments import Experiment
 from gateway.store.learning.runs import Run
+from gateway.store.log import readings
 from gateway.store.log.traffic import RouteTraffic
 from gateway.store.protocol import Store
 
@@ -35,6 +36,8 @@ def queue_if_due(
         return math.inf
     now = _inputs(store, config, experiment)
     before = next((run.params for run in last if "data" in run.params and not run.error), {})
+    if now["data"] != before.get("data") and not _is_worth_a_cycle(store, experiment, last):
+        now["data"] = before.get("data")
     if now["data"] and (failures or now != {key: before.get(key) for key in now}):
         # Only new data leads on to a search, or a quiet route would grow its tree for ever.
         params = now | {"search": now["data"] != before.get("data")}
@@ -51,6 +54,15 @@ def ask(store: Store, config: Config, experiment: Experiment) -> Run:
     where, version = (experiment.route, experiment.model), experiment.model_version
     params = _inputs(store, config, experiment) | {"search": True}
     return runs.enqueue(store, *where, "fit", model_version=version, params=params)
+
+
+def _is_worth_a_cycle(store: Store, experiment: Experiment, last: list[Run]) -> bool:
+    """Reactions never stop coming, so they are news only once enough of them are failures."""
+    reading = readings.load(store, experiment.route)
+    if not reading.decides:
+        return True
+    current = not last or reading.pace.cycled_at >= (last[0].finished_at or 0)
+    return current and reading.pace.ripe(time.time()) and not experiment.rollout.tested
 
 
 def _inputs(store: Store, config: Config, experiment: Experiment) -> dict[str, object]:

@@ -1,9 +1,15 @@
 """A reply with what a scorer may know about it, and the free checks applied to one."""
 
+import contextlib
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gateway.config import Route
+from gateway.llm.cases import Case, NotReplayable, client_request
+from gateway.store.learning import replays
+from gateway.store.protocol import Store
+from gateway.store.records import Request
 from gateway.wire.answer import text_of, to_compare
 from gateway.wire.document import Json
 from gateway.wire.formats import FORMATS
@@ -32,6 +38,23 @@ class Answer:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "reply", text_of(self.wire, self.request, self.reply))
+
+    @classmethod
+    def logged(
+        cls, request: Request, reference: str | None = None, body: Json | None = None
+    ) -> "Answer":
+        reply = (request.reply, request.tool_calls, request.finish_reason)
+        body = body or client_request(request)
+        return cls(body, request.baseline, request.query, *reply, reference, request.wire)
+
+    @classmethod
+    def in_full(cls, store: Store, request: Request, reference: str | None = None) -> "Answer":
+        """With the turns behind `previous_response_id` too, where the log has them."""
+        earlier = functools.partial(replays.earlier_turn, store, key_hash=request.key_hash)
+        with contextlib.suppress(NotReplayable):
+            body = Case.logged(request, None, earlier).request(request.model, request.baseline)
+            return cls.logged(request, reference, body)
+        return cls.logged(request, reference)
 
     @property
     def compared(self) -> str:

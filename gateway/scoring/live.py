@@ -1,7 +1,5 @@
 """Scoring live replies: the judge on a sample, the team's own scorer, and the free checks."""
 
-import contextlib
-import functools
 import logging
 import math
 import statistics
@@ -13,20 +11,18 @@ from msgspec import Struct
 
 from gateway.config import Config
 from gateway.experiments.publishing import mode
-from gateway.llm.cases import Case, NotReplayable, client_request
 from gateway.llm.client import BudgetSpent, Calls, Unreachable
 from gateway.llm.failures import Throttled
 from gateway.llm.ledger import WATCH, Ledger, Work
 from gateway.scoring.answers import Answer, check
 from gateway.scoring.scorers import RouteScorer
-from gateway.store.learning import experiments, replays
+from gateway.store.learning import experiments
 from gateway.store.learning.experiments import Experiment
 from gateway.store.learning.ledger import standing_run
-from gateway.store.log import outcomes, requests
+from gateway.store.log import outcomes, readings, requests
 from gateway.store.log.outcomes import Outcome, Pending
 from gateway.store.protocol import Store
 from gateway.store.records import Request
-from gateway.wire.document import Json
 from policies.rollout.tallies import CHECK
 
 log = logging.getLogger(__name__)
@@ -64,8 +60,11 @@ def score_live(store: Store, config: Config, only: str | None = None) -> float:
     return time.time() + REST_AFTER_FAILURES if waiting else math.inf
 
 
-def agreement(store: Store, config: Config, route: str) -> Agreement | None:
-    version = RouteScorer(config, route).version
+def agreement(
+    store: Store, config: Config, route: str, scorer: str | None = None
+) -> Agreement | None:
+    """Of the route's own scorer, unless another is named."""
+    version = scorer or RouteScorer(config, route).version
     if not (pairs := outcomes.beside_feedback(store, route, version, AGREEMENT_ROWS)):
         return None
     observed = statistics.fmean((machine >= 0.5) == (person >= 0.5) for machine, person in pairs)
@@ -85,7 +84,7 @@ def _run_checks(store: Store, config: Config, experiment: Experiment) -> None:
     pending = Pending(experiment.route, experiment.model, marker, time.time() - LOOK_BACK)
     found = []
     for request in requests.each(store, outcomes.unscored(store, pending, SCORED_AT_ONCE)):
-        answer = _answer(request, client_request(request))
+        answer = Answer.logged(request)
         for name in dict.fromkeys(route.checks):
             if (fault := check(name, answer, route)) is not None:
                 found.append(Outcome(request.id, CHECK + name, float(not fault), fault or None))
@@ -97,7 +96,11 @@ def _run_checks(store: Store, config: Config, experiment: Experiment) -> None:
 def _run_scorer(store: Store, config: Config, experiment: Experiment) -> bool:
     """Says whether any reply was due a score."""
     route, own = experiment.route, RouteScorer(config, experiment.route)
-    if own.follows_feedback or own.problem() or not (due_ids := _due(store, own, experiment)):
+    if own.follows_feedback or own.problem():
+        return False
+    if not config.route(route).score and readings.load(store, route).decides:
+        return False  # Reactions outrank the judge, and here every reply has one or a silence.
+    if not (due_ids := _due(store, own, experiment)):
         return False
     if not (ids := due_ids[: _affordable(store, own, experiment)]):
         return True
@@ -105,7 +108,7 @@ def _run_scorer(store: Store, config: Config, experiment: Experiment) -> bool:
     references = outcomes.references(store, ids)
 
     def score(request: Request) -> None:
-        answer = _answer(request, _conversation(store, request), references.get(request.id))
+        answer = Answer.in_full(store, request, references.get(request.id))
         try:
             outcome, missed = own.score(answer, calls)
         except Unreachable as error:
@@ -152,16 +155,3 @@ def _judge_calls(store: Store, own: RouteScorer, experiment: Experiment) -> int:
     paced = experiment.rollout.challenger is None
     left = Ledger(store, own.config).available(experiment.route, Work.WATCHING, paced=paced)
     return min(JUDGED_AT_ONCE, own.config.learning.calls_per_minute, left)
-
-
-def _conversation(store: Store, request: Request) -> Json:
-    """The client's request, with the turns behind `previous_response_id` where the log has them."""
-    earlier = functools.partial(replays.earlier_turn, store, key_hash=request.key_hash)
-    with contextlib.suppress(NotReplayable):
-        return Case.logged(request, None, earlier).request(request.model, request.baseline)
-    return client_request(request)
-
-
-def _answer(request: Request, body: Json, reference: str | None = None) -> Answer:
-    reply = (request.reply, request.tool_calls, request.finish_reason)
-    return Answer(body, request.baseline, request.query, *reply, reference, request.wire)

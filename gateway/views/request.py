@@ -9,12 +9,14 @@ from msgspec import Struct
 from gateway.errors import CausewayError, NotFound
 from gateway.llm.cases import Case, NotReplayable
 from gateway.store.learning import experiments, replays
-from gateway.store.log import pages, requests
+from gateway.store.log import pages, reactions, requests
 from gateway.store.log.pages import Scored
+from gateway.store.log.reactions import Reaction
 from gateway.store.protocol import Store
 from gateway.store.records import Feedback, Request
 from gateway.views.figures import percent, points
 from gateway.views.misses import REASONS
+from gateway.views.reactions import described
 from policies.variants.tree import BASELINE
 from reward.checks import CUT_SHORT
 
@@ -27,6 +29,9 @@ class RequestView(Struct, frozen=True):
     outcomes: list[Scored]
     feedback: list[Feedback]
     """The newest first."""
+    reaction: Reaction | None
+    reaction_read: str
+    """What came after the reply and how it was read, in words."""
     cut_off: bool
     unreplayable: str | None
     """Why it can't be replayed, in words that follow "such requests"."""
@@ -46,12 +51,15 @@ def find(store: Store, id: str) -> Request:
 
 def request_view(store: Store, id: str) -> RequestView:
     request = find(store, id)
+    reaction = reactions.load(store, [request.id]).get(request.id)
     return RequestView(
         msgspec.structs.replace(request, body=b""),
         indented(request.body),
         why(request, _expected_effect(store, request)),
         pages.outcomes(store, request.id),
         pages.feedback(store, request.id),
+        reaction,
+        described(reaction) if reaction else "",
         request.finish_reason in CUT_SHORT,
         _unreplayable(store, request),
     )

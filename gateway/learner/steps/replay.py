@@ -19,6 +19,7 @@ from gateway.llm.cases import Case, NotReplayable
 from gateway.llm.client import CallFailed, Calls, Unreachable, missing_key
 from gateway.llm.failures import Rejected
 from gateway.scoring.answers import Answer, check
+from gateway.scoring.reactions.hindsight import Hindsight
 from gateway.scoring.scorers import RouteScorer, Score
 from gateway.store.learning import replays
 from gateway.store.learning.experiments import Experiment
@@ -57,10 +58,20 @@ class Replayer:
         self.calls = Calls(job.store, job.config, job.run)
         self.scorer = RouteScorer(job.config, experiment.route)
         self._marker = self.scorer.for_references(job.store)
+        self._hindsight = Hindsight(job.store, job.config, experiment.route, self.calls)
         self._examples = Filler(job.store)
         self._flagged = replays.flagged(job.store, experiment.route)
         self.skipped: Counter[str] = Counter()
         """Why the last call to `cases` passed over requests, with how many for each reason."""
+
+    @property
+    def in_hindsight(self) -> bool:
+        """Whether cases with no reference are scored by the reactions that they drew."""
+        return self._hindsight.applies
+
+    @property
+    def calls_per_score(self) -> int:
+        return (self._hindsight if self.in_hindsight else self.scorer).calls_per_score
 
     def cases(self, limit: int) -> list[Case]:
         """Recent requests that can be replayed and scored, one for each distinct query."""
@@ -129,13 +140,14 @@ class Replayer:
 
     def _recent(self, limit: int) -> Iterator[Case]:
         store, route, model = self._job.store, self._experiment.route, self._experiment.model
-        referenced = self._scored and self.scorer.needs_reference
+        referenced = self._scored and (self.scorer.needs_reference or self._hindsight.applies)
         well_rated = self.scorer.well_rated
         most = LOOKED_AT_PER_CASE * limit
         yield from self._logged(
             replays.logged(store, route, model, most, referenced=referenced, well_rated=well_rated)
         )
         if self._scored:
+            yield from self._logged(list(self._hindsight.cases(model)))
             yield from self._imported(replays.imported(store, route, limit, referenced=referenced))
 
     def _logged(self, found: Sequence[Replayable]) -> Iterator[Case]:
@@ -165,8 +177,18 @@ class Replayer:
         usable = (c for c in found if not self._flagged.covers(c.query))
         return [Case.imported(c.id, c.query, template.text, c.reference) for c in usable]
 
-    def _scorer_of(self, case: Case) -> RouteScorer:
-        return self.scorer if case.reference is None else self._marker
+    def _scorer_of(self, case: Case) -> RouteScorer | Hindsight:
+        """A reference outranks a reaction, which outranks the judge."""
+        if case.reference is not None:
+            return self._marker
+        return self._hindsight if self._hindsight.applies else self.scorer
+
+    def _score(self, case: Case, answer: Answer) -> Score:
+        if not self._scored:
+            return Score(None)
+        if isinstance(scorer := self._scorer_of(case), Hindsight):
+            return scorer.score(case.id, answer)
+        return scorer.score(answer, self.calls)
 
     def _blank(self, case: Case, variant: Variant | None, purpose: str, key: str) -> Replay:
         route, variant_id = self._experiment.route, variant.id if variant else BASELINE
@@ -228,7 +250,7 @@ class Replayer:
         said = (reply.text, reply.tool_calls, reply.finish_reason)
         own = case.request(self.model, case.baseline)
         answer = Answer(own, case.baseline, case.query, *said, case.reference, case.wire)
-        score = self._scorer_of(case).score(answer, self.calls) if self._scored else Score(None)
+        score = self._score(case, answer)
         route = self._job.config.route(blank.route)
         faults = [fault for name in route.checks if (fault := check(name, answer, route))]
         return structs.replace(

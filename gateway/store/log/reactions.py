@@ -41,13 +41,6 @@ class Reaction(Struct, frozen=True):
     """The model that read it."""
 
 
-class Hindsight(Struct, frozen=True):
-    """What a logged reply was, and what it drew, by which a fresh one can be scored."""
-
-    reply: str
-    reaction: Reaction | None = None
-
-
 def save(store: Store, found: Iterable[Reaction]) -> None:
     """Record reactions, each in place of any that its reply had, unless a request was erased."""
     latest = {each.request_id: each for each in found}

@@ -1,0 +1,128 @@
+"""Finding reactions in new requests. This takes no model: a user's message is only noted here."""
+
+import json
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+
+from gateway.config import Config, Route
+from gateway.scoring.answers import Answer, check
+from gateway.scoring.reactions import validators
+from gateway.store.log import reactions, readings, requests
+from gateway.store.log.reactions import LONGEST_TEXT, Kind, Reaction, Voice
+from gateway.store.log.readings import Replied
+from gateway.store.protocol import Store
+from gateway.store.records import Request
+from gateway.wire.formats import FORMATS
+from gateway.wire.turns import Turn
+
+FORM_CHECKS = ("schema", "tool_call")
+REGENERATED = "the user asked for another reply to the same request"
+
+
+def find(store: Store, config: Config, route: str, after: int, last: int) -> list[Reaction]:
+    """The reactions that a route's requests bring, from one serial number to another.
+
+    A reply keeps its first reaction, unless a later one tells more: any failure than a message
+    that is yet to be read, and a validator's own words than a broken schema.
+    """
+    found: dict[str, Reaction] = {}
+    brought = list(_brought(store, config, route, after, last))
+    known = reactions.load(store, [each.request_id for each in brought])
+    for new in brought:
+        old = found.get(new.request_id) or known.get(new.request_id)
+        if old is None or (new.failed and (old.failed is None or _explains(new, old))):
+            found[new.request_id] = new
+    return list(found.values())
+
+
+def _explains(new: Reaction, old: Reaction) -> bool:
+    return old.kind == "schema" and new.kind == "validator"
+
+
+def _brought(store: Store, config: Config, route: str, after: int, last: int) -> Iterator[Reaction]:
+    if not (new := readings.arrivals(store, route, after, last)):
+        return
+    settings, since = config.route(route), min(each.created_at for each in new)
+    repeats = readings.repeats(store, route, after, last, since)
+    earlier_ids = {*repeats.values(), *(each.follows for each in new if each.follows)}
+    earlier = readings.replies(store, earlier_ids, since)
+    for id, regenerated in repeats.items():
+        if regenerated in earlier:
+            yield _reaction(earlier[regenerated], "regenerated", "user", id, cause=REGENERATED)
+    worth_opening = [
+        each.id
+        for each in new
+        if each.follows
+        or each.shaped
+        or each.unprompted
+        or settings.json_schema
+        or validators.may_open(each.opening)
+    ]
+    for request in requests.each(store, worth_opening, since=since):
+        answer = Answer.logged(request)
+        if request.ended == "completed" and (fault := form_fault(answer, settings)):
+            own = Replied(request.id, route, request.created_at)
+            yield _reaction(own, "schema", "application", None, cause=fault[0], wanted=fault[1])
+        yield from _responses(store, request, answer, earlier.get(request.follows or ""))
+
+
+def form_fault(answer: Answer, settings: Route) -> tuple[str, str] | None:
+    """How a reply fails its request's schema, or that of the tool it calls, and what was wanted."""
+    wire = FORMATS[answer.wire]
+    for name in FORM_CHECKS:
+        if name in settings.checks and (fault := check(name, answer, settings)):
+            schema = settings.json_schema or wire.schema(answer.request)
+            if name == "tool_call":
+                tools = wire.tools(answer.request)
+                schema = next(filter(None, (tools.get(t) for t, _ in answer.tool_calls)), None)
+            return fault, f"JSON that fits this schema: {json.dumps(schema)}" if schema else ""
+    return None
+
+
+def _responses(
+    store: Store, request: Request, answer: Answer, reply: Replied | None
+) -> Iterator[Reaction]:
+    """What the request says to the reply before it."""
+    turns = FORMATS[request.wire].turns(answer.request)
+    after = list(takewhile(lambda turn: turn.role != "assistant", reversed(turns)))[::-1]
+    tools = {call.id: call.name for turn in turns for call in turn.calls}
+    for turn in reversed(after):
+        found = validators.complaint(turn.text, tools.get(turn.answers, ""))
+        if found and turn.role != "system":
+            if reply := reply or _rejected(store, request, after, found):
+                voice = _voice(turn, answer)
+                error = found.error or "the application's validator rejected the reply"
+                yield _reaction(reply, "validator", voice, request.id, turn.text, error)
+            return
+    if reply and request.query and any(turn.role == "user" and turn.text for turn in after):
+        yield _reaction(reply, "message", "user", request.id, request.query, failed=None)
+
+
+def _rejected(
+    store: Store, retry: Request, turns: Sequence[Turn], complaint: validators.Complaint
+) -> Replied | None:
+    """Some retries leave the rejected reply out of the history, and so follow nothing."""
+    users = (turn.text for turn in reversed(turns) if turn.role == "user")
+    asked = next((text for text in users if not validators.complaint(text)), "")
+    return readings.rejected(store, retry.id, retry.created_at, asked, complaint.quoted)
+
+
+def _voice(turn: Turn, answer: Answer) -> Voice:
+    """An end user could type a validator's words into a chat, but not where a program asks."""
+    wire = FORMATS[answer.wire]
+    return "application" if turn.role == "tool" or wire.schema(answer.request) else "user"
+
+
+def _reaction(
+    reply: Replied,
+    kind: Kind,
+    voice: Voice,
+    next_id: str | None,
+    said: str = "",
+    cause: str = "",
+    *,
+    wanted: str = "",
+    failed: bool | None = True,
+) -> Reaction:
+    said, cause, wanted = (text[:LONGEST_TEXT] for text in (said, cause, wanted))
+    return Reaction(*reply, kind, voice, next_id, said, failed, cause, wanted)

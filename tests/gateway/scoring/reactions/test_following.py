@@ -1,0 +1,73 @@
+import random
+
+import pytest
+
+from tests.harness import desk
+
+WRITER = {"model": "writer"}
+FIRST_REPLIES = """
+    SELECT r.query, r.reply, t.outcome FROM request_log r LEFT JOIN triplets t USING (id)
+    WHERE r.first_turn"""
+
+
+def asked(query):
+    return [{"role": "system", "content": desk.DESK}, {"role": "user", "content": query}]
+
+
+def test_with_a_writer_corrections_and_silences_become_triplets(any_traffic):
+    traffic, rng = any_traffic, random.Random(0)
+    traffic.models.errs = 0
+    traffic.converse(rng, 50)
+    traffic.configure(writer=WRITER)
+    traffic.follow()
+
+    rows = traffic.rig.sql(FIRST_REPLIES)
+    hard = [row["outcome"] for row in rows if any(topic in row["query"] for topic in desk.NEEDS)]
+    complaints = traffic.rig.sql("SELECT said FROM reactions WHERE failed")
+    assert hard.count(0) == len(complaints) > 8
+    assert [row["outcome"] for row in rows].count(1) == 50 - len(complaints)
+    [messages] = traffic.rig.sql("SELECT count(*) AS n FROM reactions")
+    assert messages["n"] < traffic.calls <= messages["n"] + 10  # once each, and the exam
+
+    quiet = traffic.send(turns := asked("What about delivery?"))
+    traffic.follow()
+    assert traffic.outcome(quiet) == 1
+    reply = quiet.json()["choices"][0]["message"]
+    traffic.send([*turns, reply, {"role": "user", "content": "No, the tracking link."}])
+    traffic.follow()
+    assert traffic.outcome(quiet) == 0
+    assert traffic.reaction(quiet).wanted == "a fuller answer."
+    traffic.rig.feedback(id=quiet.headers["x-causeway-request-id"], score=1)
+    assert traffic.outcome(quiet) == 1
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"writer": WRITER, "routes": {"desk": {"evidence": False}}},
+        {"writer": WRITER, "learning": {"mode": "observe"}},
+        {"writer": WRITER, "learning": {"daily_calls": 0}},
+        {"writer": WRITER, "learning": {"refit_every": 900}},
+    ],
+)
+def test_no_message_is_read_unless_allowed_and_quiet(traffic, settings):
+    traffic.configure(**settings)
+    traffic.converse(random.Random(0), 8)
+    traffic.follow()
+    assert traffic.rig.sql("SELECT 1 FROM reactions")
+    assert not traffic.calls
+    assert not traffic.rig.sql("SELECT 1 FROM triplets")
+
+
+def test_a_reader_that_guesses_teaches_nothing_and_is_asked_no_more(traffic):
+    traffic.models.errs, rng = 0.7, random.Random(0)
+    traffic.configure(writer=WRITER)
+    traffic.converse(rng, 30)
+    traffic.follow()
+    assert "misread" in traffic.reading.exam.flaw
+    calls = traffic.calls
+    traffic.converse(rng, 10)
+    traffic.follow()
+    assert traffic.calls == calls
+    assert not traffic.rig.sql("SELECT 1 FROM triplets")
