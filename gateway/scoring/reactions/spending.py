@@ -21,5 +21,6 @@ def readings_paid_for(config: Config, usage: Usage) -> float:
     theirs, ours = prices.of_subject(config, model), prices.of_role(config, "judge")
     if not (theirs and ours and theirs.unit and ours.unit):
         return SHARE * (input_tokens + output_tokens) / (DEARER * (shown + VERDICT_TOKENS))
-    each = (tokens / (requests or 1) for tokens in (input_tokens, output_tokens, cached_tokens))
-    return SHARE * requests * theirs.cost(*each) / ours.cost(shown, VERDICT_TOKENS)
+    n = requests or 1
+    bill = n * theirs.cost(input_tokens / n, output_tokens / n, cached_tokens / n)
+    return SHARE * bill / ours.cost(shown, VERDICT_TOKENS)
