@@ -153,28 +153,36 @@ def mode(
 def add_variant(
     config: Config,
     route: Route,
-    text: Annotated[str | None, typer.Argument(help="Text to append, or the new template.")] = None,
+    text: Annotated[str | None, typer.Argument(help="Text to append, or a whole prompt.")] = None,
     file: Annotated[Path | None, typer.Option(help="A UTF-8 file that holds the text.")] = None,
+    whole: Annotated[
+        bool | None, typer.Option("--whole/--append", help="Default: whole if it is like yours.")
+    ] = None,
     model: Annotated[str | None, typer.Option(help="Default: the most requested.")] = None,
     reason: Reason = "",
     json: Json = False,
 ) -> None:
-    """Add a variant of your own, to be tested like any other."""
-    from gateway.operations import control
+    """Test a rule of your own, or an edited copy of your prompt, on live traffic."""
+    from gateway.cli.reports.changes import marked
+    from gateway.learner import survey
+    from gateway.operations import control, drafting
     from gateway.store.connect import open_store
 
     if (text is None) == (file is None):
         raise CausewayError("give the variant as TEXT or with --file, and not both")
-    text = _read(file) if file else text or ""
+    text = read_text(file) if file else text or ""
     with open_store(config) as store:
-        variant = control.add_variant(store, config, route, text, _order(reason, model))
+        variant = control.add_variant(
+            store, config, route, text, _order(reason, model), whole=whole
+        )
+        baseline = survey.current(store, config, route, model).template.text
     if json:
         emit_json(variant)
     else:
-        show(f"Added variant {variant.id}.")
+        show(drafting.reading(variant), "", marked(baseline, variant.render(baseline)))
 
 
-def _read(file: Path) -> str:
+def read_text(file: Path) -> str:
     try:
         with file.open(encoding="utf-8-sig") as source:
             text = source.read(LARGEST_FILE + 1)

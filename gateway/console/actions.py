@@ -12,7 +12,7 @@ from gateway.config import Config
 from gateway.console.guard import user_name
 from gateway.console.rendering import Renderer, announce, form, link, read
 from gateway.errors import CausewayError, NotFound, StoreError
-from gateway.operations import control
+from gateway.operations import control, drafting
 from gateway.operations.control import Order, Stale
 from gateway.store.learning import events, experiments
 from gateway.store.protocol import Store
@@ -28,6 +28,7 @@ class _Press(Struct):
     reason: str = ""
     mode: str | None = None
     text: str = ""
+    whole: bool | None = None
     to_baseline: bool = False
 
 
@@ -121,4 +122,5 @@ class Actions:
             case "learn":
                 return control.learn(*route, order)
             case "add_variant":
-                return f"Added variant {control.add_variant(*route, press.text, order).id}."
+                added = control.add_variant(*route, press.text, order, whole=press.whole)
+                return drafting.reading(added)

@@ -12,6 +12,11 @@ _NO_CREDIT = re.compile(
     rb"insufficient_quota|billing_(hard_limit_reached|not_active|error)|credit balance is too low"
     rb"|reached your specified (workspace )?API usage limits|budget_exceeded"
 )
+_NO_MODEL = re.compile(
+    rb"(invalid|unknown|not a valid|no such) model|model_(not_found|decommissioned)"
+    rb"|model \S{1,200} (does not exist|has been (deprecated|decommissioned|retired))",
+    re.IGNORECASE,
+)
 _BAD_KEY = re.compile(rb"API_KEY_INVALID|invalid_api_key|API key not valid|Incorrect API key")
 
 
@@ -60,6 +65,8 @@ def cause_of(response: Response) -> Cause:
         return Cause.CREDIT
     if status == 401 or _BAD_KEY.search(body):
         return Cause.KEY
+    if status in (400, 410, 422) and _NO_MODEL.search(body):
+        return Cause.MODEL
     if status in (NO_REPLY, 408, 409, 429) or status >= 500:
         return Cause.PASSING
     return {403: Cause.FORBIDDEN, 404: Cause.MODEL}.get(status, Cause.REQUEST)

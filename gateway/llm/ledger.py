@@ -22,7 +22,7 @@ __all__ = ["WATCH", "BudgetSpent", "Ledger", "Role", "Spend", "Work", "work_of"]
 Role = Literal["subject", "writer", "judge"]
 
 WATCH = "watch"  # the kind of run that judges live replies, or reads reactions
-URGENT = ("budgetapo", "admit", "recheck", "compare", "doctor")
+URGENT = ("budgetapo", "admit", "recheck", "price", "compare", "doctor")
 KEPT = 0.25  # of each cap for watching, and as much for urgent work
 MINUTE = 60.5  # the half second allows for calls that leave a little after their turn
 RECOUNT_ROUTES_EVERY = 2.0
@@ -63,6 +63,9 @@ class Ledger:
         calls, usd = self._left(route, work, day_of(now), now % DAY / DAY if paced else 1)
         price = rows.usual_price(self._store, route)
         return int(min(calls, usd / price)) if price else calls
+
+    def dollars(self, route: str, work: Work) -> float:
+        return self._left(route, work, day_of(time.time()))[1]
 
     def require(self, run: Run, calls: int) -> None:
         """Raise `BudgetSpent` unless today has room for a run of `calls`, counting those it made.

@@ -13,11 +13,11 @@ from gateway.experiments import releases
 from gateway.experiments.editing import change
 from gateway.experiments.publishing import hold, mode
 from gateway.learner import schedule, survey
+from gateway.operations import drafting
 from gateway.store.learning import events, experiments, runs, splits
 from gateway.store.learning.experiments import Experiment
 from gateway.store.protocol import Store
 from gateway.views.premises import Action, premises
-from policies.variants import checks
 from policies.variants.tree import Variant
 
 LONGEST_REASON = 500
@@ -157,29 +157,33 @@ def set_mode(
 
 
 def add_variant(
-    store: Store, config: Config, route: str, text: str, order: Order = PLAIN
+    store: Store,
+    config: Config,
+    route: str,
+    text: str,
+    order: Order = PLAIN,
+    *,
+    whole: bool | None = None,
 ) -> Variant:
-    """Add the operator's own variant. It counts as approved, and is tested like any other."""
-    experiment, settings = survey.current(store, config, route, order.model), config.route(route)
-    problems = checks.problems(
-        text,
-        kind=settings.rewrite,
-        template=experiment.template,
-        protect=settings.protect,
-        max_chars=settings.max_variant_chars,
-    )
-    if problems:
-        raise CausewayError(f"the variant can't be added: {'; '.join(problems)}")
-    new = Variant.of(text.strip(), settings.rewrite)
+    """Add the operator's own variant, which counts as approved.
+
+    Unless `whole` says which it is, an edited copy of the baseline takes its place and any other
+    text is appended. A whole prompt goes straight to a live test, as does any with no writer.
+    """
+    experiment = survey.current(store, config, route, order.model)
+    new = drafting.variant(store, config, experiment, text, whole=whole)
     with _Act(store, config, route, order, "add_variant").checked() as act:
         with change(store, config, experiment):
             known = experiment.tree.add(new)
             _refuse_rejected(known)
             _activate(experiment, new.id)
-        if known != experiment.tree.variants[new.id]:
-            _learn_soon(store, config, experiment)
+            direct = new.kind == "replace" or not config.writer.model
+            offered = direct and drafting.offer(store, config, experiment, new.id)
+        if offered or known != experiment.tree.variants[new.id]:
             act.variant_id = new.id
             act.record(f"Added variant {new.id}", experiment)
+            if not direct:
+                _learn_soon(store, config, experiment)
     return experiment.tree.variants[new.id]
 
 

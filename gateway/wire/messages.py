@@ -1,6 +1,6 @@
 """Anthropic's Messages. Tool calls and their results are blocks inside a message."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from msgspec import Raw, Struct, structs
@@ -87,15 +87,24 @@ class Usage(Struct, gc=False):
     cache_creation_input_tokens: int | None = None
     cache_creation: Retention | None = None
     service_tier: str | None = None
+    speed: str | None = None
+    inference_geo: str | None = None
+    type: str | None = None
+    iterations: "list[Usage] | None" = None
 
     def fill(self, reply: Reply) -> None:
-        """Anthropic's count of the input leaves out what was read from the cache or written."""
-        read, written = self.cache_read_input_tokens, self.cache_creation_input_tokens
-        if self.input_tokens is not None:
-            reply.input_tokens = self.input_tokens + (read or 0) + (written or 0)
+        """Anthropic's count of the input leaves out the cache, and every count a compaction."""
+        parts = [self, *(each for each in self.iterations or () if each.type == "compaction")]
+        read = _total(each.cache_read_input_tokens for each in parts)
+        written = _total(each.cache_creation_input_tokens for each in parts)
+        if (fresh := _total(each.input_tokens for each in parts)) is not None:
+            reply.input_tokens = fresh + (read or 0) + (written or 0)
         reply.cached_tokens, reply.cache_write_tokens = read, written
-        reply.lasting_write_tokens = (self.cache_creation or Retention()).ephemeral_1h_input_tokens
-        reply.output_tokens, reply.service_tier = self.output_tokens, self.service_tier
+        kept = (each.cache_creation for each in parts if each.cache_creation)
+        reply.lasting_write_tokens = _total(each.ephemeral_1h_input_tokens for each in kept)
+        reply.output_tokens = _total(each.output_tokens for each in parts)
+        reply.service_tier = self.service_tier
+        reply.surcharges = tuple(filter(None, (self.speed, self.inference_geo)))
 
 
 class Message(Struct, gc=False):
@@ -236,6 +245,11 @@ class MessagesStream:
         """Counts are running totals, and an event may repeat only some of them."""
         given = {name: count for name, count in structs.asdict(usage).items() if count is not None}
         self._message.usage = structs.replace(self._message.usage or Usage(), **given)
+
+
+def _total(counts: Iterable[int | None]) -> int | None:
+    given = [count for count in counts if count is not None]
+    return sum(given) if given else None
 
 
 def _add_prompt(body: bytes, prompt: str) -> bytes:

@@ -51,6 +51,7 @@ class Rollout(msgspec.Struct):
     served: LiveTest | None = None
     tested: LiveTest | None = None
     queued: int | None = None
+    own: int | None = None  # the latest release of a prompt that the team wrote
     previous: LiveTest | None = None  # what a rollback returns to
     pinned: str | None = None
     exploration: Exploration = msgspec.field(default_factory=Exploration)
@@ -111,10 +112,23 @@ class Rollout(msgspec.Struct):
 
     def offer(self, release: int, reason: str = "it beat the baseline on replays") -> None:
         """Queue a release for a live test, in place of any that was still waiting."""
-        if release not in (self.serving, self.challenger, self.queued):
+        taken = self.queued is not None and self.queued == self.own
+        if not taken and release not in (self.serving, self.challenger, self.queued):
             self.queued = release
             self._record("offered", release, f"is up for a live test: {reason}")
             self._start_next()
+
+    def offer_own(self, release: int) -> None:
+        """Test the team's own prompt now. A challenger of the learner's waits, to start again."""
+        displaced, self.tested, self.warning = self.tested, None, None
+        waiting, self.queued = self.queued, None
+        if displaced:
+            self._record("ended", displaced.release, "left its test, for the team's own prompt")
+            self._linger(displaced)
+            waiting = waiting if displaced.own else waiting or displaced.release
+        self.own = release
+        self.offer(release, "the team wrote it")
+        self.queued = self.queued or waiting
 
     def offer_explored(self, variant_id: str, release: int) -> None:
         """Queue the release that was made of the variant that `nominee` named."""
@@ -338,6 +352,7 @@ class Rollout(msgspec.Struct):
             return
         self.attempts += 1
         self.tested = LiveTest(self.queued, self.epoch + 1, self.attempts, int(not self.losses))
+        self.tested.own = self.queued == self.own
         self.queued, self.stale = None, True
         rival = f"release {self.serving}" if self.control else "the baseline"
         self._record("testing", self.tested.release, f"is being tested against {rival}")

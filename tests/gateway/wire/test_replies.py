@@ -210,3 +210,11 @@ def calling(arguments):
 def test_a_stream_with_no_marked_end(sent, if_deliberate, if_closed):
     ends = [read(events(*sent), streamed=True, deliberate=each)[0] for each in (True, False)]
     assert ends == [if_deliberate, if_closed]
+
+
+def test_a_messages_usage_has_its_compaction_and_its_surcharges():
+    counts = {"input_tokens": 10, "output_tokens": 2}
+    steps = [{"type": "compaction", "input_tokens": 900, "output_tokens": 50}]
+    usage = counts | {"iterations": [*steps, {"type": "message"} | counts], "speed": "fast"}
+    reply = FORMATS["messages"].read_reply(json.dumps({"content": [], "usage": usage}).encode())
+    assert (reply.input_tokens, reply.output_tokens, reply.surcharges) == (910, 52, ("fast",))
