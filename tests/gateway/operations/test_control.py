@@ -73,6 +73,7 @@ def test_rejecting_a_served_variant_takes_it_from_everyone(live):
 
 
 def test_a_pin_keeps_the_holdout_and_outlasts_bad_outcomes(live):
+    live.config = live.config.overlaid({"writer": {"model": "writer"}})
     tested, mine = live.offer("Be good."), act(live, control.add_variant, "Be mine.")
     act(live, control.pin, mine.id)
     live.round(lambda text: {"feedback": float(not text)})
@@ -161,6 +162,7 @@ def test_an_action_on_several_models_says_what_it_did_to_each(live):
 
 
 def test_a_pin_has_no_lift_and_ending_it_is_not_held_against_the_release(live):
+    live.config = live.config.overlaid({"writer": {"model": "writer"}})
     promote(live)
     assert live.standing.lift
     mine = act(live, control.add_variant, "Be mine.")
