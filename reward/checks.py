@@ -5,11 +5,17 @@ They are easy to game, since an empty object is valid JSON: good for a veto, poo
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from itertools import islice
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
+
 Schema = Mapping[str, Any]
+
+MOST_ERRORS, LONGEST_RULE = 4, 400
 
 CUT_SHORT = frozenset(
     {
@@ -61,7 +67,7 @@ def _violation(value: Any, schema: Schema) -> str:
         dialect = validators.validator_for(schema, default=Draft202012Validator)
         dialect.check_schema(dict(schema))
         # Schemas come from clients, and the default registry would fetch any URL in a `$ref`.
-        error = next(dialect(schema, registry=Registry()).iter_errors(value), None)
+        errors = list(islice(dialect(schema, registry=Registry()).iter_errors(value), MOST_ERRORS))
     except (
         SchemaError,
         Unresolvable,
@@ -71,6 +77,12 @@ def _violation(value: Any, schema: Schema) -> str:
         re.error,
     ) as fault:
         raise BadSchema(f"the JSON schema can't be used: {fault}".splitlines()[0]) from None
-    if error is None:
-        return ""
-    return f"the JSON breaks the schema's {error.validator!r} rule at {error.json_path}"
+    return "; ".join(dict.fromkeys(map(_wanted, errors)))
+
+
+def _wanted(error: "ValidationError") -> str:
+    """In the schema's words alone: the reply's own may have come from a user."""
+    if error.validator == "required":
+        return f"in the JSON at {error.json_path}, {error.message}"
+    rule = msgspec.json.encode({str(error.validator): error.validator_value}).decode()
+    return f"the JSON at {error.json_path} must fit {rule[:LONGEST_RULE]}"

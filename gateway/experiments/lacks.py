@@ -6,7 +6,7 @@ from gateway.store.learning.experiments import Experiment
 from gateway.store.protocol import Store
 
 WRITER = "a writer: name one with --writer, so that there are variants to try"
-OUTCOMES = "outcomes: send scores or references to POST /v1/feedback, or name a judge"
+OUTCOMES = "outcomes: users' corrections or retries, scores sent to POST /v1/feedback, or a judge"
 OBSERVING = "another mode: `observe` only logs"
 TRAFFIC = "rows: no request has been answered yet"
 CYCLE = "a learning cycle: one runs every `refit_every`, or now if you ask"

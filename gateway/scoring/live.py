@@ -60,12 +60,8 @@ def score_live(store: Store, config: Config, only: str | None = None) -> float:
     return time.time() + REST_AFTER_FAILURES if waiting else math.inf
 
 
-def agreement(
-    store: Store, config: Config, route: str, scorer: str | None = None
-) -> Agreement | None:
-    """Of the route's own scorer, unless another is named."""
-    version = scorer or RouteScorer(config, route).version
-    if not (pairs := outcomes.beside_feedback(store, route, version, AGREEMENT_ROWS)):
+def agreement(store: Store, route: str, scorer: str) -> Agreement | None:
+    if not (pairs := outcomes.beside_feedback(store, route, scorer, AGREEMENT_ROWS)):
         return None
     observed = statistics.fmean((machine >= 0.5) == (person >= 0.5) for machine, person in pairs)
     p = statistics.fmean(machine >= 0.5 for machine, _ in pairs)

@@ -4,7 +4,6 @@ from types import MappingProxyType
 
 from msgspec import Struct
 
-from gateway.config import Config
 from gateway.store.log import readings
 from gateway.store.log.reactions import Kind, Reaction
 from gateway.store.protocol import Store
@@ -35,12 +34,14 @@ class Reactions(Struct, frozen=True):
     def sentence(self) -> str:
         if not self.decide:
             return ""
-        share = "every conversation" if self.sampled == 1 else f"{percent(self.sampled)} of them"
-        doing = "It rests until failures rise, and counts" if self.resting else "It counts"
-        return f"It learns from what follows replies in conversations. {doing} {share}."
+        share = (
+            "every conversation" if self.sampled == 1 else f"a sample of {percent(self.sampled)}"
+        )
+        rest = " It rests until failures rise." if self.resting else ""
+        return f"It learns from the reactions in {share}.{rest}"
 
 
-def of_route(store: Store, config: Config, route: str) -> Reactions:
+def of_route(store: Store, route: str) -> Reactions:
     reading, fault = readings.load(store, route), ""
     if (exam := reading.exam) and exam.flaw:
         fault = f"a model that can read users' messages: {exam.model} {exam.flaw}"

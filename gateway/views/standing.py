@@ -23,6 +23,7 @@ from policies.rollout import estimates
 from policies.rollout.estimates import Lift
 from policies.rollout.lifecycle import Rollout
 from policies.rollout.split import Share
+from policies.rollout.tallies import JUDGED
 
 State = Literal["observing", "learning", "testing", "serving"]
 
@@ -49,7 +50,8 @@ class Standing(Struct, frozen=True, kw_only=True):
     rated: Lift | None
     """Where a judge decides: `lift`, or else `test`, in people's terms."""
     judge_alone: bool
-    """That release rests on the judge: people's ratings have not ruled out a loss."""
+    """That release rests on the judge or on reactions: people have not ruled out a loss."""
+    scored_by: str = "the judge"
     usd_per_1000: Costs
     scored_per_day: float
     days_to_decision: float | None
@@ -94,6 +96,7 @@ def standing(store: Store, config: Config, experiment: Experiment) -> Standing:
         test=estimates.lift(tested, rollout.control, counted),
         rated=estimates.rated_lift(shown, None, watched if served else counted),
         judge_alone=bool(counted.automatic and shown and not shown.cleared),
+        scored_by="the judge" if JUDGED in counted.metrics else "reactions",
         usd_per_1000=costs(store, config, experiment, now),
         scored_per_day=rollout.scored_per_day,
         days_to_decision=days,

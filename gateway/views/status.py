@@ -17,9 +17,11 @@ from gateway.store.learning.runs import Run
 from gateway.store.learning.triplets import MIN_SCORES
 from gateway.store.log import pages, traffic
 from gateway.store.protocol import Store
+from gateway.views import bills, reactions
 from gateway.views.figures import counted, excerpt
 from gateway.views.misses import Misses, misses
 from gateway.views.needs import Need, Remedy
+from gateway.views.reactions import Reactions
 from gateway.views.standing import LATEST_REQUESTS, Standing, State, standing
 from policies.routes.discovery import UNSORTED
 
@@ -49,6 +51,9 @@ class RouteStatus(Struct, kw_only=True):
     rollout: Standing | None = None
     missed: Misses
     spend: Spend
+    application_usd: float | None = None
+    """What its own requests have cost today, where their price is known."""
+    reactions: Reactions = Reactions()
 
 
 def routes(
@@ -72,8 +77,11 @@ def _status(
         outcomes=tally.outcomes + tally.imports,
         missed=misses(store, route),
         spend=Ledger(store, config).spend(route.name),
+        application_usd=bills.application_usd(store, config, route.name),
+        reactions=reactions.of_route(store, route.name),
     )
     needs = [Need(text) for text in (*([] if status.outcomes else [lacks.OUTCOMES]), *setup)]
+    needs += [Need(fault) for fault in [status.reactions.reader_fault] if fault]
     try:
         experiment = (
             experiments.current(store, route.name)
@@ -85,7 +93,7 @@ def _status(
     else:
         recent = runs.recent(store, route.name)
         last = next((run for run in recent if run.attempts), None)
-        awaited = [_for_the_cycle(store, config, experiment)]
+        awaited = [_for_the_cycle(store, config, experiment, status.reactions)]
         awaited += (r.progress.removeprefix("waiting for ") for r in recent if r.status == "queued")
         status.rollout = rollout = standing(store, config, experiment)
         status.model, status.model_version = experiment.model, experiment.model_version
@@ -114,9 +122,9 @@ def _refused(store: Store, route: str) -> list[Need]:
     return [Need(f"a request that the upstream accepts: {got} {excerpt(message, 200)}".rstrip())]
 
 
-def _for_the_cycle(store: Store, config: Config, experiment: Experiment) -> str:
+def _for_the_cycle(store: Store, config: Config, experiment: Experiment, drawn: Reactions) -> str:
     """A route that people have begun to score can learn from that alone."""
-    scores = triplets.rated_without_replay(store, experiment.route)
+    scores = 0 if drawn.decide else triplets.rated_without_replay(store, experiment.route)
     if 0 < scores < MIN_SCORES and RouteScorer(config, experiment.route).needs_reference:
         return f"more scores: {scores} of the {MIN_SCORES} that it takes to try variants live"
     return experiment.cycle.waiting_for
@@ -138,7 +146,9 @@ def _next(
         needs.append(Need(f"approval of {counted(status.pending, 'pending variant')}", "review"))
     idle = not (status.doing or any(need.text for need in needs))
     if status.outcomes and idle and status.state != "serving":
-        if experiment.cycle.latest_fit is None:
+        if status.reactions.decide:
+            needs.append(Need("more failed replies to learn from"))
+        elif experiment.cycle.latest_fit is None:
             needs.append(Need(lacks.CYCLE, "learn"))
         else:
             needs.append(

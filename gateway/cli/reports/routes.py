@@ -87,7 +87,7 @@ def _lift(rollout: Standing | None) -> str:
     if not (rollout and (rollout.lift or rollout.test)):
         return UNKNOWN
     lift = _estimate(rollout.lift) if rollout.lift else f"{_estimate(rollout.test)} so far"
-    return f"{lift}, by the judge alone" if rollout.judge_alone else lift
+    return f"{lift}, by {rollout.scored_by} alone" if rollout.judge_alone else lift
 
 
 def _test(rollout: Standing | None) -> str | None:
@@ -113,6 +113,11 @@ def _notes(route: RouteStatus) -> Iterator[str]:
         yield route.retirement
     if route.missed.share:
         yield route.missed.sentence
+    if route.reactions.decide:
+        yield route.reactions.sentence
+    if route.spend.calls and route.application_usd:
+        ours, theirs = dollars(route.spend.usd), dollars(route.application_usd)
+        yield f"learning has cost {ours} today, beside the application's own {theirs}"
     if route.doing:
         yield f"now {route.doing}"
     if route.waiting_for:
@@ -134,7 +139,7 @@ def route(view: RouteView) -> Lines:
             ("Test so far", _test(rollout)),
             ("By people", _estimate(rollout.rated) if rollout and rollout.rated else None),
             ("1,000 requests", _costs(rollout)),
-            ("Judge", view.agreement),
+            ("Agreement", view.agreement),
             *(("Note", note) for note in _notes(status)),
         ]
     )

@@ -15,7 +15,7 @@ from gateway.scoring.reactions import examining, finding, reader, settling, spen
 from gateway.scoring.reactions.settling import Conversation, Settler
 from gateway.store.learning import experiments, runs
 from gateway.store.learning.ledger import standing_run
-from gateway.store.log import outcomes, reactions, readings
+from gateway.store.log import billing, outcomes, reactions, readings
 from gateway.store.log.reactions import Kind
 from gateway.store.log.readings import Step
 from gateway.store.protocol import Store
@@ -89,7 +89,8 @@ class _Follower:
     def settle(self) -> float:
         """Count the conversations that have gone quiet. Returns when the next will have."""
         store, reading, now = self._store, self._reading, time.time()
-        if not (kinds := readings.kinds(store, self._route, AT_ONCE)):
+        kinds = readings.kinds(store, self._route, AT_ONCE)
+        if not (reading.decides or kinds - {"message"} or (kinds and self._reader())):
             reading.settled = max(reading.settled, reading.noticed - MOST_CONVERSATIONS)
             return math.inf
         self._examine()
@@ -109,8 +110,8 @@ class _Follower:
 
     def _count(self, due: Sequence[Step], *, paid: bool) -> None:
         store, reading, model = self._store, self._reading, self._reader()
-        usage = readings.usage(store, self._route, due[0].serial - 1, due[-1].serial)
-        calls = spending.readings_paid_for(self._config, usage) / 2
+        usage = billing.between(store, self._route, due[0].serial, due[-1].serial)
+        calls = sum(spending.readings_paid_for(self._config, each) for each in usage) / 2
         reading.chance = self._chance(len(due), calls) if paid and model else 1.0
         settler = Settler(store, self._route, reading.chance, model, self._calls)
         conversations = self._ended(due)

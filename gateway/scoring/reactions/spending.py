@@ -2,7 +2,7 @@
 
 from gateway.config import Config
 from gateway.llm import prices
-from gateway.store.log.readings import Usage
+from gateway.store.log.billing import Usage
 
 SHARE = 0.06
 """Half goes on reading a sample, and half is put by for the next cycles."""
@@ -16,11 +16,12 @@ DEARER = 3
 
 def readings_paid_for(config: Config, usage: Usage) -> float:
     """How many calls to the reader the share of these requests' cost would buy."""
-    model, requests, input_tokens, output_tokens, cached_tokens = usage
-    shown = OWN_TOKENS + min((input_tokens + output_tokens) / (requests or 1), MOST_QUOTED_TOKENS)
-    theirs, ours = prices.of_subject(config, model), prices.of_role(config, "judge")
-    if not (theirs and ours and theirs.unit and ours.unit):
-        return SHARE * (input_tokens + output_tokens) / (DEARER * (shown + VERDICT_TOKENS))
-    n = requests or 1
-    bill = n * theirs.cost(input_tokens / n, output_tokens / n, cached_tokens / n)
-    return SHARE * bill / ours.cost(shown, VERDICT_TOKENS)
+    tokens = usage.tokens
+    shown = OWN_TOKENS + min(tokens.input + tokens.output, MOST_QUOTED_TOKENS)
+    theirs = prices.of_subject(config, usage.model, usage.model_version)
+    ours = prices.of_role(config, "judge")
+    if theirs and ours and theirs.unit and ours.unit:
+        each = theirs.cost(*tokens) / ours.cost(shown, VERDICT_TOKENS)
+    else:
+        each = (tokens.input + tokens.output) / (DEARER * (shown + VERDICT_TOKENS))
+    return SHARE * usage.requests * each

@@ -82,16 +82,6 @@ class Step(NamedTuple):
     first_turn: bool
 
 
-class Usage(NamedTuple):
-    """Of some requests together, with the model that one of them asked for."""
-
-    model: str
-    requests: int
-    input_tokens: float
-    output_tokens: float
-    cached_tokens: float
-
-
 def load(store: Store, route: str) -> Reading:
     rows = store.query("SELECT document FROM readings WHERE route = ?", [route])
     return msgspec.json.decode(rows[0]["document"], type=Reading) if rows else Reading()
@@ -200,16 +190,6 @@ def kinds(store: Store, route: str, limit: int) -> set[Kind]:
     """The kinds of a route's latest reactions."""
     sql = "SELECT kind FROM reactions WHERE route = ? ORDER BY created_at DESC LIMIT ?"
     return {row["kind"] for row in store.query(f"SELECT DISTINCT * FROM ({sql}) k", [route, limit])}
-
-
-def usage(store: Store, route: str, after: int, last: int) -> Usage:
-    sql = """
-        SELECT coalesce(max(model), '') AS model, count(*) AS requests,
-               sum(coalesce(input_tokens, size / 4.0, 0)) AS input_tokens,
-               sum(coalesce(output_tokens, 0)) AS output_tokens, sum(cached_tokens) AS cached_tokens
-        FROM request_log WHERE route = ? AND serial > ? AND serial <= ? AND status < 400"""
-    model, requests, *tokens = store.query(sql, [route, after, last])[0].values()
-    return Usage(model, requests, *(float(each or 0) for each in tokens))
 
 
 def openings(store: Store, route: str) -> list[str]:

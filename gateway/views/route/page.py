@@ -8,11 +8,12 @@ from msgspec import Struct
 
 from gateway.config import Config, Mode
 from gateway.experiments import publishing
+from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import events, experiments, runs, splits
 from gateway.store.learning.events import Event
 from gateway.store.learning.experiments import Experiment
 from gateway.store.learning.runs import Run
-from gateway.store.log import pages, traffic
+from gateway.store.log import pages, reactions, traffic
 from gateway.store.log.traffic import unknown_route
 from gateway.store.protocol import Store
 from gateway.views import status
@@ -58,7 +59,7 @@ class RouteView(Struct, kw_only=True):
     """The fit that decides who gets what: the served release's, else the one next in line."""
     timeline: Timeline
     agreement: str
-    """How well the judge agrees with people, where both have scored replies."""
+    """How well reactions and the judge agree with people, where both have scored replies."""
     events: list[Event]
     runs: list[Run]
     more_history: bool
@@ -127,15 +128,16 @@ def _add_experiment(view: RouteView, store: Store, config: Config, experiment: E
 
 
 def _agreement(store: Store, config: Config, route: str) -> str:
-    if not config.judge.model:
-        return ""
     from gateway.scoring.live import agreement
 
-    if (found := agreement(store, config, route)) is None:
-        return ""
-    return (
-        f"The judge agrees with people on {percent(found.agreement)} of {found.replies:,} replies "
-        f"(kappa {score(found.kappa)}), and scores {points(found.bias)} points from them."
+    scorers = {"Reactions agree": reactions.SCORER}
+    if config.judge.model:
+        scorers["The judge agrees"] = RouteScorer(config, route).version
+    return " ".join(
+        f"{who} with people on {percent(found.agreement)} of {found.replies:,} replies "
+        f"(kappa {score(found.kappa)}), with a bias of {points(found.bias)} points."
+        for who, scorer in scorers.items()
+        if (found := agreement(store, route, scorer))
     )
 
 

@@ -236,10 +236,10 @@ def test_the_judges_agreement_with_people(any_bench):
     bench = any_bench
     bench.configure(route={"judge_share": 1}, judge=JUDGE)
     bench.upstream.answer = lambda body: "1" if "Oslo" in query_of(body) else "0"
-    assert scoring.agreement(bench.store, bench.config, "shop") is None
+    assert scoring.agreement(bench.store, "shop", RouteScorer(bench.config, "shop").version) is None
     for reply, rating in [("Oslo", 1.0), ("Oslo", 1.0), ("Oslo", 0.0), ("Rome", 0.0)]:
         bench.log("Where?", reply=reply, score=rating)
     live(bench)
-    assert scoring.agreement(bench.store, bench.config, "shop") == scoring.Agreement(
-        4, 0.75, 0.5, 0.25
-    )
+    assert scoring.agreement(
+        bench.store, "shop", RouteScorer(bench.config, "shop").version
+    ) == scoring.Agreement(4, 0.75, 0.5, 0.25)

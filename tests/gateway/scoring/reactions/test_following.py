@@ -2,6 +2,8 @@ import random
 
 import pytest
 
+from gateway.views.request import request_view
+from gateway.views.route.page import route_view
 from tests.harness import desk
 
 WRITER = {"model": "writer"}
@@ -40,6 +42,15 @@ def test_with_a_writer_corrections_and_silences_become_triplets(any_traffic):
     traffic.rig.feedback(id=quiet.headers["x-causeway-request-id"], score=1)
     assert traffic.outcome(quiet) == 1
 
+    traffic.configure(writer=WRITER, models={"subject": {"input_usd": 1, "output_usd": 4}})
+    page = route_view(traffic.store, traffic.config, "desk")
+    assert page.agreement.startswith("Reactions agree with people on 0% of 1 replies")
+    assert page.status.application_usd == pytest.approx(
+        traffic.models.spent["application", "tokens"] / 1e6
+    )
+    shown = request_view(traffic.store, quiet.headers["x-causeway-request-id"])
+    assert "writer read the message, and found a complaint" in shown.reaction_read
+
 
 @pytest.mark.parametrize(
     "settings",
@@ -65,7 +76,7 @@ def test_a_reader_that_guesses_teaches_nothing_and_is_asked_no_more(traffic):
     traffic.configure(writer=WRITER)
     traffic.converse(rng, 30)
     traffic.follow()
-    assert "misread" in traffic.reading.exam.flaw
+    assert "writer misread" in route_view(traffic.store, traffic.config, "desk").status.waiting_for
     calls = traffic.calls
     traffic.converse(rng, 10)
     traffic.follow()
