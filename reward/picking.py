@@ -28,8 +28,11 @@ def pick(references: Sequence[str], replies: Sequence[str] = ()) -> Pick:
     def mostly(test: Callable[[str], bool]) -> bool:
         return fmean(map(test, answers)) >= MOST
 
-    if mostly(lambda each: whole_json(each) is not None):
+    # A list of numbers is left to `exact`, since its order tends to matter.
+    if mostly(lambda each: whole_json(each) is not None and ('"' in each or len(each) == 2)):
         return Pick("fields", "the references are JSON")
+    if mostly(lambda each: isinstance(whole_json(each), list)):
+        return Pick("exact", "the references are lists of numbers")
     if mostly(is_number):
         return Pick("number", "the references are numbers")
     repeated = len(set(answers)) <= len(answers) / 4

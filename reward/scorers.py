@@ -9,6 +9,7 @@ from types import MappingProxyType
 
 import regex
 
+from reward import assertions as promptfoo
 from reward.numbers import GROUPED, SIGN, fold, last_number
 from reward.records import field_matches
 from reward.replies import whole_json, without_thinking
@@ -117,6 +118,23 @@ def fields(reply: str, reference: str) -> float:
     return sum(matches.values()) / len(matches) if matches else exact(reply, reference)
 
 
+def assertions(reply: str, reference: str) -> float:
+    """1 if the reply passes all of promptfoo's assertions that the reference lists.
+
+    A plain answer among them is compared as `exact` does.
+    """
+    reply = without_thinking(reply)
+
+    def passes(assertion: str) -> bool:
+        try:
+            test = promptfoo.parse(assertion)
+        except ValueError:
+            return False
+        return test(reply) if test else exact(reply, assertion) == 1
+
+    return float(all(map(passes, promptfoo.listed(reference))))
+
+
 def words(text: str) -> list[str]:
     """Its words, numbers and symbols, each in one spelling."""
     return _words(_plain(text))
@@ -164,7 +182,7 @@ def _run_together(text: str) -> str:
 
 
 REFERENCE_SCORERS: Mapping[str, Scorer] = MappingProxyType(
-    {"exact": exact, "f1": f1, "contains": contains, "number": number, "fields": fields}
+    {each.__name__: each for each in (exact, f1, contains, number, fields, assertions)}
 )
 
 REVISION = 3

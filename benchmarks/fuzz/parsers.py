@@ -14,10 +14,11 @@ import brotli
 from benchmarks.fuzz import seeds
 from gateway import config
 from gateway.errors import CausewayError
-from gateway.files.reading import Source, read_triplets
+from gateway.files.reading import read_triplets
+from gateway.files.tables import Source
 from gateway.files.values import Scale
 from gateway.llm.writer import candidates
-from gateway.scoring.judge import read_verdict
+from gateway.scoring.verdicts import read_verdict
 from gateway.store.engines.duckdb import DuckStore
 from gateway.store.journal import appending, segments
 from gateway.store.journal.redaction import PATTERNS, Redactor

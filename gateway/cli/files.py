@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 import typer
@@ -12,14 +12,19 @@ from gateway.cli.terminal import show, table
 from gateway.config import Config
 from gateway.errors import CausewayError
 
+if TYPE_CHECKING:
+    from gateway.files.tables import Source
+
 commands = typer.Typer()
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="CSV, JSONL or Parquet.")]
+File = Annotated[Path, typer.Argument(metavar="FILE", help="CSV, JSONL, Parquet or .xlsx.")]
 Columns = Annotated[
     list[str] | None,
     typer.Option("--column", metavar="FIELD=NAME", help="Where a field is, as in query=question."),
 ]
 Encoding = Annotated[str, typer.Option(metavar="NAME", help="Such as utf-16 or cp1252.")]
+Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="Where a workbook has several.")]
+SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Take the good rows and list the rest.")]
 Model = Annotated[
     str | None, typer.Option("--model", metavar="NAME", help="Where the route has several.")
 ]
@@ -31,6 +36,10 @@ def import_(
     config: Config,
     file: File,
     route: Route,
+    more: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[FILE]...", help="More of a log, such as a batch's output."),
+    ] = None,
     *,
     baseline: Annotated[
         str | None, typer.Option(metavar="TEXT", help="The prompt that is in use today.")
@@ -40,33 +49,40 @@ def import_(
         str, typer.Option(metavar="LOW..HIGH", help="The range of numeric outcomes.")
     ] = "0..1",
     encoding: Encoding = "utf-8",
-    skip_bad: Annotated[
-        bool, typer.Option("--skip-bad", help="Import the good rows and list the rest.")
-    ] = False,
+    sheet: Sheet = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="For a log that names no model.")
+    ] = None,
+    skip_bad: SkipBad = False,
     replace: Annotated[
         bool, typer.Option("--replace", help="Drop the route's earlier imports first.")
     ] = False,
     json: Json = False,
 ) -> None:
-    """Add existing triplets to a route. Their prompts become its variants.
+    """Add existing triplets to a route, or conversations that have no score.
 
-    The columns are `query`, `prompt` and `outcome`, and optionally `model` and `reference`.
-    OpenAI-style `messages` can stand for the first two.
+    Triplets have `query`, `prompt` and `outcome`, and optionally `model` and `reference`.
+    Conversations are `messages`, OpenAI's batch files, or Langfuse's or LangSmith's exports.
     """
-    from gateway.files import reading, values
+    from gateway.files import logs, reading, values
+    from gateway.files.tables import Source
     from gateway.operations import offline
     from gateway.store.connect import open_store
 
     check_founding(route, baseline)
-    source = reading.Source(file, columns or (), encoding)
+    paths = [file, *(more or ())]
+    source, *others = (Source(path, columns or (), encoding, sheet) for path in paths)
+    if logs.is_unscored(source):
+        if replace:
+            raise CausewayError("--replace is for triplets; `causeway forget` drops conversations")
+        _import_log(config, [source, *others], route, model, baseline, skip_bad=skip_bad, json=json)
+        return
+    if others or model:
+        raise CausewayError("--model and a second file go with conversations that have no score")
     found = reading.read_triplets(source, values.Scale.parse(scale), baseline)
-    if not (skip_bad and found.rows):
-        found.complete("Nothing was imported; --skip-bad imports the rest." if found.rows else "")
+    rows, skipped = found.accepted(skip_bad=skip_bad), found.skipped
     with open_store(config) as store:
-        summary = offline.import_triplets(
-            store, config, route, found.rows, baseline, replace=replace
-        )
-    skipped = [f"{place}: {reason}" for place, reason in found.faults]
+        summary = offline.import_triplets(store, config, route, rows, baseline, replace=replace)
     if json:
         emit_json(msgspec.structs.asdict(summary) | {"skipped": skipped, "columns": found.columns})
         return
@@ -81,6 +97,36 @@ def import_(
     )
 
 
+def _import_log(
+    config: Config,
+    sources: "list[Source]",
+    route: str,
+    model: str | None,
+    baseline: str | None,
+    *,
+    skip_bad: bool,
+    json: bool,
+) -> None:
+    from gateway.files import logs
+    from gateway.proxy import importing
+    from gateway.store.connect import open_store
+
+    found = logs.read_logs(sources)
+    rows = found.accepted(skip_bad=skip_bad)
+    with open_store(config) as store:
+        played = importing.import_log(store, config, route, rows, model, baseline)
+    if json:
+        counts = {"route": route, "rows": len(rows), **msgspec.structs.asdict(played)}
+        emit_json(counts | {"skipped": found.skipped})
+        return
+    show(*(f"Skipped {fault}" for fault in found.skipped), stderr=True)
+    show(
+        f"The file has no column of outcomes, so it was read as {played.conversations:,} "
+        f"conversations. Added {played.added:,} of their {played.requests:,} requests to {route}.",
+        f"Next: causeway problems --route {route}",
+    )
+
+
 @commands.command(rich_help_panel="Files")
 @configured
 def suggest(
@@ -91,6 +137,7 @@ def suggest(
     model: Model = None,
     columns: Columns = None,
     encoding: Encoding = "utf-8",
+    sheet: Sheet = None,
     json: Json = False,
 ) -> None:
     """Show the system prompt that the latest fit picks for each `query` in a file.
@@ -98,10 +145,13 @@ def suggest(
     The table shortens long text; `--json` has it whole.
     """
     from gateway.files import reading
+    from gateway.files.tables import Source
     from gateway.operations import offline
     from gateway.store.connect import open_store
 
-    queries = reading.read_queries(reading.Source(file, columns or (), encoding))
+    found = reading.read_queries(Source(file, columns or (), encoding, sheet))
+    queries = list(found.complete())
+    show(*(f"Skipped {each}" for each in found.skipped), stderr=True)
     with open_store(config) as store:
         suggestions = offline.suggest(store, route, queries, model)
     if json:

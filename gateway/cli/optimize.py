@@ -3,11 +3,11 @@
 import shlex
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from gateway.cli.files import Columns, Encoding, check_founding
+from gateway.cli.files import Columns, Encoding, Sheet, SkipBad, check_founding
 from gateway.cli.options import Json, Route, configured, emit_json
 from gateway.cli.terminal import facts, one_line, progress, show
 from gateway.config import Config, with_served_llms
@@ -15,10 +15,7 @@ from gateway.errors import CausewayError
 from policies.budgetapo import MIN_BUDGET
 
 if TYPE_CHECKING:
-    from gateway.files.reading import Source
     from gateway.learner.upgrade.quote import Quote
-    from gateway.store.protocol import Store
-    from policies.variants.nearest import Example
 
 commands = typer.Typer()
 command = commands.command(rich_help_panel="Learn")
@@ -72,8 +69,26 @@ def optimize(
     examples: Annotated[
         bool, typer.Option("--examples", help="Also try FILE's nearest rows as examples.")
     ] = False,
+    template: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The user's message, with {{column}} in it.")
+    ] = None,
+    template_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The same, from a file.")
+    ] = None,
+    schema: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The reply's JSON Schema.")
+    ] = None,
+    score: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The scorer. Default: picked from FILE.")
+    ] = None,
+    lists: Annotated[
+        Literal["any", "all", "ordered"] | None,
+        typer.Option(help="Which items of a listed reference a reply must give."),
+    ] = None,
     columns: Columns = None,
     encoding: Encoding = "utf-8",
+    sheet: Sheet = None,
+    skip_bad: SkipBad = False,
     dry_run: DryRun = False,
     json: Json = False,
 ) -> None:
@@ -81,15 +96,23 @@ def optimize(
 
     On traffic, `--model` rehearses a switch.
     """
+    from gateway.cli import labelled
     from gateway.cli.reports import upgrades as reports
-    from gateway.files.reading import Source
+    from gateway.files.labelled import read_labelled
+    from gateway.files.tables import Source
     from gateway.operations import control, rehearsal
     from gateway.store.connect import is_served, open_store
     from gateway.views.upgrades import upgrade_view
 
-    if file is None and (baseline is not None or baseline_file or examples or columns):
-        raise CausewayError("--baseline, --baseline-file, --examples and --column go with a FILE")
-    baseline = _baseline(baseline, baseline_file)
+    baseline = labelled.given("--baseline", baseline, baseline_file)
+    task = labelled.task(labelled.given("--template", template, template_file), schema, lists)
+    reading = None
+    if file:
+        check_founding(route, baseline)
+        reading = read_labelled(Source(file, columns or (), encoding, sheet), task)
+        reading.accepted(skip_bad=skip_bad)
+    elif baseline is not None or any((examples, columns, score, *task)):
+        raise CausewayError("a baseline, template, schema, scorer or column goes with a FILE")
     config = with_served_llms(config) if is_served(config) else config
     writer = writer or (model if file and not config.writer.model else None)
     settings: dict[str, object] = {"writer": {"model": writer}} if writer else {}
@@ -98,10 +121,12 @@ def optimize(
         open_store(config) as store,
         control.undone(store, route) if dry_run and file else nullcontext(),
     ):
-        if file:
-            source = Source(file, columns or (), encoding)
-            rows = _labelled(store, config, source, route, model, baseline, settings)
-            extra |= {"whole": True, "examples": _as_examples(store, rows) if examples else None}
+        if reading:
+            by = labelled.scoring(config, route, reading, score)
+            labelled.found(store, config, route, model, baseline, reading, by)
+            settings["routes"] = {route: {"score": by.score}}
+            extra |= {"whole": True, "picked": by.picked}
+            extra["examples"] = labelled.as_examples(store, reading) if examples else None
         config = config.overlaid(settings | {"upstream": {"url": upstream}})
         if dry_run:
             quote = rehearsal.price(store, config, route, model, budget)
@@ -142,48 +167,6 @@ def upgraded(
         emit_json({key: getattr(run, key) for key in RECORD + CALLS})
     else:
         show(f"New conversations on {route} get the baseline. BudgetAPO is queued as {run.id}.")
-
-
-def _baseline(text: str | None, file: Path | None) -> str | None:
-    if file is None:
-        return text
-    if text is not None:
-        raise CausewayError("give --baseline or --baseline-file, and not both")
-    try:
-        return file.read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeError) as error:
-        raise CausewayError(f"can't read {file} as UTF-8 text: {error}") from None
-
-
-def _labelled(
-    store: "Store",
-    config: Config,
-    source: "Source",
-    route: str,
-    model: str | None,
-    baseline: str | None,
-    settings: dict[str, object],
-) -> "list[Example]":
-    """Store the file's rows, say how they were read, and put their scorer in `settings`."""
-    from gateway.files.reading import read_labelled
-    from gateway.operations import labelling
-
-    check_founding(route, baseline)
-    reading = read_labelled(source)
-    labelling.found_route(store, config, route, model, baseline, rows := reading.complete())
-    scorer, why = config.route(route).score, "the route's settings name it"
-    if scorer is None:
-        scorer, why = labelling.fitting_scorer(rows)
-    settings["routes"] = {route: {"score": scorer}}
-    named = scorer if isinstance(scorer, str) and scorer.isalnum() else "the route's scorer"
-    show(f"{len(rows):,} rows. {reading.account}", f"Scoring with {named}: {why}.", stderr=True)
-    return rows
-
-
-def _as_examples(store: "Store", rows: "list[Example]") -> str:
-    from gateway.learner.steps import examples
-
-    return examples.save(store, rows)
 
 
 def _show_quote(quote: "Quote") -> None:

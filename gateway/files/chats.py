@@ -1,15 +1,20 @@
-"""Read a cell that holds chat messages. Each function raises `ValueError` with the reason."""
+"""Read chat messages as people's tools write them. Each function raises `ValueError`."""
 
 import ast
 import json
 import re
 
 from gateway.files.values import MAX_TEXT_CHARS, text
+from gateway.wire.document import Json, inner, objects
+from gateway.wire.reply import as_text
+
+TASK_FIELDS = ("tools", "tool_choice", "response_format")
+"""What a request says of its task, beside its messages."""
 
 _ROLES = {
-    **dict.fromkeys(("system", "developer"), "prompt"),
-    **dict.fromkeys(("user", "human"), "query"),
-    **dict.fromkeys(("assistant", "ai", "model"), "reply"),
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("user", "human"), "user"),
+    **dict.fromkeys(("assistant", "ai", "model", "gpt"), "assistant"),
     **dict.fromkeys(("tool", "function"), "tool"),
 }
 _SERIALIZED = re.compile(r"\s*[\[{]\s*+\{?\s*[\"']")
@@ -23,38 +28,82 @@ def holds_messages(value: object) -> bool:
     return isinstance(value, list)
 
 
-def parts(value: object) -> dict[str, str]:
-    """The `prompt`, the last `query`, and the `reply` to that, of messages or of a request."""
-    request = _decoded(value) if isinstance(value, str) else value
-    if not isinstance(request, dict):
-        request = {"messages": request}
-    messages = [request] if "role" in request else request.get("messages", request.get("input"))
+def request_of(value: object) -> Json:
+    """A request with OpenAI's `messages`, from a request or from the messages alone."""
+    request = decoded(value) if isinstance(value, str) else value
+    if not isinstance(request, dict) or "role" in request:
+        request = {"messages": [request] if isinstance(request, dict) else request}
+    messages = request.get("messages", request.get("input"))
+    if isinstance(messages, list) and len(messages) == 1 and isinstance(messages[0], list):
+        messages = messages[0]  # LangChain logs a batch of one.
     if not isinstance(messages, list) or not all(isinstance(each, dict) for each in messages):
         raise ValueError("the messages are not a list of objects")
-    turns = [(str(each.get("role", "tool")).strip().lower(), each) for each in messages]
-    if unknown := {role for role, _ in turns}.difference(_ROLES):
-        raise ValueError(f"a message's role is {min(unknown)[:40]!r}, not one of {tuple(_ROLES)}")
-    found: dict[str, object] = {}
-    for role, message in turns:
-        if _ROLES[role] == "prompt":
-            found.setdefault("prompt", message.get("content"))
-        else:
-            found |= {"reply": None, _ROLES[role]: message.get("content")}
-    found.setdefault("prompt", request.get("system") or request.get("instructions"))
-    return {part: _content(found.get(part), part) for part in ("prompt", "query", "reply")}
+    turns = [*map(message_of, messages)]
+    prompt = request.get("system") or request.get("instructions")
+    if prompt and not any(turn["role"] == "system" for turn in turns):
+        turns.insert(0, {"role": "system", "content": prompt})
+    others = request.keys() - {"messages", "input", "system", "instructions"}
+    return {key: request[key] for key in sorted(others)} | {"messages": turns}
 
 
-def _decoded(cell: str) -> object:
+def message_of(given: Json) -> Json:
+    """OpenAI's shape of a message, from that, LangChain's or ShareGPT's."""
+    named = given.get("role") or given.get("from")
+    if isinstance(given.get("id"), list) and inner(given, "kwargs"):
+        named = str(given["id"][-1]).removesuffix("Chunk").removesuffix("Message")
+    elif named is None and str(given.get("type")) in _ROLES:
+        named = given["type"]
+    fields = inner(given, "kwargs", "data") or given
+    if (role := _ROLES.get(spelled := str(named or "tool").strip().lower())) is None:
+        raise ValueError(f"a message's role is {spelled[:40]!r}, not one of {tuple(_ROLES)}")
+    message = {"role": role, "content": fields.get("content", fields.get("value"))}
+    if not isinstance(message["content"], str | list | None):
+        message["content"] = as_text(message["content"])
+    extra = inner(fields, "additional_kwargs")
+    if calls := objects(fields.get("tool_calls") or extra.get("tool_calls")):
+        message["tool_calls"] = [*map(_call, calls)]
+    if answers := fields.get("tool_call_id") or extra.get("tool_call_id"):
+        message["tool_call_id"] = answers
+    return message | ({"name": fields["name"]} if fields.get("name") else {})
+
+
+def without_prompt(messages: list[Json]) -> tuple[str, list[Json]]:
+    """The first system message's text, and the other messages."""
+    first = next((each for each in messages if each["role"] == "system"), {})
+    return text_of(first, "prompt"), [each for each in messages if each is not first]
+
+
+def text_of(message: Json, field: str = "query") -> str:
+    if not isinstance(content := message.get("content"), list):
+        return text(content, field)
+    pieces = (piece.get("text") if isinstance(piece, dict) else piece for piece in content)
+    return "\n".join(text(piece, field) for piece in pieces if piece is not None)
+
+
+def answer_in(message: Json) -> str:
+    """Its text, or else the arguments of its last call."""
+    calls = (call["function"]["arguments"] for call in reversed(message.get("tool_calls", [])))
+    return text_of(message, "reply") or next(calls, "")
+
+
+def parts(value: object) -> dict[str, str]:
+    """The `prompt` and the last `query`, of messages or of a request."""
+    prompt, turns = without_prompt(request_of(value)["messages"])
+    asked = next((each for each in reversed(turns) if each["role"] == "user"), {})
+    return {"prompt": prompt, "query": text_of(asked)}
+
+
+def _call(call: Json) -> Json:
+    spec = inner(call, "function") or call
+    arguments = as_text(spec.get("arguments", spec.get("args")))
+    function = {"name": spec.get("name"), "arguments": arguments}
+    return {"id": call.get("id"), "type": "function", "function": function}
+
+
+def decoded(cell: str) -> object:
     """JSON, or the Python literal that pandas writes for a column of lists."""
     try:
         is_python = len(cell) <= MAX_TEXT_CHARS and re.match(r"[\s\[{]*'", cell)
         return ast.literal_eval(cell.strip()) if is_python else json.loads(cell, strict=False)
     except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
         raise ValueError("the messages are not whole JSON") from None
-
-
-def _content(content: object, field: str) -> str:
-    if not isinstance(content, list):
-        return text(content, field)
-    pieces = (piece.get("text") if isinstance(piece, dict) else piece for piece in content)
-    return "\n".join(text(piece, field) for piece in pieces if piece is not None)

@@ -20,6 +20,8 @@ IN_LOGS: Names = {
     "reference": [_REFERENCE],
     "messages": [],
 }
+_TRUTH = f"""{_REFERENCE} truth correct_answer reference_answer gold_answer gold_label true_label
+    true_answer accepted_answers ideal"""
 IN_LABELLED_FILES: Names = {
     "query": [
         _QUERY,
@@ -27,13 +29,13 @@ IN_LABELLED_FILES: Names = {
         "message request content body review ticket document",
     ],
     "reference": [
-        f"{_REFERENCE} correct_answer reference_answer gold_answer gold_label true_label ideal",
-        "label_text label_name",
-        "label labels answer target",
-        "output outputs completion solution category class intent sentiment",
-        "response",
+        f"{_TRUTH} expected1 assert",
+        "label_text label_name answers.text answer.aliases",
+        "label labels answer answers target",
+        "output outputs completion response solution category class intent sentiment tags",
     ],
-    "messages": [],
+    "messages": ["conversation conversations history chat_history"],
+    "prompt": ["system_prompt system_message system"],
 }
 """In a log, `answer` or `output` is what the model said. Here it is what it should have said."""
 IN_QUERY_FILES: Names = {"query": [*IN_LOGS["query"], "text input_text"], "messages": []}
@@ -41,7 +43,10 @@ IN_QUERY_FILES: Names = {"query": [*IN_LOGS["query"], "text input_text"], "messa
 NESTED = "."
 """Ends the name of a column that holds a whole JSON object, whose fields are columns too."""
 
-_ENVELOPES = ("request.body.", "request.", "body.", "input.", "inputs.", "metadata.", "feedback.")
+_ENVELOPES = (
+    *("request.body.", "request.", "body.", "input.", "inputs.", "vars."),
+    *("metadata.", "feedback."),
+)
 
 
 class Columns:
@@ -56,11 +61,37 @@ class Columns:
     ) -> None:
         self.required, self._usual = required, usual
         self._fields = (*required, *optional, "messages")
-        self._chosen = dict(map(self._parse_choice, chosen))
+        self._chosen: dict[str, list[str]] = {}
+        for field, name in map(self._parse_choice, chosen):
+            self._chosen.setdefault(field, []).append(name)
         self._layouts: dict[tuple[str, ...], dict[str, int] | str] = {}
 
     def is_header(self, cells: Sequence[str]) -> bool:
-        return not self._missing({f for f in self._fields if self._candidates(f, cells)})
+        return not self._missing({f for f in self._fields if self.candidates(f, cells)})
+
+    def known(self, cells: Sequence[str]) -> int:
+        """How many of the cells name a field."""
+        return len({index for field in self._fields for index in self.candidates(field, cells)})
+
+    def is_chosen(self, field: str) -> bool:
+        return field in self._chosen
+
+    def chosen(self, field: str, names: Sequence[str]) -> list[int]:
+        """The columns that the operator named for a field. Raises `ValueError` if one is absent."""
+        found = []
+        for wanted in self._chosen[field]:
+            if not (alike := _named(wanted, names)):
+                raise ValueError(self.absence(field, names, wanted))
+            found.append(alike[0])
+        return found
+
+    def could_be(self, field: str, name: str) -> bool:
+        return key(name) in map(key, " ".join(self._usual[field]).split())
+
+    def absence(self, field: str, names: Sequence[str], wanted: str | None = None) -> str:
+        listed = ", ".join([name[:40] for name in names if not name.endswith(NESTED)][:12])
+        advice = "" if wanted else f"; name one with --column {field}=NAME"
+        return f"there is no {wanted or field!r} column, only: {listed}{advice}"
 
     def locate(self, names: tuple[str, ...]) -> Mapping[str, int]:
         """The index of each field that is present. Raises `ValueError` if that isn't enough."""
@@ -91,7 +122,7 @@ class Columns:
     def _layout(self, names: tuple[str, ...]) -> dict[str, int]:
         layout = {}
         for field in self._fields:
-            match self._candidates(field, names):
+            match self.candidates(field, names):
                 case [index]:
                     layout[field] = index
                 case [first, second, *_]:
@@ -100,11 +131,7 @@ class Columns:
                         f"remove one, or choose with --column {field}=NAME"
                     )
         for field in self._missing(set(layout)):
-            listed = ", ".join([name[:40] for name in names if not name.endswith(NESTED)][:12])
-            raise ValueError(
-                f"there is no {self._chosen.get(field, field)!r} column, only: {listed}; "
-                f"name one with --column {field}=NAME"
-            )
+            raise ValueError(self.absence(field, names, *self._chosen.get(field, ())[-1:]))
         return layout
 
     def _missing(self, found: set[str]) -> list[str]:
@@ -113,19 +140,21 @@ class Columns:
         missing = [field for field in self.required if field not in found | implied]
         return missing + [field for field in self._chosen if field not in found]
 
-    def _candidates(self, field: str, names: Sequence[str]) -> list[int]:
-        keys = [_key(name.removesuffix(NESTED) if field == "reference" else name) for name in names]
+    def candidates(self, field: str, names: Sequence[str]) -> list[int]:
+        """The columns with the likeliest kind of name for a field."""
         if field in self._chosen:
-            exact = [i for i, name in enumerate(names) if name == self._chosen[field]]
-            return exact or [i for i, key in enumerate(keys) if key == _key(self._chosen[field])]
-        taken = {_key(name) for name in self._chosen.values()}
+            return _named(self._chosen[field][-1], names)
+        keys = [key(name.removesuffix(NESTED) if field == "reference" else name) for name in names]
+        taken = {key(name) for chosen in self._chosen.values() for name in chosen}
         groups = [[field], *(group.split() for group in self._usual[field])]
+        if self.could_be("query", field):  # as `prompt` is, in a labelled file
+            groups[0] = []
         nested = [
             envelope + name for envelope in _ENVELOPES for group in groups[:2] for name in group
         ]
         for spellings in (*groups[:2], nested, *groups[2:]):
-            wanted = {_key(spelling) for spelling in spellings} - taken
-            if found := [index for index, key in enumerate(keys) if key in wanted]:
+            wanted = {key(spelling) for spelling in spellings} - taken
+            if found := [index for index, each in enumerate(keys) if each in wanted]:
                 return found
         return []
 
@@ -137,7 +166,18 @@ class Columns:
         return field, name
 
 
+def is_truth(name: str) -> bool:
+    """Whether a column's name says that it holds the right answer, and not just an answer."""
+    last = name.removesuffix(NESTED).rpartition(".")[2]
+    return key(last) in map(key, ["reference", "label_text", "label_name", *_TRUTH.split()])
+
+
+def _named(wanted: str, names: Sequence[str]) -> list[int]:
+    exact = [index for index, name in enumerate(names) if name == wanted]
+    return exact or [i for i, name in enumerate(names) if key(name.rstrip(NESTED)) == key(wanted)]
+
+
 @lru_cache(maxsize=4096)
-def _key(name: str) -> str:
+def key(name: str) -> str:
     """`System Prompt`, `system_prompt` and `systemPrompt` are one name."""
     return re.sub(r"[^\w.%]|_", "", name.casefold())

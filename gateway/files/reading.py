@@ -1,17 +1,19 @@
-"""Read triplets, queries or examples from a file, and name each row that can't be read."""
+"""Read triplets or queries from a file, and name each row that can't be read."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, TypeVar
 
 from gateway.errors import CausewayError
 from gateway.files import chats, spreadsheets, tables, values
-from gateway.files.columns import IN_LABELLED_FILES, IN_QUERY_FILES, Columns
+from gateway.files.columns import IN_QUERY_FILES, Columns
+from gateway.files.spool import Spool
+from gateway.files.tables import Source
 from gateway.files.values import Scale
 from gateway.store.log.imports import Imported
-from policies.variants.nearest import Example
 
 MAX_ROWS = 2_000_000
 
@@ -19,34 +21,44 @@ T = TypeVar("T")
 Fields = dict[str, object]
 
 
-@dataclass(frozen=True)
-class Source:
-    """A file, with the `--column` and `--encoding` options that say how to read it."""
-
-    path: Path
-    columns: Sequence[str] = ()
-    encoding: str = "utf-8"
-
-
 @dataclass
 class Reading(Generic[T]):
     """The good rows in order, and the place and reason of each bad one."""
 
     path: Path
-    rows: list[T] = field(default_factory=list)
+    rows: Spool[T] = field(default_factory=Spool)
     faults: list[tuple[str, str]] = field(default_factory=list)
+    passed_over: list[tuple[str, str]] = field(default_factory=list)
+    """The same of each row that plainly isn't data."""
     columns: dict[str, list[str]] = field(default_factory=dict)
     """The columns that each field was read from."""
     unused: list[str] = field(default_factory=list)
 
+    @contextmanager
+    def attempt(self, place: str) -> Iterator[None]:
+        """A `ValueError` inside it is that row's fault."""
+        try:
+            yield
+        except ValueError as error:
+            self.faults.append((place, sys.intern(str(error))))
+
+    @property
+    def skipped(self) -> list[str]:
+        return [f"{place}: {reason}" for place, reason in (*self.passed_over, *self.faults)]
+
     @property
     def account(self) -> str:
         """Which column was taken for what, since a file may have several that would do."""
-        taken = (f"{name} from {' or '.join(found)}" for name, found in self.columns.items())
+        taken = (f"{name} from {', '.join(found)}" for name, found in self.columns.items())
         unused = f" Not used: {', '.join(self.unused[:12])}." if self.unused else ""
-        return f"Read {', '.join(taken)}.{unused}"
+        return f"Read {'; '.join(taken)}.{unused}"
 
-    def complete(self, advice: str = "") -> list[T]:
+    def accepted(self, *, skip_bad: bool) -> Spool[T]:
+        if skip_bad and self.rows:
+            return self.rows
+        return self.complete("Nothing was stored; --skip-bad takes the rest." if self.rows else "")
+
+    def complete(self, advice: str = "") -> Spool[T]:
         """The rows, unless any was bad."""
         if not self.faults:
             return self.rows
@@ -82,35 +94,31 @@ def read_triplets(source: Source, scale: Scale, baseline: str | None = None) -> 
     return read_triplets(source, scale) if baseline is not None and len(stated) > 1 else reading
 
 
-def read_queries(source: Source) -> list[str]:
-    return _read(source, Columns(("query",), (), source.columns, IN_QUERY_FILES), _query).complete()
+def read_queries(source: Source) -> Reading[str]:
+    return _read(source, Columns(("query",), (), source.columns, IN_QUERY_FILES), _query)
 
 
-def read_labelled(source: Source) -> Reading[Example]:
-    """Queries with their right answers. In a chat, the last reply is the right answer."""
-
-    def example(fields: Fields) -> Example:
-        if (reference := values.reference(fields.get("reference", fields.get("reply")))) is None:
-            raise ValueError("the reference is empty")
-        return Example(_query(fields), reference)
-
-    columns = Columns(("query", "reference"), (), source.columns, IN_LABELLED_FILES)
-    return _read(source, columns, example)
+def rows_of(source: Source, columns: Columns, reading: Reading[T]) -> Iterator[tables.Row]:
+    """The rows that have values. The rest go to the reading."""
+    count = 0
+    for row in tables.read(source, columns):
+        if (count := count + (not row.harmless)) > MAX_ROWS:
+            raise CausewayError(f"{source.path} has more than {MAX_ROWS:,} rows; split it")
+        if row.fault:
+            (reading.passed_over if row.harmless else reading.faults).append((row.place, row.fault))
+        else:
+            yield row
+    if not count:
+        needed = ", ".join(columns.required)
+        raise CausewayError(f"{source.path} has no rows under a header of {needed}")
 
 
 def _read(source: Source, columns: Columns, convert: Callable[[Fields], T]) -> Reading[T]:
     """`convert` raises `ValueError` for a bad row."""
     reading: Reading[T] = Reading(source.path)
-    for count, row in enumerate(tables.read(source.path, columns.is_header, source.encoding), 1):
-        if count > MAX_ROWS:
-            raise CausewayError(f"{source.path} has more than {MAX_ROWS:,} rows; split it")
-        try:
+    for row in rows_of(source, columns, reading):
+        with reading.attempt(row.place):
             reading.rows.append(convert(_fields(row, columns)))
-        except ValueError as error:
-            reading.faults.append((row.place, str(error)))
-    if not reading.rows and not reading.faults:
-        needed = ", ".join(columns.required)
-        raise CausewayError(f"{source.path} has no rows under a header of {needed}")
     reading.columns = columns.taken()
     reading.unused = reading.columns.pop("", [])
     return reading
@@ -124,10 +132,8 @@ def _query(fields: Fields) -> str:
 
 def _fields(row: tables.Row, columns: Columns) -> Fields:
     """A column of its own beats what the messages say. Many logs call their messages `input`."""
-    if row.fault:
-        raise ValueError(row.fault)
     layout = columns.locate(row.names)
-    fields = {name: row.values[i] for name, i in layout.items() if i < len(row.values)}
+    fields = {f: values.checked(row.values[i]) for f, i in layout.items() if i < len(row.values)}
     misplaced = row.names != spreadsheets.COLUMNS and chats.holds_messages(fields.get("query"))
     messages = fields.pop("query" if misplaced else "messages", None)
     if not values.is_blank(messages) and not {"query", "prompt"} <= fields.keys():

@@ -1,22 +1,24 @@
-"""Read the rows of a CSV, JSON Lines or Parquet file, whatever they mean."""
+"""Read the rows of a CSV, JSON Lines, Parquet or .xlsx file, whatever they mean."""
 
 import csv
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
 from gateway.errors import CausewayError
 from gateway.files import spreadsheets
-from gateway.files.columns import NESTED
+from gateway.files.columns import NESTED, Columns
 
 MAX_LINE_CHARS = 64_000_000
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 PARQUET_SUFFIXES = (".parquet", ".pq")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 
-_PACKED_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers", ".zip", ".gz", ".zst")
+_PACKED_SUFFIXES = (".xls", ".xlsb", ".ods", ".numbers", ".zip", ".gz", ".zst")
 _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\x1f"
 _TITLE_LINES = 20
@@ -24,8 +26,21 @@ _FENCE = "```"
 _MARKDOWN_RULE = re.compile(r"\s*+\|?(?: *:?-+:? *\|)++(?: *:?-+:?)?\s*")
 _OPENS_A_DOCUMENT = re.compile(r"\A\s*\[|[\[{,]\s*\Z")
 _NOT_SPACE = re.compile(r"\S")
+_OPENS_A_CHAT = re.compile(r'\[\s*+\{\s*+"role"')
+_SUMMARY = re.compile(
+    r"(?:(?:grand |sub-?)?totals?|sum|average|mean|summe|gesamt|totaal|totale|итого|合计|合計):?",
+    re.IGNORECASE,
+)
 
-IsHeader = Callable[[Sequence[str]], bool]
+
+@dataclass(frozen=True)
+class Source:
+    """A file, with the options that say how to read it."""
+
+    path: Path
+    columns: Sequence[str] = ()
+    encoding: str = "utf-8"
+    sheet: str | None = None
 
 
 class Row(NamedTuple):
@@ -35,20 +50,23 @@ class Row(NamedTuple):
     names: tuple[str, ...] = ()
     values: Sequence[object] = ()
     fault: str = ""
+    harmless: bool = False
+    """Its fault is only that it isn't data, as a title or a total isn't."""
 
 
-def read(path: Path, is_header: IsHeader, encoding: str = "utf-8") -> Iterator[Row]:
-    """The rows that aren't blank. `is_header` picks a CSV file's header from its first lines."""
-    suffix = path.suffix.lower()
+def read(source: Source, columns: Columns) -> Iterator[Row]:
+    """The rows that aren't blank. `columns` picks a table's header from its first lines."""
+    path, encoding, suffix = source.path, source.encoding, source.path.suffix.lower()
     if suffix in _PACKED_SUFFIXES:
-        raise CausewayError(f"can't read a {suffix} file: save {path} as CSV, JSONL or Parquet")
+        raise CausewayError(f"can't read a {suffix} file: save {path} as CSV, JSONL or .xlsx")
     try:
         if suffix in PARQUET_SUFFIXES:
             yield from _parquet(path)
-            return
-        with path.open(encoding=encoding, newline="") as file:
-            lines = _lines(file)
-            yield from (_json if suffix in JSON_SUFFIXES else _csv)(lines, is_header)
+        elif suffix in WORKBOOK_SUFFIXES:
+            yield from _workbook(source, columns)
+        else:
+            with path.open(encoding=encoding, newline="") as file:
+                yield from (_json if suffix in JSON_SUFFIXES else _csv)(_lines(file), columns)
     except UnicodeError:
         advice = "save it as UTF-8, or name its encoding with --encoding"
         raise CausewayError(f"{path} is not {encoding} text: {advice}") from None
@@ -66,66 +84,119 @@ def _lines(file: TextIO) -> Iterator[str]:
         yield line.removeprefix("\ufeff")
 
 
-def _csv(lines: Iterator[str], is_header: IsHeader) -> Iterator[Row]:
+def _csv(lines: Iterator[str], columns: Columns) -> Iterator[Row]:
     top = list(islice(lines, _TITLE_LINES))
     csv.field_size_limit(MAX_LINE_CHARS)
-    skipped, delimiter, header = _find_header(top, is_header)
+    splits = [max(((d, _cells(line, d)) for d in _DELIMITERS), key=_width) for line in top]
+    at = _header_at([cells for _, cells in splits], columns)
+    delimiter, header = splits[at]
+    delimiter = delimiter if len(header) > 1 else _NO_DELIMITER
     padded = len(header) > 1 and all(name.startswith(" ") for name in header[1:])
-    names = tuple(name.strip().strip('"') for name in header)
-    ours = set(spreadsheets.COLUMNS) <= set(names)
     reader = csv.reader(
-        chain(top[skipped + 1 :], lines), delimiter=delimiter, skipinitialspace=padded, strict=True
+        chain(top[at + 1 :], lines), delimiter=delimiter, skipinitialspace=padded, strict=True
     )
-    fenced = any(line.startswith(_FENCE) for line in top[:skipped])
-    known = {name.casefold() for name in names}
-    start = skipped + 2
-    try:
-        for cells in reader:
-            place, start = f"line {start}", skipped + 2 + reader.line_num
-            if not (joined := "".join(cells).strip()) or (fenced and joined == _FENCE):
-                continue
-            if {cell.strip().casefold() for cell in cells} == known:  # files get concatenated
-                names = tuple(map(str.strip, cells))
-            elif reader.line_num == 1 and _MARKDOWN_RULE.fullmatch(delimiter.join(cells)):
-                yield Row(place, fault="it is the rule of a Markdown table; save the table as CSV")
-            elif "".join(cells[len(names) :]).strip():
-                fault = f"it has {len(cells)} cells and the header {len(names)}"
-                yield Row(place, fault=f"{fault}; put quotes round text that holds {delimiter!r}")
-            else:
-                yield Row(place, names, [*map(spreadsheets.unescape, cells)] if ours else cells)
-    except csv.Error as error:
-        raise ValueError(f"line {start} has a quote that doesn't close a cell ({error})") from None
+    fenced = any(line.startswith(_FENCE) for line in top[:at])
+
+    def body() -> Iterator[tuple[str, list[str]] | Row]:
+        start = at + 2
+        try:
+            for cells in reader:
+                place, start = f"line {start}", at + 2 + reader.line_num
+                if reader.line_num == 1 and _MARKDOWN_RULE.fullmatch(delimiter.join(cells)):
+                    yield Row(place, fault="it is the rule of a Markdown table; save it as CSV")
+                elif "".join(cells[len(header) :]).strip():
+                    fault = f"it has {len(cells)} cells and the header {len(header)}"
+                    yield Row(place, fault=f"{fault}; put quotes round text with {delimiter!r}")
+                elif not (fenced and "".join(cells).strip() == _FENCE):
+                    yield place, cells
+        except csv.Error as error:
+            message = f"line {start} has a quote that doesn't close a cell ({error})"
+            raise ValueError(message) from None
+
+    yield from _titles("line", top[:at])
+    yield from _table([name.strip().strip('"') for name in header], body())
 
 
-def _find_header(top: list[str], is_header: IsHeader) -> tuple[int, str, list[str]]:
-    """The header's index, its delimiter and its cells. A title may stand above it."""
-    splits = [
-        (index, *max(((d, _cells(line, d)) for d in _DELIMITERS), key=lambda s: len(s[1])))
-        for index, line in enumerate(top)
-        if line.strip()
-    ]
-    if not splits:
+def _workbook(source: Source, columns: Columns) -> Iterator[Row]:
+    from gateway.files import workbooks
+
+    with workbooks.sheets(source.path) as sheets:
+        tops = {name: [*islice(workbooks.cells(s), _TITLE_LINES)] for name, s in sheets.items()}
+        fitting = [name for name, top in tops.items() if any(map(columns.is_header, top))]
+        names = [source.sheet] if source.sheet else fitting or [*sheets][:1]
+        if len(names) != 1 or names[0] not in sheets:
+            raise ValueError(f"name one of its sheets with --sheet: {', '.join(sheets)}")
+        sheet, top = sheets[names[0]], tops[names[0]]
+        at = _header_at(top, columns)
+        rows = enumerate(workbooks.cells(sheet, workbooks.merges(sheet)), 1)
+        blanks = [""] * len(top[at])
+        body = ((f"row {n}", row + blanks[len(row) :]) for n, row in islice(rows, at + 1, None))
+        yield from _titles("row", map("".join, top[:at]))
+        yield from _table([name.strip() for name in top[at]], body)
+
+
+def _table(header: list[str], body: Iterable[tuple[str, list[str]] | Row]) -> Iterator[Row]:
+    """What is the same in a CSV file and a sheet."""
+    names, known = tuple(header), {name.casefold() for name in header} - {""}
+    ours = set(spreadsheets.COLUMNS) <= set(names)
+    for each in body:
+        if isinstance(each, Row):
+            yield each
+            continue
+        place, cells = each
+        if not (filled := [text for cell in cells if (text := cell.strip())]):
+            continue
+        if filled[0].casefold() in known and {text.casefold() for text in filled} == known:
+            names = tuple(map(str.strip, cells))  # files get concatenated
+        elif len(known) > 1 and not ours and _is_summary(filled):
+            yield Row(place, fault="it is a total", harmless=True)
+        else:
+            yield Row(place, names, [*map(spreadsheets.unescape, cells)] if ours else cells)
+
+
+def _is_summary(filled: list[str]) -> bool:
+    return bool(_SUMMARY.fullmatch(filled[0])) and not any(map(str.isalpha, "".join(filled[1:])))
+
+
+def _titles(unit: str, lines: Iterable[str]) -> Iterator[Row]:
+    for number, line in enumerate(lines, 1):
+        if any(map(str.isalnum, line)) and not line.startswith(_FENCE):
+            yield Row(f"{unit} {number}", fault="it is above the header", harmless=True)
+
+
+def _header_at(top: Sequence[list[str]], columns: Columns) -> int:
+    """A title may stand above the header, and may even hold a column's name."""
+    if not (filled := [n for n, cells in enumerate(top) if "".join(cells).strip()]):
         raise ValueError("it is empty")
-    index, delimiter, header = next((s for s in splits if is_header(s[2])), splits[0])
-    return index, delimiter if len(header) > 1 else _NO_DELIMITER, header
+    first, *later = [n for n in filled if columns.is_header(top[n])] or filled[:1]
+    if later and filled.index(later[0]) <= filled.index(first) + 2:
+        one, other = top[first], top[later[0]]
+        unlike = len(one) != len(other) or one[-1].startswith(" ") or later[0] > first + 1
+        if columns.known(other) > 1 or (unlike and columns.known(one) < len(one)):
+            return first if {*map(str.casefold, one)} == {*map(str.casefold, other)} else later[0]
+    return first
+
+
+def _width(split: tuple[str, list[str]]) -> int:
+    return len(split[1])
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
     return next(csv.reader([line], delimiter=delimiter))
 
 
-def _json(lines: Iterator[str], is_header: IsHeader) -> Iterator[Row]:
+def _json(lines: Iterator[str], columns: Columns) -> Iterator[Row]:
     """One object a line, or documents of many lines: arrays of objects, or indented objects."""
     numbered = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
     for count, (number, line) in enumerate(numbered):
         if count == 0 and _OPENS_A_DOCUMENT.search(line):
-            documents = _documents("\n" * (number - 1) + line + "".join(lines))
-            rows = (item for each in documents for item in _items(each, is_header))
+            documents = _documents(chain(["\n" * (number - 1) + line], lines))
+            rows = (item for each in documents for item in _items(each, columns))
             yield from (_object(f"item {n}", item) for n, item in enumerate(rows, 1))
             return
         try:
             value = json.loads(line)
-            items = _items(value, is_header)
+            items = _items(value, columns)
         except (ValueError, RecursionError) as error:
             reason = getattr(error, "msg", error)
             yield Row(f"line {number}", fault=f"it is not one whole JSON object ({reason})")
@@ -134,19 +205,43 @@ def _json(lines: Iterator[str], is_header: IsHeader) -> Iterator[Row]:
             yield _object(f"line {number}" + ("" if item is value else f", item {n}"), item)
 
 
-def _documents(text: str) -> Iterator[object]:
-    decoder, at = json.JSONDecoder(), 0
-    while start := _NOT_SPACE.search(text, at):
+def _documents(lines: Iterator[str]) -> Iterator[object]:
+    """Each document or, of an outermost array, each item, with little more than that in memory."""
+    decoder, text, at, passed, in_array = json.JSONDecoder(), "", 0, 0, False
+
+    def read_on() -> bool:
+        nonlocal text, at, passed
+        more = list(islice(lines, 1000 + text.count("\n", at)))
+        passed += text.count("\n", 0, at)
+        text, at = text[at:] + "".join(more), 0
+        return bool(more)
+
+    while (found := _NOT_SPACE.search(text, at)) or read_on():
+        if not found:
+            continue
+        at = found.start()
+        if found[0] in ("]," if in_array else "[") and not _OPENS_A_CHAT.match(text, at):
+            in_array, at = found[0] != "]", at + 1
+            continue
         try:
-            document, at = decoder.raw_decode(text, start.start())
-        except RecursionError:
-            line = text.count("\n", 0, start.start()) + 1
-            raise ValueError(f"the JSON from line {line} on nests too deeply") from None
-        yield document
+            document, at = decoder.raw_decode(text, at)
+        except (json.JSONDecodeError, RecursionError) as error:
+            line = passed + text.count("\n", 0, getattr(error, "pos", at)) + 1
+            # An error is real unless it is at the end of what has been read.
+            if _NOT_SPACE.search(text, getattr(error, "pos", at)) or not read_on():
+                reason = getattr(error, "msg", "it nests too deeply")
+                raise ValueError(f"the JSON breaks at line {line}: {reason}") from None
+        else:
+            yield document
+    if in_array:
+        raise ValueError(f"the JSON array is still open at the end, after line {max(passed, 1)}")
 
 
-def _items(document: object, is_header: IsHeader) -> Sequence[object]:
+def _items(document: object, columns: Columns) -> Sequence[object]:
     """The rows of an array, of a wrapper such as `{"results": [...]}`, or the one that it is."""
+    match document:
+        case [{"role": _}, *_]:
+            return [{"messages": document}]
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
     fields = dict(_flatten(document))
@@ -154,11 +249,13 @@ def _items(document: object, is_header: IsHeader) -> Sequence[object]:
         name: value
         for name, value in fields.items()
         if isinstance(value, list) and value and isinstance(value[0], dict)
-        if "role" not in value[0]  # messages are part of a row
+        if not value[0].keys() & {"role", "from"}  # messages are part of a row
     }
-    if not lists or is_header(tuple(fields)):
+    if not lists or columns.is_header(tuple(fields)):
         return [document]
-    fitting = {name: rows for name, rows in lists.items() if is_header(_object("", rows[0]).names)}
+    fitting = {
+        name: rows for name, rows in lists.items() if columns.is_header(_object("", rows[0]).names)
+    }
     if len(fitting) > 1:
         raise CausewayError(f"the file has rows under each of {', '.join(fitting)}: keep one list")
     return max((fitting or lists).values(), key=len)

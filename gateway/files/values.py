@@ -14,6 +14,8 @@ MAX_TEXT_CHARS = 1_000_000
 _GOOD = ("yes", "y", "true", "t", "pass", "passed", "correct", "good", "up", "thumbs up", "👍")
 _BAD = ("no", "n", "false", "f", "fail", "failed", "incorrect", "bad", "down", "thumbs down", "👎")
 _NUMBER = re.compile(r"([-+]?(?:\d++[.,]?\d*|[.,]\d+)(?:e[-+]?\d{1,3})?) ?(%?)", re.ASCII)
+_ERRORS = {"#N/A", "#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#ERROR!"}
+_ERRORS |= {"#CALC!", "#NV", "#WERT!", "#BEZUG!", "#N/D", "#N/B", "#VALEUR!", "#¡REF!", "########"}
 _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 
 
@@ -39,6 +41,12 @@ def is_blank(value: object) -> bool:
     return value is None or (isinstance(value, float) and math.isnan(value))
 
 
+def checked(value: object) -> object:
+    if isinstance(value, str) and len(value) < 20 and value.strip() in _ERRORS:
+        raise ValueError(f"it holds a spreadsheet's error, {value.strip()}")
+    return value
+
+
 def text(value: object, field: str) -> str:
     """Text is kept word for word, outer spaces included."""
     if isinstance(value, str):
@@ -56,13 +64,13 @@ def text(value: object, field: str) -> str:
     return str(value)
 
 
-def reference(value: object) -> str | None:
+def reference(value: object, field: str = "reference") -> str | None:
     """The right answer. A structure becomes its JSON text, and a boolean is spelled as in JSON."""
     if is_blank(value):
         return None
     if isinstance(value, list | dict | bool):
         value = json.dumps(value, ensure_ascii=False, default=str)
-    return text(value, "reference")
+    return text(value, field)
 
 
 def outcome(value: object, scale: Scale) -> float:

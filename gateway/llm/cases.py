@@ -57,9 +57,11 @@ class Case:
         raise NotReplayable(f"continue a chain of {LONGEST_CHAIN} responses or more")
 
     @classmethod
-    def imported(cls, id: str, query: str, baseline: str, reference: str | None) -> "Case":
-        body = json.dumps({"messages": [{"role": "user", "content": query}]}).encode()
-        return cls(id, query, baseline, "chat", body, reference)
+    def imported(
+        cls, id: str, query: str, baseline: str, reference: str | None, request: str | None = None
+    ) -> "Case":
+        body = request or json.dumps({"messages": [{"role": "user", "content": query}]})
+        return cls(id, query, baseline, "chat", body.encode(), reference)
 
     def request(self, model: str, prompt: str) -> Json:
         """The client's request under this prompt, for one plain reply that nobody stores."""

@@ -1,39 +1,17 @@
 """A route that starts from a file of queries and right answers, with no traffic behind it."""
 
-import re
 from collections.abc import Sequence
-from statistics import fmean
 
 from gateway.config import Config
 from gateway.errors import CausewayError
 from gateway.experiments.editing import change
 from gateway.store.learning import experiments, labelled
 from gateway.store.learning.experiments import Baseline, Experiment
+from gateway.store.learning.labelled import Labelled
 from gateway.store.log import imports, routes
 from gateway.store.protocol import Store
-from gateway.wire.document import loosely
 from policies.budgetapo import MIN_ROWS
 from policies.routes.templates import Template
-from policies.variants.nearest import Example
-
-MOST = 0.9
-"""The share of references that must be of one kind, for its scorer to be picked."""
-LABEL_WORDS = 4
-
-_NUMBER = re.compile(r"[-−]?[$€£]?\d[\d,]*(?:\.\d+)?%?")
-
-
-def fitting_scorer(examples: Sequence[Example]) -> tuple[str, str]:
-    """The scorer that suits these references, and why."""
-    references = [each.reference.strip() for each in examples]
-    if fmean(isinstance(loosely(each.encode()), dict) for each in references) >= MOST:
-        return "fields", "the references are JSON objects"
-    if fmean(bool(_NUMBER.fullmatch(each)) for each in references) >= MOST:
-        return "number", "the references are numbers"
-    repeated = len(set(references)) <= len(references) / 4
-    if repeated or fmean(len(each.split()) <= LABEL_WORDS for each in references) >= MOST:
-        return "exact", "the references are labels or short answers"
-    return "f1", "the references are sentences"
 
 
 def found_route(
@@ -42,7 +20,7 @@ def found_route(
     route: str,
     model: str | None,
     baseline: str | None,
-    examples: Sequence[Example],
+    examples: Sequence[Labelled],
 ) -> None:
     """Give a route these rows and an experiment to run them in.
 

@@ -1,7 +1,7 @@
 """Using a route without traffic: bring triplets in, and take the learned prompts out."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 
@@ -42,7 +42,7 @@ def import_triplets(
     store: Store,
     config: Config,
     route: str,
-    rows: Sequence[Imported],
+    rows: Collection[Imported],
     baseline: str | None = None,
     *,
     replace: bool = False,
@@ -167,7 +167,7 @@ def _as_in_file(baseline: str, prompts: Counter[str]) -> str:
     return baseline if baseline in prompts else next(alike, baseline)
 
 
-def _adopt(experiment: Experiment, rows: Sequence[Imported], template: Template) -> None:
+def _adopt(experiment: Experiment, rows: Collection[Imported], template: Template) -> None:
     if template != experiment.template:
         experiment.baseline = Baseline(template)
         since = experiment.known_since

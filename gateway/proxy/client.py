@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from types import TracebackType
+from typing import NoReturn
 
 import msgspec
 from starlette.types import Receive, Scope, Send
@@ -37,6 +38,15 @@ class Client:
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.scope, self.receive, self.send = scope, receive, send
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
+
+    @classmethod
+    def absent(cls) -> "Client":
+        """For a request that comes from a file: it has no headers, and can't be spoken to."""
+
+        async def gone(*_: object) -> NoReturn:
+            raise ClientLeft
+
+        return cls({"headers": []}, gone, gone)
 
     def header(self, name: bytes) -> str | None:
         value = self.headers.get(name)

@@ -12,6 +12,7 @@ from gateway.llm import prompts
 from gateway.llm.client import CallFailed, Calls, Unreachable
 from gateway.scoring import custom, judge
 from gateway.scoring.answers import Answer, check
+from gateway.scoring.verdicts import Verdict
 from gateway.store.log import feedback, marking
 from gateway.store.protocol import Store
 from reward.embeddings import SentenceEmbedder
@@ -131,14 +132,14 @@ class RouteScorer:
         compare = REFERENCE_SCORERS.get(name, self._similarity)
         return compare(given, reference), criterion(name, given, reference)
 
-    def _judged(self, answer: Answer, calls: Calls) -> judge.Verdict:
+    def _judged(self, answer: Answer, calls: Calls) -> Verdict:
         try:
             return judge.grade(calls, self.config.route(self.route), answer)
         except Unreachable:
             raise
         except CallFailed as error:
             log.warning("a reply of route %r went unscored: %s", self.route, error)
-            return judge.Verdict(None)
+            return Verdict(None)
 
     def _similarity(self, reply: str, reference: str) -> float:
         """The cosine of the two embeddings, with a negative one as 0."""

@@ -32,7 +32,11 @@ def to_compare(request: Json, text: str, tool_calls: str | None, reference: str)
     calls, wanted = logged_calls(tool_calls), whole_json(accepted(reference)[0])
     structured = wanted is not None and next(json_values(text), None) is None
     if not (calls and (structured or _forces_a_call(request))):
-        return text
+        shaped = any(each.schema(request) for each in FORMATS.values()) and not isinstance(
+            wanted, dict
+        )
+        record = whole_json(text) if shaped else None
+        return text if record is None else as_text(_unwrapped(record, wanted))
     arguments = [loosely(call.arguments.encode()) for call in calls]
     if isinstance(wanted, list) and len(calls) > 1:
         return json.dumps(arguments, ensure_ascii=False)
@@ -47,7 +51,7 @@ def _forces_a_call(request: Json) -> bool:
 
 
 def _unwrapped(arguments: object, wanted: object) -> object:
-    """Arguments are always an object, so any other answer comes as its only field."""
+    """Structured output is always an object, so any other answer comes as its only field."""
     if isinstance(arguments, dict) and len(arguments) == 1 and not isinstance(wanted, dict):
         return next(iter(arguments.values()))
     return arguments

@@ -66,7 +66,7 @@ class Upstream:
     async def _complete(self, request):
         body = await request.json()
         self.received.append(body)
-        checked = addition_of(body) if body["model"] == "writer" else None
+        checked = addition_of(body) if body.get("model") == "writer" else None
         text = self.answer(body) if checked is None else self.check(checked)
         if not isinstance(text, str):
             return text

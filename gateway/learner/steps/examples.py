@@ -5,22 +5,25 @@ from importlib.resources import files
 
 from gateway.config import Config
 from gateway.errors import CausewayError
-from gateway.files.reading import Source, read_labelled
+from gateway.files.labelled import read_labelled
+from gateway.files.tables import Source
 from gateway.store.learning import labelled
 from gateway.store.protocol import Store
 from policies.variants.nearest import MAX_EXAMPLES, Example, ExampleSet
 from policies.variants.tree import Variant
+from reward.scorers import accepted
 
 _LAYOUT = files("gateway.llm").joinpath("templates/example.txt").read_text().strip()
 
 
 def of_route(config: Config, route: str) -> list[Example]:
     file = config.route(route).examples
-    return read_labelled(Source(file)).complete() if file else []
+    rows = read_labelled(Source(file)).complete() if file else ()
+    return [Example(row.query, row.reference) for row in rows]
 
 
 def shown(example: Example) -> str:
-    return _LAYOUT.format(**example._asdict())
+    return _LAYOUT.format(query=example.query, reference=accepted(example.reference)[0])
 
 
 def save(store: Store, examples: Sequence[Example]) -> str:

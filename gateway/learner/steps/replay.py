@@ -14,6 +14,7 @@ from msgspec import structs
 
 from gateway.learner.steps.examples import Filler
 from gateway.learner.steps.job import Job
+from gateway.learner.steps.misfit import Misfit
 from gateway.llm import endpoints, rejections
 from gateway.llm.cases import Case, NotReplayable
 from gateway.llm.client import CallFailed, Calls, Unreachable, missing_key
@@ -57,6 +58,7 @@ class Replayer:
         self.model = model or experiment.model
         self.calls = Calls(job.store, job.config, job.run)
         self.scorer = RouteScorer(job.config, experiment.route)
+        self._misfit = Misfit() if job.run.params.get("picked") else None
         self._marker = self.scorer.for_references(job.store)
         self._hindsight = Hindsight(job.store, job.config, experiment.route, self.calls)
         self._examples = Filler(job.store)
@@ -130,7 +132,10 @@ class Replayer:
         with ThreadPoolExecutor(self._job.config.learning.concurrency) as pool:
             for played in pool.map(self._in_turn, (each.values() for each in due.values())):
                 done |= {replay.id: replay for replay in played}
-        return [done[blank.id] for blank in blanks]
+        replayed = [done[blank.id] for blank in blanks]
+        if self._misfit:
+            self._misfit.check(zip((case for case, _ in pairs), replayed, strict=True))
+        return replayed
 
     def _lacks(self) -> str | None:
         if not self.model:
@@ -175,7 +180,7 @@ class Replayer:
         if template.placeholders:  # an import has no values for them
             return []
         usable = (c for c in found if not self._flagged.covers(c.query))
-        return [Case.imported(c.id, c.query, template.text, c.reference) for c in usable]
+        return [Case.imported(c.id, c.query, template.text, c.reference, c.request) for c in usable]
 
     def _scorer_of(self, case: Case) -> RouteScorer | Hindsight:
         """A reference outranks a reaction, which outranks the judge."""

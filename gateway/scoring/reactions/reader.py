@@ -8,7 +8,7 @@ from gateway.config import Config
 from gateway.llm import prompts
 from gateway.llm.client import CallFailed, Calls, Unreachable
 from gateway.scoring.answers import Answer
-from gateway.scoring.judge import read_verdict
+from gateway.scoring.verdicts import read_verdict
 
 PASS_MARK = 0.5
 LONGEST_REASON = 500

@@ -1,33 +1,39 @@
 """The operator's own rows: queries with right answers to replay, and sets of examples to show."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from gateway.store.log import texts
-from gateway.store.protocol import Store
-from policies.variants.nearest import Example, ExampleSet
+from gateway.store.protocol import Store, by_bytes
+from policies.variants.nearest import ExampleSet
 
 ROWS = """(
-    SELECT id, route, query, reference FROM imports
-    UNION ALL SELECT id, route, query, reference FROM labelled)"""
+    SELECT id, route, query, reference, NULL AS request FROM imports
+    UNION ALL SELECT id, route, query, reference, request FROM labelled)"""
 """Every query that came from a file, as a table in SQL."""
 
-_PAGE = 5000
+
+class Labelled(NamedTuple):
+    query: str
+    reference: str
+    request: str | None = None
+    """A Chat request with no model or system prompt, where there is more to send than the query."""
 
 
-def replace(store: Store, route: str, examples: Sequence[Example]) -> None:
+def replace(store: Store, route: str, examples: Iterable[Labelled]) -> None:
     """Make these the route's labelled rows."""
     now = time.time()
     rows = [
-        {"id": texts.digest(repr((route, *each))), "created_at": now, "route": route}
+        {"id": texts.digest(repr((route, *filter(None, each)))), "created_at": now, "route": route}
         | each._asdict()
         for each in dict.fromkeys(examples)
     ]
     with store.transaction("log"):
         store.insert("routes", [{"name": route, "created_at": now, "last_seen": now}])
         store.execute("DELETE FROM labelled WHERE route = ?", [route])
-        for start in range(0, len(rows), _PAGE):
-            store.insert("labelled", rows[start : start + _PAGE])
+        for page in by_bytes(rows):
+            store.insert("labelled", page)
 
 
 def save_set(store: Store, examples: ExampleSet) -> None:

@@ -51,6 +51,8 @@ class Replayable(NamedTuple):
     query: str
     reference: str | None
     created_at: float = 0
+    request: str | None = None
+    """Of a labelled row."""
 
 
 class Flagged(NamedTuple):
@@ -139,7 +141,8 @@ def logged(
 def imported(store: Store, route: str, limit: int, *, referenced: bool) -> list[Replayable]:
     """Distinct imported queries, in an order that has nothing to do with their file's."""
     sql = f"""
-        SELECT min(id) AS id, query, max(reference) AS reference FROM {ROWS} AS given
+        SELECT min(id) AS id, query, max(reference) AS reference, max(request) AS request
+        FROM {ROWS} AS given
         WHERE route = ? {"AND reference IS NOT NULL" if referenced else ""}
         GROUP BY query ORDER BY md5(query) LIMIT ?"""
     return [Replayable(**row) for row in store.query(sql, [route, limit])]
@@ -154,7 +157,7 @@ def logged_by_id(
 
 def imported_by_id(store: Store, route: str, ids: Sequence[str]) -> list[Replayable]:
     sql = f"""
-        SELECT chosen.id, query, max(alike.reference) AS reference
+        SELECT chosen.id, query, max(alike.reference) AS reference, max(alike.request) AS request
         FROM {ROWS} AS chosen JOIN {ROWS} AS alike USING (route, query)
         WHERE route = ? AND chosen.id = ANY(?) GROUP BY chosen.id, query"""
     return [Replayable(**row) for row in store.query(sql, [route, list(ids)])]

@@ -3,13 +3,13 @@
 import hashlib
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
 from gateway.store.log import texts
 from gateway.store.log.traffic import unknown_route
-from gateway.store.protocol import Row, Store
+from gateway.store.protocol import Row, Store, by_bytes
 
 _PAGE = 5000
 
@@ -22,7 +22,7 @@ class Imported(msgspec.Struct, frozen=True, gc=False):
     reference: str | None = None
 
 
-def add(store: Store, route: str, rows: Sequence[Imported], *, replace: bool = False) -> int:
+def add(store: Store, route: str, rows: Iterable[Imported], *, replace: bool = False) -> int:
     """Store the rows that aren't there yet, and return how many that was.
 
     A row's id is its content and how many times that content has come before it in `rows`. So a
@@ -30,31 +30,42 @@ def add(store: Store, route: str, rows: Sequence[Imported], *, replace: bool = F
     With `replace`, the route's other rows go once these are all stored.
     """
     now, before = time.time(), count(store, route)
-    hashes = texts.save(store, (row.prompt for row in rows))
+    hashes = texts.save(store, {row.prompt for row in rows})
     store.insert("routes", [{"name": route, "created_at": now, "last_seen": now}])
-    seen: Counter[Imported] = Counter()
+    seen: Counter[int] = Counter()
 
     def record(row: Imported) -> Row:
-        seen[row] += 1
         content = {"route": route, **msgspec.structs.asdict(row), "prompt_hash": hashes[row.prompt]}
         del content["prompt"]
-        digest = hashlib.blake2b(msgspec.json.encode([content, seen[row]]), digest_size=16)
+        seen[alike := hash(row)] += 1
+        digest = hashlib.blake2b(msgspec.json.encode([content, seen[alike]]), digest_size=16)
         return content | {"id": digest.hexdigest(), "created_at": now}
 
-    kept: list[str] = []
-    for start in range(0, len(rows), _PAGE):
-        page = [record(row) for row in rows[start : start + _PAGE]]
+    for page in by_bytes(map(record, rows)):
         store.insert("imports", page)
-        kept += (row["id"] for row in page if replace)
+        if replace:
+            sql = "UPDATE imports SET created_at = ? WHERE created_at < ? AND id = ANY(?)"
+            store.execute(sql, [now, now, [row["id"] for row in page]])
     added = count(store, route) - before
     if replace:
-        sql = "DELETE FROM imports WHERE route = ? AND id NOT IN (SELECT unnest(CAST(? AS TEXT[])))"
-        store.execute(sql, [route, kept])
+        store.execute("DELETE FROM imports WHERE route = ? AND created_at < ?", [route, now])
     return added
 
 
 def has_traffic(store: Store, route: str) -> bool:
     return bool(store.query("SELECT 1 FROM routes WHERE name = ? AND requests > 0", [route]))
+
+
+def first_request(store: Store, route: str) -> float | None:
+    sql = "SELECT min(created_at) AS first FROM request_log WHERE route = ?"
+    first: float | None = store.query(sql, [route])[0]["first"]
+    return first
+
+
+def logged(store: Store, route: str, names: list[str]) -> dict[str, str]:
+    """The ids of those of a file's calls that an earlier import put in the log, by their names."""
+    sql = "SELECT client_id, id FROM request_log WHERE route = ? AND client_id = ANY(?)"
+    return {row["client_id"]: row["id"] for row in store.query(sql, [route, names])}
 
 
 def triplet_pages(store: Store, route: str) -> Iterator[list[Row]]:

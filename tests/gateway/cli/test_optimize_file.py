@@ -6,6 +6,8 @@ from itertools import islice
 import pytest
 
 from gateway.cli import app as cli
+from gateway.config import Config
+from gateway.store.connect import open_store
 from tests.harness import Gateway, eventually, house, query_of, system_of
 
 CONFIG = "learning.calls_per_minute = 100000\n"
@@ -86,3 +88,30 @@ def test_a_new_route_needs_its_baseline(causeway):
     code, _, error = causeway("optimize", "rows.csv", "--model", "subject")
     assert (code, error.count("\n")) == (1, 1)
     assert "--baseline" in error
+
+
+def outcomes(tmp_path):
+    with open_store(Config(data=tmp_path / "causeway-data")) as store:
+        return {row["outcome"] for row in store.query("SELECT outcome FROM triplets")}
+
+
+def test_every_call_has_the_template_and_the_schema(optimize, upstream, tmp_path):
+    desks = dict(islice(house.cases(0), 200))
+    shape = {"type": "object", "properties": {"desk": {"type": "string"}}}
+    (tmp_path / "schema.json").write_text(json.dumps(shape))
+    upstream.answer = lambda body: json.dumps({"desk": desks.get(query_of(body)[8:], "")})
+    more = ("--template", "Ticket: {{text}}", "--schema", "schema.json")
+    code, _, error = optimize(*more, "--budget", "60")
+    assert (code, outcomes(tmp_path)) == (0, {1})
+    assert f"Ticket: {next(iter(desks))}" in error
+    for body in upstream.calls_to("subject"):
+        assert body["response_format"]["json_schema"]["schema"] == shape
+
+
+def test_a_picked_scorer_that_fails_right_answers_stops_the_run(optimize, upstream):
+    desks = dict(islice(house.cases(0), 200))
+    upstream.answer = lambda body: f"That is one for {desks.get(query_of(body))}, I think."
+    code, _, error = optimize()
+    assert (code, upstream.calls_to("writer")) == (1, [])
+    assert "--score contains" in error
+    assert optimize("--score", "contains")[0] == 0

@@ -1,5 +1,7 @@
 import json
+import zipfile
 
+import openpyxl
 import pyarrow
 import pytest
 from hypothesis import given, settings
@@ -7,7 +9,8 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from gateway.errors import CausewayError
-from gateway.files.reading import Source, read_labelled, read_queries, read_triplets
+from gateway.files.reading import read_queries, read_triplets
+from gateway.files.tables import Source
 from gateway.files.values import Scale, outcome
 from gateway.store.log.imports import Imported
 
@@ -32,8 +35,12 @@ def saved(tmp_path):
     return save
 
 
+def queries(source):
+    return list(read_queries(source).complete())
+
+
 def triplets(path, **options):
-    return read_triplets(Source(path, **options), Scale()).complete()
+    return list(read_triplets(Source(path, **options), Scale()).complete())
 
 
 @pytest.mark.parametrize(
@@ -133,7 +140,7 @@ def test_bad_rows_are_named_by_their_line(saved):
         ("a.jsonl", '{"query": "\\ud800", "prompt": "", "outcome": 1}', "surrogate"),
         ("a.json", "[{},", "line 1"),
         ("a.parquet", "query,prompt,outcome\n", "[Pp]arquet"),
-        ("a.xlsx", "PK", "save"),
+        ("a.xlsx", "PK", "not a whole .xlsx"),
     ],
     ids=range(10),
 )
@@ -144,31 +151,67 @@ def test_an_unreadable_file_names_the_cause(saved, name, text, cause):
 
 def test_a_single_column_needs_no_quotes(saved):
     path = saved('query\nOne, two; three\n"Four\nfive"\n')
-    assert read_queries(Source(path)) == ["One, two; three", "Four\nfive"]
+    assert queries(Source(path)) == ["One, two; three", "Four\nfive"]
 
 
 def test_a_code_fence_round_the_file_is_not_a_row(saved):
     path = saved('```csv\nquery\nWhy?\n"Fix:\n```\nx\n```"\n```\n')
-    assert read_queries(Source(path)) == ["Why?", "Fix:\n```\nx\n```"]
-    assert read_queries(Source(saved("query\n```\n"))) == ["```"]
+    assert queries(Source(path)) == ["Why?", "Fix:\n```\nx\n```"]
+    assert queries(Source(saved("query\n```\n"))) == ["```"]
 
 
-@pytest.mark.parametrize("second", ["Text,Label\nBye,b\n", "label,text\nb,Bye\n"])
-def test_a_repeated_header_names_the_rows_below_it(saved, second):
-    path = saved(f"text,label\nHi,a\n{second}")
-    assert read_labelled(Source(path)).complete() == [("Hi", "a"), ("Bye", "b")]
+def test_a_title_that_names_a_column_is_not_the_header(saved):
+    assert queries(Source(saved("Input, May\nid,query\n1,Why?\n"))) == ["Why?"]
+    assert queries(Source(saved("id,query\n1,text\n2,Why?\n"))) == ["text", "Why?"]
 
 
-@pytest.mark.parametrize(
-    "text", ["| text | label |\n|:--|--:|\n| Hi | a |\n", "text | label\n--- | ---\nHi | a\n"]
-)
-def test_a_markdown_table_is_refused(saved, text):
-    with pytest.raises(CausewayError, match=r"line 2: .*Markdown table"):
-        read_labelled(Source(saved(text))).complete()
+def test_a_total_is_reported_and_an_error_is_refused(saved):
+    path = saved("May\nquery,prompt,outcome\nWhy?,p,1\nHow?,#N/A,0\nTotal,,0.5\n")
+    reading = read_triplets(Source(path), Scale())
+    assert list(reading.rows) == [Imported("Why?", "p", 1.0)]
+    assert [each[:6] for each in reading.skipped] == ["line 1", "line 5", "line 4"]
+    with pytest.raises(CausewayError, match=r"line 4: .*#N/A"):
+        reading.complete()
 
 
-def test_examples(saved):
-    assert read_labelled(Source(saved("question,expected\n2+2?,4\n"))).rows == [("2+2?", "4")]
+def test_an_array_is_read_a_piece_at_a_time(saved):
+    text = json.dumps([PLAIN | {"pad": [0] * 1500}] * 3, indent=1)
+    assert triplets(saved(text, "a.json")) == [ROW] * 3
+    for broken in (text[:-1], text[:-900], text.replace("0.5", "?")):
+        with pytest.raises(CausewayError, match="line"):
+            triplets(saved(broken, "a.json"))
+
+
+def workbook(path, merged=(), **sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    for cells in merged:
+        sheet.merge_cells(cells)
+    book.save(path)
+    return path
+
+
+def test_a_workbook(tmp_path):
+    rows = [["May"], [], list(PLAIN), list(PLAIN.values()), [17, None, True], ["Total", None, 1]]
+    path = workbook(tmp_path / "a.xlsx", ["B4:B5"], notes=[["Read me"]], log=rows)
+    assert triplets(path) == [ROW, Imported("17", ROW.prompt, 1.0)]
+
+    path = workbook(path, may=rows[2:4], june=[rows[2], ["Why?", "=B1", 1]])
+    with pytest.raises(CausewayError, match=r"--sheet: .*may, june"):
+        triplets(path)
+    assert triplets(path, sheet="may") == [ROW]
+    with pytest.raises(CausewayError, match="formula in B2"):
+        triplets(path, sheet="june")
+
+
+def test_a_deeply_compressed_workbook_is_refused_unread(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/worksheets/sheet1.xml", b" " * (9 << 20))
+    with pytest.raises(CausewayError, match="compressed more than"):
+        triplets(tmp_path / "a.xlsx")
 
 
 @settings(max_examples=150, derandomize=True, deadline=None)

@@ -186,7 +186,7 @@ def test_the_example_applications_ask_and_send_feedback(rig, script, language):
         language,
     )
     assert [tuple(row.values()) for row in outcomes] == [
-        ("chat", "exact:3", 0),
+        ("chat", "number:3", 0),
         ("chat", "feedback", 1),
         ("responses", "feedback", 0.8),
     ]

@@ -14,7 +14,8 @@ FROM (
         WHERE outcome IS NOT NULL AND scorer NOT LIKE 'check:%'
         ORDER BY request_id, CASE
             WHEN scorer = 'feedback' THEN 1
-            WHEN split_part(scorer, ':', 1) IN ('exact', 'f1', 'contains', 'number', 'fields') THEN 2
+            WHEN split_part(scorer, ':', 1)
+                IN ('exact', 'f1', 'contains', 'number', 'fields', 'assertions') THEN 2
             WHEN split_part(scorer, ':', 1) = 'reaction' THEN 4
             WHEN scorer LIKE 'judge:%' THEN 5
             ELSE 3

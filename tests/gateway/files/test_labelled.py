@@ -1,0 +1,177 @@
+import csv
+import json
+import shlex
+
+import pytest
+
+from gateway.errors import CausewayError
+from gateway.files.labelled import Task, read_labelled
+from gateway.files.tables import Source
+from gateway.files.templates import MessageTemplate, response_format
+from reward.scorers import REFERENCE_SCORERS
+
+ASKED = "Where is parcel {n} going?"
+STORY = "Parcel {n} was packed on a Monday, and left for the north."
+
+
+@pytest.fixture(params=["csv", "jsonl"])
+def read(request, tmp_path):
+    """Reads twelve rows, which take turns to be like each of `kinds`."""
+
+    def read(*kinds, columns=(), **task):
+        texts = (json.dumps(kinds[n % len(kinds)]).replace("{n}", str(n)) for n in range(12))
+        rows, path = [*map(json.loads, texts)], tmp_path / f"rows.{request.param}"
+        with path.open("w", newline="") as file:
+            if request.param == "jsonl":
+                file.writelines(f"{json.dumps(row)}\n" for row in rows)
+            else:  # as pandas writes it
+                csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])
+        reading = read_labelled(Source(path, columns), Task(**task))
+        reading.complete()
+        return reading
+
+    return read
+
+
+def first(reading):
+    return next(iter(reading.rows))
+
+
+def sent(reading):
+    row = first(reading)
+    return json.loads(row.request)["messages"] if row.request else row.query
+
+
+def flags(error):
+    words = shlex.split(str(error.value).partition("pass ")[2].partition(" to show")[0])
+    return [word for word in words if "=" in word]
+
+
+LABELS = [["billing", "urgent"], ["urgent", "spam"], ["spam", "billing"], ["urgent"]]
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "right", "wrong"),
+    [
+        ("answer", [["Oslo", "Christiania"], ["Rome"]], "christiania", "Rome"),
+        ("answers", ["Oslo|Christiania", "Rome"], "Oslo", "Oslo|Rome"),
+        ("labels", LABELS, "Urgent, billing", "urgent"),
+        ("expected", LABELS, '["urgent", "billing"]', "billing"),
+        ("label", [", ".join(each) for each in LABELS], "urgent, billing", "billing"),
+        ("answer", ["Portland, Maine", "Portland, Oregon"], "Portland, Maine", "Maine, Portland"),
+        ("answer", ["[1, 2]", "[3, 4]"], "[1,2]", "[2, 1]"),
+        ("answer", ["He has 6 * 7 = 42 pens.\n#### 42"], "So 42.", "He has 6 * 7 pens."),
+        ("solution", [r"Halve it: $\boxed{\frac{1}{2}}$, in 3 steps."], "0.5", "3"),
+        ("__expected", ["icontains:refund", "Oslo"], "A Refund is due.", "icontains"),
+        ("__expected", ["not-contains-any:sorry, alas"], "Done.", "So sorry."),
+        ("__expected", [r"regex:^\d{3}$", "is-json"], "123", "1234"),
+        ("answer", ["2.400,50", "2.4005E+03"], "2400.5", "2.4"),
+        ("answer", ["2.4005E+03"], "2400.5", "3"),
+        ("answer", ["2.400", "0,5"], "2400", "2.4"),
+        ("answer", ["(1 200)", "7"], "-1200", "200"),
+    ],
+)
+def test_a_right_answer_scores_1(read, column, cells, right, wrong):
+    reading = read(*({"question": ASKED, column: cell} for cell in cells))
+    scorer, reference = REFERENCE_SCORERS[reading.pick.scorer], first(reading).reference
+    assert (scorer(right, reference), scorer(wrong, reference)) == (1, 0)
+
+
+def test_lists_that_could_be_either_are_asked_about(read):
+    row = {"query": ASKED, "expected": ["Ann {n}", "Bo {n}"]}
+    with pytest.raises(CausewayError, match="--lists any"):
+        read(row)
+    for lists, reply in (("any", "Bo 0"), ("all", "Bo 0, Ann 0"), ("ordered", "Ann 0, Bo 0")):
+        reading = read(row, lists=lists)
+        assert REFERENCE_SCORERS[reading.pick.scorer](reply, first(reading).reference) == 1
+
+
+@pytest.mark.parametrize("cell", ["llm-rubric:Is polite", "similar(0.8):Hello", "python:True"])
+def test_other_assertions_are_refused_by_name(read, cell):
+    with pytest.raises(CausewayError, match=f"assertion {cell[:6]}"):
+        read({"query": ASKED, "__expected": cell})
+
+
+def test_several_assertions_all_apply(read):
+    row = first(read({"query": ASKED, "__expected1": "contains:a", "__expected2": "contains:b"}))
+    assert [REFERENCE_SCORERS["assertions"](each, row.reference) for each in ("ab", "a")] == [1, 0]
+
+
+def test_the_truth_is_taken_over_a_models_answer(read):
+    assert first(read({"query": ASKED, "answer": STORY, "truth": "Oslo"})).reference == "Oslo"
+
+
+@pytest.mark.parametrize("names", [("answer", "human_label"), ("response", "category")])
+def test_two_columns_that_could_be_the_answer_are_asked_about(read, names):
+    row = {"query": ASKED} | dict(zip(names, ("Oslo", "Rome"), strict=True))
+    with pytest.raises(CausewayError, match="could be the reference") as error:
+        read(row)
+    assert {first(read(row, columns=[flag])).reference for flag in flags(error)} == {"Oslo", "Rome"}
+
+
+@pytest.mark.parametrize("more", [{"story": STORY}, {"choices": ["Oslo", "Rome"]}, {"A": "1"}])
+def test_text_that_would_be_left_out_is_asked_about(read, more):
+    row = {"question": ASKED, **more, "answer": "Oslo"}
+    with pytest.raises(CausewayError, match="would not be shown") as error:
+        read(row)
+    message = sent(read(row, columns=flags(error)))
+    assert message.startswith(f"question: Where is parcel 0 going?\n\n{next(iter(more))}: ")
+
+
+def test_a_rows_bookkeeping_is_only_reported(read):
+    about = {"id": "q{n}", "split": "train", "notes": STORY, "category": "parcels"}
+    reading = read({"question": ASKED, "answer": "Oslo"} | about)
+    assert (first(reading), reading.unused) == ((ASKED.format(n=0), "Oslo", None), list(about))
+
+
+def test_an_instruction_goes_with_its_input(read):
+    row = {"instruction": "Name the city.", "input": STORY, "output": "Oslo"}
+    assert sent(read(row)) == f"Name the city.\n\n{STORY.format(n=0)}"
+
+
+def test_a_chat_keeps_its_turns(read):
+    said = {"system": "Be brief.", "user": STORY, "assistant": "Noted."}
+    turns = [{"role": role, "content": text} for role, text in said.items()]
+    turns += [{"role": "user", "content": "Where?"}, {"role": "assistant", "content": "Oslo"}]
+    reading = read({"messages": turns})
+    assert [turn["content"] for turn in sent(reading)] == [STORY.format(n=0), "Noted.", "Where?"]
+    assert (reading.system, first(reading).reference) == ("Be brief.", "Oslo")
+    assert len({row.query for row in reading.rows}) == 12
+
+    own = read({"messages": [{"role": "system", "content": STORY}, *turns[3:]]})
+    assert (own.system, sent(own)) == (None, f"{STORY.format(n=0)}\n\nWhere?")
+
+
+@pytest.mark.parametrize("text", ['{{ Story }} {"q": "{{ask}}"}', '{Story} {{"q": "{ask}"}}'])
+def test_a_template_and_a_schema(read, tmp_path, text):
+    (tmp_path / "schema.json").write_text('{"properties": {"city": {}, "days": {}}}')
+    shape = response_format(tmp_path / "schema.json")
+    row = {"ask": "Where?", "story": STORY, "city": "Oslo", "days": "2"}
+    found = first(read(row, template=MessageTemplate(text), response_format=shape))
+    message = {"role": "user", "content": STORY.format(n=0) + ' {"q": "Where?"}'}
+    assert json.loads(found.request) == {"messages": [message], "response_format": shape}
+    assert json.loads(found.reference) == {"city": "Oslo", "days": "2"}
+
+
+@pytest.mark.parametrize(("text", "cause"), [("{{nope}}", "no 'nope'"), ("{answer}", "reference")])
+def test_a_template_takes_only_the_questions_columns(read, text, cause):
+    with pytest.raises(CausewayError, match=cause):
+        read({"query": ASKED, "answer": "Oslo"}, template=MessageTemplate(text))
+
+
+@pytest.mark.parametrize("second", ["Text,Label\nBye,b\n", "label,text\nb,Bye\n"])
+def test_a_repeated_header_names_the_rows_below_it(tmp_path, second):
+    (path := tmp_path / "a.csv").write_text(f"text,label\nHi,a\n{second}")
+    assert [row[:2] for row in read_labelled(Source(path)).complete()] == [
+        ("Hi", "a"),
+        ("Bye", "b"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "text", ["| text | label |\n|:--|--:|\n| Hi | a |\n", "text | label\n--- | ---\nHi | a\n"]
+)
+def test_a_markdown_table_is_refused(tmp_path, text):
+    (path := tmp_path / "a.csv").write_text(text)
+    with pytest.raises(CausewayError, match=r"line 2: .*Markdown table"):
+        read_labelled(Source(path)).complete()

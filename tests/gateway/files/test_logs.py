@@ -1,0 +1,170 @@
+"""Conversations that have no score reach the log alike, whichever tool exported them."""
+
+import json
+
+import pytest
+
+from gateway.config import Config
+from gateway.errors import CausewayError
+from gateway.files import logs
+from gateway.files.tables import Source
+from gateway.proxy.importing import import_log
+from gateway.scoring.reactions import following
+from gateway.store.log import requests
+
+SYSTEM = {"role": "system", "content": "You take orders."}
+ERROR = "Error: there is no such item"
+
+
+def chat(n):
+    call = {"id": f"call_{n}", "type": "function", "function": {"name": "find", "arguments": "{}"}}
+    return [
+        SYSTEM,
+        {"role": "user", "content": "Hello"},
+        {"role": "assistant", "content": "How can I help?"},
+        {"role": "user", "content": f"Order item {n}."},
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": call["id"], "content": ERROR},
+        {"role": "assistant", "content": f"Item {n} is gone."},
+    ]
+
+
+def calls():
+    """Each call of two conversations that overlap, the newest first."""
+    for at in (6, 4, 2):
+        for n in (1, 2):
+            yield n, f"2026-05-01T10:0{at}:0{n}Z", chat(n)[:at], chat(n)[at]
+
+
+def serialized(message):
+    """As LangChain writes it."""
+    kind = {"user": "Human", "assistant": "AI"}.get(message["role"], message["role"].title())
+    fields = {"content": message["content"] or "", "tool_call_id": message.get("tool_call_id")}
+    fields["tool_calls"] = [
+        {"name": "find", "args": {}, "id": call["id"]} for call in message.get("tool_calls", ())
+    ]
+    return {"lc": 1, "type": "constructor", "id": ["langchain", f"{kind}Message"], "kwargs": fields}
+
+
+def whole():
+    return [{"model": "m", "messages": chat(n)} for n in (1, 2)]
+
+
+def growing():
+    return [{"model": "m", "messages": [*asked, said]} for _, _, asked, said in [*calls()][::-1]]
+
+
+def batch():
+    rows = []
+    for n in (1, 2):
+        reply = {"status_code": 200, "body": {"choices": [{"message": chat(n)[-1]}]}}
+        rows.insert(0, {"custom_id": f"r{n}", "response": reply, "error": None})
+        rows.append({"custom_id": f"r{n}", "body": {"model": "m", "messages": chat(n)[:-1]}})
+    return rows
+
+
+def langfuse():
+    about = {"type": "GENERATION", "traceId": "t", "model": "m"}
+    rows = [
+        about | {"startTime": at, "input": {"messages": asked}, "output": said}
+        for _, at, asked, said in calls()
+    ]
+    return [about | {"type": "SPAN", "input": "Hello", "output": "Hi"}, *rows]
+
+
+def langfuse_storage():
+    about = {"type": "GENERATION", "trace_id": "t", "provided_model_name": "m"}
+    return [
+        about
+        | {"start_time": at[:-1].replace("T", " "), "session_id": f"s{n}"}
+        | {"input": json.dumps(asked), "output": json.dumps(said)}
+        for n, at, asked, said in calls()
+    ]
+
+
+def langsmith():
+    rows = [
+        {"run_type": "llm", "session_id": "project", "start_time": at}
+        | {"extra": {"metadata": {"thread_id": n, "ls_model_name": "m"}}}
+        | {"inputs": {"messages": [[*map(serialized, asked)]]}}
+        | {"outputs": {"generations": [[{"message": serialized(said)}]]}}
+        for n, at, asked, said in calls()
+    ]
+    return [{"run_type": "chain", "inputs": {"question": "Hello"}, "child_runs": rows}]
+
+
+@pytest.fixture
+def imported(tmp_path, store):
+    def run(rows, **settings):
+        (path := tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, rows)))
+        assert logs.is_unscored(Source(path))
+        config = Config.model_validate({"data": tmp_path} | settings)
+        return import_log(store, config, "shop", logs.read_logs([Source(path)]).complete())
+
+    return run
+
+
+def logged(store):
+    ids = [row["id"] for row in store.query("SELECT id FROM request_log ORDER BY created_at")]
+    return requests.load(store, ids)
+
+
+@pytest.mark.parametrize("shape", [whole, growing, batch, langfuse, langfuse_storage, langsmith])
+def test_each_reply_is_logged_once_in_its_conversation(imported, store, shape):
+    played = imported(shape())
+    assert (played.added, played.conversations) == (6, 2)
+    assert imported(shape()).added == 0
+    rows = logged(store)
+    assert {(r.baseline, r.model, r.arm, r.ended) for r in rows} == {
+        (SYSTEM["content"], "m", None, "completed")
+    }
+    for n in (1, 2):
+        [last] = [row for row in rows if row.reply == f"Item {n} is gone."]
+        turns = [row for row in rows if row.conversation == last.conversation]
+        assert [row.query for row in turns] == ["Hello", f"Order item {n}.", f"Order item {n}."]
+        assert [row.follows for row in turns] == [None, turns[0].id, turns[1].id]
+        assert f"call_{n}" in turns[1].tool_calls
+
+
+def test_a_validators_complaint_is_an_outcome_even_with_no_reply_to_it(imported, store):
+    said = "Validation feedback:\nage is missing\n\nFix the errors and try again."
+    imported([{"messages": [*chat(1)[:3], {"role": "user", "content": said}]}])
+    following.catch_up(store, Config(), "shop")
+    assert store.query("SELECT query, outcome FROM triplets") == [{"query": "Hello", "outcome": 0}]
+
+
+def test_anthropics_and_responses_shapes_keep_their_format(imported, store):
+    use = {"type": "tool_use", "id": "a", "name": "find", "input": {}}
+    result = {"type": "tool_result", "tool_use_id": "a", "content": ERROR}
+    asked, said = chat(1)[3], chat(1)[6]
+    blocks = [asked, {"role": "assistant", "content": [use]}, {"role": "user", "content": [result]}]
+    items = [
+        {"type": "function_call", "call_id": "b", "name": "find", "arguments": "{}"},
+        {"type": "function_call_output", "call_id": "b", "output": ERROR},
+    ]
+    imported(
+        [
+            {"system": "Be brief.", "messages": [*blocks, said]},
+            {"request": {"instructions": "Be brief.", "input": [asked, *items]}, "response": said},
+        ]
+    )
+    rows = logged(store)
+    assert [row.wire for row in rows] == ["messages"] * 2 + ["responses"] * 2
+    assert [row.reply for row in rows] == ["", said["content"]] * 2
+    assert [row.follows for row in rows] == [None, rows[0].id, None, rows[2].id]
+    assert {row.baseline for row in rows} == {"Be brief."}
+
+
+def test_few_shot_turns_are_not_replies(imported, store):
+    played = imported([{"messages": [*chat(n)[:4], chat(n)[6]]} for n in range(logs.FOLLOWERS)])
+    assert played.added == logs.FOLLOWERS
+
+
+def test_redaction_applies(imported, store):
+    imported(whole(), storage={"redact": ["[Ii]tem"]})
+    assert not any("tem " in f"{row.query} {row.reply} {row.body}" for row in logged(store))
+
+
+def test_half_of_a_batch_is_refused(imported):
+    with pytest.raises(CausewayError, match="input file and its output file"):
+        imported(batch()[:2])
