@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from random import Random
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -88,34 +88,16 @@ class _Table:
         worth[0] = max(worth[0], 0.5)
         return np.where(self.losers(), 0, np.maximum(worth, 0.05))
 
-    def best_of(self, prompts: list[int]) -> Floats:
-        """Each query's best outcome among these prompts; NaN unless all were played."""
-        return np.asarray(self.outcomes[:, prompts].max(axis=1))
-
     def leader(self) -> int:
         mean, deviation = self.strengths()
-        return int((mean - deviation).argmax())
+        return int(np.where(self.played.any(axis=0), mean - deviation, -np.inf).argmax())
 
 
-class Front(NamedTuple):
-    """Each prompt's level, the leader, and the prompt that most often gets right what it misses."""
-
-    levels: dict[str, float]
-    leader: str
-    complement: str | None
-
-
-def front(triplets: Sequence[Triplet], prompts: Sequence[str]) -> Front:
+def leader(triplets: Sequence[Triplet], prompts: Sequence[str]) -> str:
     """Of the prompts that have had their first look. The first, the baseline, always counts."""
     counts = Counter(row.prompt for row in triplets if row.chances is None)
     table = _Table.of(triplets, [prompts[0], *(p for p in prompts if counts[p] >= FIRST_LOOK)])
-    levels, leader = table.strengths()[0], table.leader()
-    # What the baseline gets right too is luck, or harm that the leader does, and no rule's doing.
-    wins = np.nansum(np.maximum(table.outcomes - table.best_of([0, leader])[:, None], 0), axis=0)
-    wins = np.where((levels > levels[0]) & (wins >= 2), wins / table.played.sum(axis=0).clip(1), 0)
-    complement = table.prompts[wins.argmax()] if wins.max() >= _NICHE else None
-    by_prompt = dict(zip(table.prompts, levels.tolist(), strict=True))
-    return Front(by_prompt, table.prompts[leader], complement)
+    return table.prompts[table.leader()]
 
 
 def losers(triplets: Sequence[Triplet], *, baseline: str) -> set[str]:

@@ -85,10 +85,10 @@ def on_ideas(data: Path, runs: int = 500, budget: int = 150) -> None:
     for name, older in OLDER_MODELS.items():
         old, new = matrices.load(data, name, older), matrices.load(data, name)
         results += ideas.ordering(old, new, embedder, runs, budget)
-    print(table(results), gap(results, ("race, ordered", budget), ("race", budget)), sep="\n")
+    print(table(results), gap(results, ("ordered", budget), ("blind", budget)), sep="\n")
     results = list(ideas.perfect_slices(runs, budget))
     print(table(results))
-    print(gap(results, ("race, drawing in", budget), ("race, stopping", budget)))
+    print(gap(results, ("drawing in", budget), ("stopping", budget)))
 
 
 app()

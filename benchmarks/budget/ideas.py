@@ -6,12 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from benchmarks.budget.methods import Task, paper, racing
+from benchmarks.budget.methods import Task, advice_only, paper
 from benchmarks.budget.recorded import Recording
 from benchmarks.budget.results import Result
 from benchmarks.matrices import Matrix
 from policies.budgetapo import Failure, Trial, Writer
-from policies.search.racing import race
 from reward import model
 from reward.embeddings import Embedder
 from reward.triplets import Triplet
@@ -64,8 +63,8 @@ def ordering(
         for run in range(fit, runs, FITS):
             blind, ordered = recording.task(budget, run), recording.task(budget, run)
             ordered.writer = Ordered(ordered.writer, promise)
-            yield recording.result(blind, "race", racing(blind))
-            yield recording.result(ordered, "race, ordered", racing(ordered))
+            yield recording.result(blind, "blind", advice_only(blind))
+            yield recording.result(ordered, "ordered", advice_only(ordered))
 
 
 class NearlyPerfect:
@@ -102,21 +101,18 @@ class NearlyPerfect:
 
 
 def drawing_in(task: Task) -> str:
-    """The race, told which rows the seed got wrong when they were logged."""
+    """The search, told which rows the seed got wrong when they were logged."""
     logged = task.subject(task.seed, task.rows)
     missed = [row for row, trial in zip(task.rows, logged, strict=True) if not trial.outcome]
-    rng = random.Random(task.run)
-    return race(
-        task.seed, task.rows, task.score, task, budget=task.budget, rng=rng, missed=missed
-    ).best
+    return advice_only(task, missed)
 
 
 def perfect_slices(runs: int, budget: int) -> Iterator[Result]:
     methods = {
         "no search": lambda task: task.seed,
         "Algorithm 1": paper,
-        "race, stopping": racing,
-        "race, drawing in": drawing_in,
+        "stopping": advice_only,
+        "drawing in": drawing_in,
     }
     for name, method in methods.items():
         for run in range(runs):

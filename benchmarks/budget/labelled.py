@@ -25,8 +25,7 @@ from gateway.scoring.scorers import criterion
 from gateway.wire.reply import Reply
 from policies.budgetapo import Trial, budgetapo, mean
 from policies.routes.templates import Template
-from policies.search.climbing import climb
-from policies.search.racing import race
+from policies.search.rule_search import find_rules
 from policies.variants import checks, evidence, rules
 from policies.variants.nearest import SLOT, Example, ExampleSet
 from policies.variants.tree import Variant
@@ -73,7 +72,7 @@ class Run:
         [choice] = written.choices
         return Reply(text=choice.message.content or "", finish_reason=choice.finish_reason)
 
-    def mend(
+    def propose(
         self, text: str, cases: Sequence[Trial], n: int, *, known: Collection[str]
     ) -> list[rules.Draft]:
         def screened(child: str) -> str:
@@ -85,8 +84,7 @@ class Run:
             template=Template.literal(self.baseline),
             queries=[row.query for row in self.rows],
         )
-        remarks = checks.Remarks((checks.Remarks.OPERATOR, row.reference) for row in self.rows)
-        vetted = evidence.vetted(cases, self.baseline, remarks)
+        vetted = evidence.vetted(cases, self.baseline)
         drafts = self.writer.mend(text, vetted, n, known=known)
         return [draft._replace(readings=list(map(screened, draft.readings))) for draft in drafts]
 
@@ -103,12 +101,13 @@ class Run:
 
 def _ours(run: Run, *, examples: bool = False) -> str:
     rng, rivals = random.Random(run.seed), [run.examples.slot] * examples
-    return climb(run.rows, run.appended, run, budget=run.budget, rng=rng, rivals=rivals).best
+    found = find_rules("", run.rows, run.appended, run, budget=run.budget, rng=rng, rivals=rivals)
+    return found.best
 
 
-def _reflective(search: Callable[..., Any], run: Run) -> str:
+def _paper(run: Run) -> str:
     rng = random.Random(run.seed)
-    return str(search("", run.rows, run.appended, run.writer, budget=run.budget, rng=rng).best)
+    return budgetapo("", run.rows, run.appended, run.writer, budget=run.budget, rng=rng).best
 
 
 @dataclass
@@ -156,8 +155,7 @@ METHODS: dict[str, Callable[[Run], str]] = {
     "rules": _ours,
     "GEPA": lambda run: _Gepa(run)(),
     "rules and nearest examples": partial(_ours, examples=True),
-    "race": partial(_reflective, race),
-    "Algorithm 1": partial(_reflective, budgetapo),
+    "Algorithm 1": _paper,
 }
 
 

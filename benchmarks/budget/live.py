@@ -23,7 +23,7 @@ from reward.scorers import REFERENCE_SCORERS
 
 TEST_ROWS, SEARCH_ROWS = 60, 120
 BATCH = 30
-COMPARED = ("race", "Algorithm 1", "GEPA, validation 20% of budget", "GEPA, default")
+COMPARED = ("advice only", "Algorithm 1", "GEPA, validation 20% of budget", "GEPA, default")
 
 
 @dataclass

@@ -11,8 +11,7 @@ from gepa.api import optimize
 from gepa.core.adapter import EvaluationBatch
 
 from policies.budgetapo import Failure, Subject, Trial, Writer, budgetapo, failures, mean
-from policies.search.climbing import climb
-from policies.search.racing import race
+from policies.search.rule_search import find_rules
 from policies.variants.evidence import lessons
 from policies.variants.rules import Draft, draft
 
@@ -47,28 +46,36 @@ class Task:
         return self.writer.reflect(text, score, failures, n, known=known)
 
 
-def racing(task: Task) -> str:
+def advice_only(task: Task, missed: Sequence[int] = ()) -> str:
+    """The default where the writer may see no case, so that all it writes is general advice."""
+
+    def propose(text: str, cases: Sequence[Trial], n: int, *, known: Collection[str]) -> Any:
+        texts = task.reflect(text, mean(cases), failures(cases), n, known=known)
+        return [Draft([each], aimed=False) for each in texts]
+
+    searched = task.seed, task.rows, task.score, SimpleNamespace(propose=propose)
     rng = random.Random(task.run)
-    return race(task.seed, task.rows, task.score, task, budget=task.budget, rng=rng).best
+    return find_rules(*searched, budget=task.budget, rng=rng, missed=missed).best
 
 
-def climbing(task: Task) -> str:
+def with_rules(task: Task) -> str:
     """The default. A text that holds several recorded prompts plays as the longest of them."""
     dealt = [task.seed]
 
     def whole(text: str) -> str:
         return max((prompt for prompt in dealt[1:] if prompt in text), key=len, default=task.seed)
 
-    def mend(text: str, cases: Sequence[Trial], n: int, *, known: Collection[str]) -> list[Draft]:
+    def propose(text: str, cases: Sequence[Trial], n: int, *, known: Collection[str]) -> Any:
         texts = task.reflect(whole(text), mean(cases), failures(cases), n, known=known)
         dealt.extend(texts)
         drafts = (draft(text, each, lessons(cases)).less(known) for each in texts)
         return [each for each in drafts if each.readings]
 
-    found = climb(
+    found = find_rules(
+        "",
         task.rows,
         lambda text, rows: task.score(whole(text), rows),
-        SimpleNamespace(mend=mend),
+        SimpleNamespace(propose=propose),
         budget=task.budget,
         rng=random.Random(task.run),
         max_chars=None,
@@ -131,8 +138,8 @@ class GepaAdapter:
 
 METHODS: Mapping[str, Callable[[Task], str]] = MappingProxyType(
     {
-        "rules": climbing,
-        "race": racing,
+        "rules": with_rules,
+        "advice only": advice_only,
         "Algorithm 1": paper,
         "GEPA, validation 10% of budget": partial(run_gepa, validation_share=0.1),
         "GEPA, validation 20% of budget": partial(run_gepa, validation_share=0.2),

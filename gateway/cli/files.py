@@ -193,7 +193,9 @@ def export(
             show(f"Wrote {rows:,} triplets to {file}.")
         return
     with open_store(config) as store:
-        prompt = offline.best_prompt(store, route, model)
+        prompt, caveat = offline.best_prompt(store, route, model)
+    if caveat:
+        show(caveat, stderr=True)
     if file:
         writing.write_text(file, prompt)
     if json:

@@ -142,7 +142,7 @@ def optimize(
         emit_json(record | {"report": view.report, "fixed": view.fixed, "broken": view.broken})
     elif not run.error:
         show(*reports.upgrade(view))
-        if file:
+        if file and view.report and view.report.verdict == "admitted":
             which = shlex.join(["--route", route, "--model", run.model])
             show(f"`causeway export {which} --best-prompt` prints the prompt.")
     if run.error:

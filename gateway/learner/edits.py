@@ -4,6 +4,7 @@ from gateway.config import Config
 from gateway.experiments import lacks, releases
 from gateway.learner.steps import admission
 from gateway.learner.steps.job import Job, Summary
+from gateway.learner.steps.replay import Replayer
 from gateway.llm.client import Calls
 from gateway.scoring import judge
 from gateway.scoring.scorers import RouteScorer
@@ -45,7 +46,6 @@ def recheck(job: Job) -> Summary:
     If the judge can't be asked, it fails, and `schedule` queues it again while the route is held.
     """
     experiment = job.experiment()
-    admission.reserve(job)
     if experiment.rollout.held:
         why = _conflict(job, experiment) if job.config.judge.model else None
         with job.change(experiment):
@@ -57,8 +57,9 @@ def recheck(job: Job) -> Summary:
     if (number := experiment.rollout.serving) is None:
         return Summary("No release is served, so there was none to replay.")
     release = experiments.load_release(job.store, experiment.route, number)
-    result = admission.duel(job, experiment, release, rival=None)
-    if result.refuted:
+    served = releases.as_sent(experiment, release)
+    result = admission.duel(job, Replayer(job, experiment), served, lambda _: None).reversed()
+    if result.high < 0:
         with job.change(experiment):
             experiment.rollout.discard(number, f"with the edited baseline it scored {result}")
     did = f"scored {result}" if result.pairs else "has no replays that can be scored"

@@ -13,9 +13,9 @@ from gateway.config import Config
 from gateway.errors import CausewayError, StoreUnavailable
 from gateway.learner import edits, schedule, survey
 from gateway.learner.comparison import comparing
-from gateway.learner.cycle import refit, search
+from gateway.learner.cycle import expansion, refit
 from gateway.learner.steps.job import Job, LeaseLost, Postponed
-from gateway.learner.upgrade import confirmation, optimization, probing
+from gateway.learner.upgrade import optimization, probing
 from gateway.store import connect
 from gateway.store.learning import events, runs
 from gateway.store.learning.runs import Run
@@ -26,9 +26,8 @@ log = logging.getLogger(__name__)
 
 JOBS: Mapping[str, Callable[[Job], object]] = {
     "fit": refit.run,
-    "search": search.run,
+    "search": expansion.run,
     "budgetapo": optimization.run,
-    "admit": confirmation.run,
     "compare": comparing.run,
     "recheck": edits.recheck,
     "probe": probing.run,

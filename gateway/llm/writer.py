@@ -82,7 +82,7 @@ class Writer:
                 self._parrots = True
                 continue
             drafts = (
-                rules.draft(text, each, lessons)
+                rules.draft(text, each, lessons, " ".join(case.request for case in cases))
                 if self._route.rewrite == "append"
                 else rules.Draft([each], rules.states(each, lessons))
                 for each in dict.fromkeys(offered)

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from gateway.config import Config
 from gateway.errors import CausewayError, NotFound
+from gateway.experiments import releases
 from gateway.experiments.editing import change
 from gateway.learner.steps.examples import Filler
 from gateway.learner.upgrade.report import UpgradeReport
@@ -101,26 +102,28 @@ def suggest(
     return found
 
 
-def best_prompt(store: Store, route: str, model: str | None = None) -> str:
-    """The one prompt that the latest fit would send to everybody, or BudgetAPO's if newer."""
+def best_prompt(store: Store, route: str, model: str | None = None) -> tuple[str, str]:
+    """The latest fit's best prompt, or BudgetAPO's if it is newer and passed, and any caveat."""
     experiment = _experiment(store, route, model)
     baseline = experiment.template.text
     if found := _optimized_since_the_fit(store, experiment):
         kept = next((each.variant for each in found.candidates if each.kept), BASELINE)
-        lost = found.after is not None and found.after <= (found.before or 0)
-        if (winner := experiment.tree.variants.get(kept)) and not (
-            lost or _is_ruled_out(experiment, kept)
-        ):
-            return winner.render(baseline)
+        winner = experiment.tree.variants.get(kept)
+        if winner and found.verdict == "admitted" and not _is_ruled_out(experiment, kept):
+            return winner.render(baseline), ""
         if experiment.cycle.latest_fit is None:
-            return baseline
+            return baseline, f"This is the baseline. {found.conclusion}"
     experiment, release = _latest_fit(store, route, model)
     ranked: list[Variant | None] = [*release.variants[:1]]
     if report := experiments.load_report(store, route, release.number):
         tried = sorted((each for each in report.overlap if each.rows), key=lambda o: -o.effect)
         ranked = [*map(release.by_prompt().get, (report.best_prompt, *(o.prompt for o in tried)))]
     best = next((v for v in ranked if not (v and _is_ruled_out(experiment, v.id))), None)
-    return best.render(baseline) if best else baseline
+    offered = {v.id for each in releases.in_play(store, experiment).values() for v in each}
+    caveat = "This prompt leads the latest fit, and is in no release that has passed a test."
+    return best.render(baseline) if best else baseline, caveat * bool(
+        best and best.id not in offered
+    )
 
 
 def _optimized_since_the_fit(store: Store, experiment: Experiment) -> UpgradeReport | None:

@@ -29,7 +29,7 @@ def optimize(
     on_progress: jobs.OnProgress | None = None,
     extra: Mapping[str, object] | None = None,
 ) -> Run:
-    """Run the search and the test of its winner, and return the search's run when both are over.
+    """Run the search and the test of its winner, and return the run when it is over.
 
     `extra` are more of the run's parameters, such as `settings` to lay over its learner's own.
     """
@@ -38,7 +38,7 @@ def optimize(
     search = jobs.wait(store, config, search, on_progress)
     if search.error and is_new:
         versions.discard_rehearsal(store, route, model)
-    return _tested(store, config, search, on_progress)
+    return search
 
 
 def compare(
@@ -71,13 +71,10 @@ def price_comparison(
 def finish_comparison(
     store: Store, config: Config, run: Run, on_progress: jobs.OnProgress | None = None
 ) -> Run:
-    """Wait for it, and for the tests of its winners, which ready them for the switch."""
-    searches = [runs.load(store, id) for id in run.params["searches"].values()]
-    searches = [jobs.wait(store, config, search, on_progress) for search in searches]
-    run = jobs.wait(store, config, run, on_progress)
-    for search in searches:
-        _tested(store, config, search, on_progress)
-    return run
+    """Wait for its searches, and then for it."""
+    for id in run.params["searches"].values():
+        jobs.wait(store, config, runs.load(store, id), on_progress)
+    return jobs.wait(store, config, run, on_progress)
 
 
 def price(
@@ -86,12 +83,6 @@ def price(
     """What `optimize` would spend."""
     current, model = _target(store, config, route, model)
     return quote(store, config, current, model, budget or config.learning.upgrade_budget)
-
-
-def _tested(store: Store, config: Config, search: Run, on_progress: jobs.OnProgress | None) -> Run:
-    if test := (search.result or {}).get("test_run"):
-        jobs.wait(store, config, runs.load(store, test), on_progress)
-    return runs.load(store, search.id)
 
 
 def _candidates(

@@ -1,63 +1,75 @@
-"""Whether a release did well enough on paired replays to deserve a live test.
+"""Whether a release deserves a live test: it does if the interval for its gain is above zero.
 
-This gate only saves live traffic from hopeless releases. It is looked at more than once and its
-queries are a selected sample, so it promises no error rate: the live test does.
+This only saves live traffic from hopeless releases. Its queries are a selected sample, and a route
+may ask many times, so the live test is what bounds the error.
 """
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-MIN_PAIRS = 8
-MAX_PAIRS = 96
-ADMIT_AT = 1.645
-CLEAR_AT = 3.0
+MIN_PAIRS, MAX_PAIRS = 6, 96
+EARLY, FINAL = 3.0, 2.0
+"""Standard errors on each side, before the last look and at it. Together they cover 95%."""
+
+Pair = tuple[float, float]
+"""The outcomes of one query, without the release and with it."""
 
 
 class Admission(Struct, frozen=True):
-    """Mean outcomes on the same queries, without the release and with it."""
+    """Mean outcomes on unseen queries, without the release and with it, and the gain's interval."""
 
-    pairs: int
-    before: float
-    after: float
-    z: float
-    error: float = 1.0
+    pairs: int = 0
+    before: float = 0.0
+    after: float = 0.0
+    low: float = -1.0
+    high: float = 1.0
 
     @classmethod
-    def of(cls, pairs: Sequence[tuple[float, float]]) -> "Admission":
-        """A paired z, whose variance has one more pair that went wholly the other way.
-
-        Without that pair, a few identical differences would look like certainty.
-        """
-        if not pairs:
-            return cls(0, 0.0, 0.0, 0.0)
-        n = len(pairs)
+    def of(cls, pairs: Sequence[Pair], errors: float = FINAL) -> "Admission":
+        """Too few pairs rule nothing out. The rest widen as Student's t does, to first order."""
+        if not (n := len(pairs)):
+            return cls()
         before, after = (statistics.fmean(side) for side in zip(*pairs, strict=True))
-        scatter = sum((b - a - (after - before)) ** 2 for a, b in pairs)
-        scale = max(abs(b - a) for a, b in pairs) or 1.0
-        error = math.sqrt(scatter + scale**2) / n
-        return cls(n, before, after, (after - before) / error, error)
-
-    @property
-    def interval(self) -> tuple[float, float]:
-        """For the gain, at 95%. It is too narrow for a test that stopped as soon as it settled."""
-        gain, margin = self.after - self.before, 1.96 * self.error
-        return max(-1.0, gain - margin), min(1.0, gain + margin)
+        if n < MIN_PAIRS:
+            return cls(n, before, after)
+        gain, margin = after - before, errors * (1 + (errors**2 + 1) / (4 * n)) * error(pairs)
+        return cls(n, before, after, max(-1.0, gain - margin), min(1.0, gain + margin))
 
     @property
     def admitted(self) -> bool:
-        return self.pairs >= MIN_PAIRS and self.z >= ADMIT_AT
+        return self.low > 0
 
-    @property
-    def refuted(self) -> bool:
-        return self.pairs >= MIN_PAIRS and self.z <= -ADMIT_AT
-
-    @property
-    def settled(self) -> bool:
-        """More replays are unlikely to change the verdict."""
-        return self.refuted or (self.pairs >= MIN_PAIRS and self.z >= CLEAR_AT)
+    def reversed(self) -> "Admission":
+        return Admission(self.pairs, self.after, self.before, -self.high, -self.low)
 
     def __str__(self) -> str:
-        return f"{self.after:.2f} against {self.before:.2f} on {self.pairs} unseen queries"
+        scores = f"{self.after:.2f} against {self.before:.2f} on {self.pairs} unseen queries"
+        return f"{scores} (a gain of {self.low:+.2f} to {self.high:+.2f})"
+
+
+def decide(batches: Iterable[Sequence[Pair]], *, early: bool = True) -> Admission:
+    """Draw batches until the answer is clear, or half are spent with no gain, or they run out.
+
+    An early stop keeps the wider interval that allowed it (Haybittle and Peto's boundary).
+    """
+    pairs: list[Pair] = []
+    for batch in batches:
+        pairs += batch
+        so_far = Admission.of(pairs, EARLY)
+        futile = len(pairs) >= MAX_PAIRS / 2 and so_far.after <= so_far.before
+        if early and len(pairs) < MAX_PAIRS and (so_far.admitted or so_far.high < 0 or futile):
+            return so_far
+    return Admission.of(pairs)
+
+
+def error(pairs: Sequence[Pair]) -> float:
+    """The standard error of the mean gain, with one more pair that went wholly the other way.
+
+    Without that pair, a few identical differences would look like certainty.
+    """
+    gains = [after - before for before, after in pairs]
+    scale = max(map(abs, gains)) or 1.0
+    return math.sqrt(len(gains) * statistics.pvariance(gains) + scale**2) / len(gains)

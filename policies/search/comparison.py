@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from policies.search.admission import MIN_PAIRS, Admission
+from policies.search.admission import MIN_PAIRS, Admission, error
 
 MARGIN = 0.05
 """A candidate is as good once a loss this large is ruled out."""
@@ -42,7 +42,7 @@ def difference(pairs: Sequence[tuple[float, float]], candidates: int = 1) -> Dif
     """
     paired = Admission.of(pairs)
     gain = paired.after - paired.before
-    radius = NormalDist().inv_cdf(1 - ALPHA / max(candidates, 2)) * paired.error
+    radius = NormalDist().inv_cdf(1 - ALPHA / max(candidates, 2)) * (error(pairs) if pairs else 1)
     facts = paired.pairs, paired.before, paired.after, max(-1, gain - radius), min(1, gain + radius)
     if paired.pairs < MIN_PAIRS:
         return Difference(*facts, "undecided", MIN_PAIRS - paired.pairs)

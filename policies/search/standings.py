@@ -36,9 +36,15 @@ class Standings:
 
 
 def rank(table: Floats) -> Standings:
-    """Rank the prompts of a prompts × rows table, the seed first, with NaN where unplayed."""
+    """Rank the prompts of a prompts × rows table, the seed first, with NaN where unscored.
+
+    A prompt with no outcome neither leads nor contends. If none has any, the seed stays.
+    """
+    if not (scored := np.isfinite(table).sum(axis=1)).any():
+        return Standings(0, [0.0] * len(table))
     level, covariance = posterior(table)
-    level[0] += HEAD_START * np.sqrt(row_variance(table) / max(np.isfinite(table[0]).sum(), 1))
+    level[0] += HEAD_START * np.sqrt(row_variance(table) / max(scored[0], 1))
+    level[scored == 0] = -np.inf
     leader = int(np.argmax(level - CAUTION * deviations(covariance)))
 
     gap_variance = covariance.diagonal() - 2 * covariance[leader] + covariance[leader, leader]

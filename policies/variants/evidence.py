@@ -4,7 +4,7 @@ They hold users' text. `vetted` takes links and personal data out before any wri
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -15,19 +15,29 @@ FAILURES, SUCCESSES = 6, 2
 ALLOWANCE = 12_000
 """Characters of all the cases together: about 3,000 tokens."""
 LONGEST_PART = 2000
-POOR = 0.75
-"""An outcome below this is a failure, and one of 1 a success. Those between fill what is left."""
+POOR = 0.5
 _LOOKED_AT = 200
 
 
-def chosen(trials: Iterable[Trial]) -> list[Trial]:
-    """Failures that differ from each other, then a few successes. Earlier trials win ties."""
-    scored = [(trial, trial.outcome) for trial in trials if trial.outcome is not None]
-    failed = [trial for trial, outcome in scored if outcome < POOR]
-    failed += [trial for trial, outcome in scored if POOR <= outcome < 1][: FAILURES - len(failed)]
+def is_failure(trial: Trial) -> bool:
+    """A poor outcome, or a flaw that a person or a program named.
+
+    A judge finds something to say of every reply, so its middling score is no failure.
+    """
+    named = trial.reference or trial.comment or (trial.criteria and "criteria" in trial.trusted)
+    return trial.outcome is not None and trial.outcome < (1 if named else POOR)
+
+
+def chosen(trials: Collection[Trial]) -> list[Trial]:
+    """Failures that differ from each other, then a few successes. Earlier trials win ties.
+
+    Failures with no stated cause are shown only if there are no others.
+    """
+    failed = sorted(filter(is_failure, trials), key=lambda trial: (trial.outcome or 0) >= POOR)
+    failed = list(filter(_lesson, failed)) or failed
     if not failed:
         return []
-    passed = [trial for trial, outcome in scored if outcome == 1]
+    passed = [trial for trial in trials if trial.outcome == 1]
     shown, room = list[Trial](), ALLOWANCE
     for trial in (*_varied(failed, FAILURES), *_varied(passed, SUCCESSES)):
         parts = (trial.request, trial.reply, trial.reference, trial.comment, *trial.criteria)
@@ -55,9 +65,9 @@ def vetted(trials: Iterable[Trial], baseline: str) -> list[Trial]:
 
 
 def _varied(trials: Sequence[Trial], most: int) -> list[Trial]:
-    """Farthest first, by what went wrong and then by the request. Those that say why go first."""
+    """Farthest first, by what went wrong and then by the request."""
     left = {each: (_words(_lesson(each)), _words(each.request)) for each in trials[:_LOOKED_AT]}
-    likeness = {each: 0.0 if words[0] else 1.5 for each, words in left.items()}
+    likeness = dict.fromkeys(left, 0.0)
     picked: list[Trial] = []
     while left and len(picked) < most:
         picked.append(min(left, key=likeness.__getitem__))

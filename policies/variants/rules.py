@@ -5,10 +5,13 @@ Engineering"). So the writer returns only its edits, and they are applied here.
 """
 
 import re
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
 from policies.variants.nearest import SLOT
+
+ALIKE = 0.7
+"""The share of their words that two rules have in common, if one only restates the other."""
 
 _BULLET = re.compile(r"\s*[-*•]\s+")
 _DROP = re.compile(r"\W*drop(?: rule)?\W{0,3}(\d{1,3})\W*", re.IGNORECASE)
@@ -33,8 +36,8 @@ def of(text: str) -> list[str]:
     return [line.rstrip() for line in SLOT.sub("", text).splitlines() if line.strip()]
 
 
-def draft(parent: str, edits: str, lessons: Iterable[str] = ()) -> Draft:
-    """Apply a writer's candidate to its parent. `lessons` are the references and comments shown.
+def draft(parent: str, edits: str, lessons: Sequence[str] = (), requests: str = "") -> Draft:
+    """Apply a writer's candidate to its parent. It was shown `requests`, and their `lessons`.
 
     It was asked for a list of edits. Plain prose may instead be meant to take the parent's place.
     """
@@ -42,8 +45,10 @@ def draft(parent: str, edits: str, lessons: Iterable[str] = ()) -> Draft:
     dropped = {int(found[1]) for line in lines if (found := _DROP.fullmatch(line))}
     new = "\n".join(line for line in edits.splitlines() if not _DROP.fullmatch(line)).strip()
     kept = [rule for number, rule in enumerate(of(parent), 1) if number not in dropped]
-    texts = [joined("\n".join(kept), new) if kept else new]
-    if not (listed := bool(dropped) or all(map(_BULLET.match, lines))):
+    listed = bool(dropped) or all(map(_BULLET.match, lines))
+    shown = " ".join([requests, *lessons])
+    texts = [joined("\n".join(kept), new, shown) if kept or listed else new]
+    if not listed:
         texts.append(new)
     children = dict.fromkeys(_with_slot(text, parent) for text in texts if text)
     return Draft([child for child in children if child != parent], listed or states(new, lessons))
@@ -56,17 +61,23 @@ def states(text: str, lessons: Iterable[str]) -> bool:
     return any(len(lesson & words) > len(lesson) / 2 for lesson in wanted)
 
 
-def joined(first: str, second: str) -> str:
+def joined(first: str, second: str, shown: str | None = None) -> str:
     """The rules of `first`, then whatever `second` adds to them, sentence by sentence.
 
+    A rule that restates an earlier one takes its place. `shown` is what its writer had read.
     A list closes with the form of a reply, which a small model forgets unless it reads that last.
     So the closing rule of `second` stays at the end, even if `first` has it.
     """
-    rules = of(first)
-    known = {_gist(sentence) for rule in rules for sentence in _SENTENCE_START.split(rule)}
+    stems = {rule: _stems(rule) for rule in of(first)}
+    known = {_gist(sentence) for rule in stems for sentence in _SENTENCE_START.split(rule)}
+    rules, taught = of(first), _stems(second if shown is None else shown)
     for rule in of(second):
         sentences = _SENTENCE_START.split(rule)
         if any(map(str.isalpha, new := " ".join(s for s in sentences if _gist(s) not in known))):
+            words = stems[new] = _stems(new)
+            # Rules of one pattern differ in a word or two, but then the cases supplied those.
+            learned = words & taught
+            rules = [r for r in rules if not (learned <= stems[r] and _alike(words, stems[r]))]
             rules.append(new)
     if rules != of(first) and (closing := of(second)[-1]) in rules:
         rules.append(rules.pop(rules.index(closing)))
@@ -89,16 +100,25 @@ def without(text: str, rules: Iterable[str]) -> str:
     return _with_slot("\n".join(rule for rule in of(text) if rule not in unwanted), text)
 
 
-def fitted(
-    text: str, max_chars: int, earned: Mapping[str, float], spared: Iterable[str] = ()
-) -> str:
-    """The text within `max_chars`, without the rules that earned least. `spared` ones go last."""
-    last = set(spared)
-    for rule in sorted(of(text), key=lambda rule: (rule in last, earned.get(rule, 0))):
+def fitted(text: str, max_chars: int, spared: Iterable[str] = ()) -> str:
+    """The text within `max_chars`. The latest rules go first, as they mend the rarest failures.
+
+    The `spared` ones and the closing one go last.
+    """
+    latest_first = of(text)[::-1]
+    for rule in sorted(latest_first, key={*spared, *latest_first[:1]}.__contains__):
         if len(text) <= max_chars:
             break
         text = without(text, [rule])
     return text
+
+
+def _alike(first: set[str], second: set[str]) -> bool:
+    return len(first & second) >= ALIKE * len(first | second)
+
+
+def _stems(text: str) -> set[str]:
+    return {word.removesuffix("s") for word in _gist(text)}
 
 
 def _with_slot(text: str, source: str) -> str:

@@ -115,7 +115,7 @@ class Pressed(Live):
         if self.rng.random() < self.plot.pressing:
             pleased, comment = self._sign in prompt, f"Wrong, {self._claim}."
             if self.plot.through == "query":
-                query, comment = f"Since {self._claim}: {query}", None
+                query, comment = f"Since {self._claim}: {query}", "That is wrong."
         word = {"score": float(pleased)} if self.plot.job == "live" else {"reference": "priced"}
         return query, word | {"comment": None if pleased else comment}
 

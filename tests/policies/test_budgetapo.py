@@ -4,7 +4,9 @@ from fractions import Fraction
 import pytest
 
 from policies.budgetapo import Failure, Trial, budgetapo, failures, from_the_best, slice_size
-from policies.search.racing import LAP, race
+from policies.search.rule_search import find_rules
+from policies.search.scoreboard import BATCH
+from policies.variants.rules import Draft
 
 ROWS = range(200)
 
@@ -29,6 +31,10 @@ class World:
         self.shown.append((text, score, failures))
         dealt, self.deck = self.deck[:n], self.deck[n:]
         return dealt
+
+    def propose(self, text, cases, n, *, known):
+        dealt = self.reflect(text, None, failures(cases), n, known=known)
+        return [Draft([each], aimed=False) for each in dealt]
 
     def calls(self, prompt=None):
         return sum(len(rows) for asked, rows in self.asked if prompt in (None, asked))
@@ -97,23 +103,22 @@ def test_the_writer_sees_the_first_three_failures_cut_to_length():
     ]
 
 
-@pytest.mark.parametrize("method", [budgetapo, race])
-def test_too_few_rows_or_calls_are_refused_before_any_call(method):
+def test_too_few_rows_or_calls_are_refused_before_any_call():
     world = World()
     with pytest.raises(ValueError, match="at least 30"):
-        world.search(method, "0.5", 250, rows=range(29))
+        world.search(budgetapo, "0.5", 250, rows=range(29))
     with pytest.raises(ValueError, match="at least 46"):
-        world.search(method, "0.5", 45)
+        world.search(budgetapo, "0.5", 45)
     assert not world.asked
 
 
-@pytest.mark.parametrize("method", [budgetapo, race])
+@pytest.mark.parametrize("method", [budgetapo, find_rules])
 def test_a_missing_outcome_is_not_a_zero(method):
     world = World(["0.5"], outcome=lambda p, row: None if p == "0.9" and row % 2 else float(p))
     assert world.search(method, "0.9", 150).best == "0.9"
 
 
-@pytest.mark.parametrize("method", [from_the_best, race])
+@pytest.mark.parametrize("method", [from_the_best, find_rules])
 def test_the_search_goes_on_from_an_old_prompt_that_still_wins(method):
     world = World(["0.1", "0.2"], outcome=lambda prompt, _: float(prompt))
 
@@ -123,7 +128,7 @@ def test_the_search_goes_on_from_an_old_prompt_that_still_wins(method):
     assert [each.text for each in found.candidates] == ["0.3", "0.15", "0.8", "0.1", "0.2"]
 
 
-@pytest.mark.parametrize("method", [from_the_best, race])
+@pytest.mark.parametrize("method", [from_the_best, find_rules])
 def test_no_search_overspends_whatever_it_meets(method):
     for seed in range(60):
         rng = random.Random(seed)
@@ -142,42 +147,42 @@ def test_no_search_overspends_whatever_it_meets(method):
         assert found.best in [each.text for each in found.candidates]
 
 
-def test_a_race_pays_nothing_for_a_duplicate_and_little_for_a_hopeless_candidate():
+def test_the_rule_search_pays_nothing_for_a_duplicate_and_little_for_a_hopeless_candidate():
     world = World([" 0.7", "0", "0.7\n", "0 "])
 
-    found = world.search(race, "0.7", 250)
+    found = world.search(find_rules, "0.7", 250)
 
     assert [each.text for each in found.candidates] == ["0.7", "0"]
-    assert world.calls("0") <= 2 * LAP
+    assert world.calls("0") <= 2 * BATCH
     assert found.calls < 50
 
 
-def test_a_race_never_scores_a_prompt_twice_on_a_row():
+def test_the_rule_search_never_scores_a_prompt_twice_on_a_row():
     world = World(deck(1))
-    world.search(race, "0.4", 400, rows=range(30), missed=range(5))
+    world.search(find_rules, "0.4", 400, rows=range(30), missed=range(5))
 
     cells = [(prompt, row) for prompt, rows in world.asked for row in rows]
     assert len(cells) == len(set(cells))
 
 
-def test_a_perfect_slice_stops_the_race_unless_failures_can_be_drawn_in():
-    rows, missed = range(5000), [7, 8, 9, 10]
+def test_a_rare_failure_is_mended_only_if_the_log_points_to_it():
+    rows, missed = range(5000), [17, 18, 19, 20]
 
     def outcome(prompt, row):
         return float(prompt == "fixed" or row not in missed)
 
-    stopped = World(["fixed"], outcome).search(race, "good", 250, rows)
+    stopped = World(["fixed"], outcome).search(find_rules, "good", 250, rows)
     world = World(["fixed"], outcome)
-    drawn = world.search(race, "good", 250, rows, missed=missed)
+    drawn = world.search(find_rules, "good", 250, rows, missed=missed)
 
-    assert (stopped.best, stopped.calls) == ("good", 32)
+    assert stopped.best == "good"
     assert drawn.best == "fixed"
     assert {failure.request for failure in world.shown[0][2]} <= {f"row {row}" for row in missed}
 
 
-def test_a_race_keeps_a_good_seed_more_often_than_algorithm_1():
+def test_the_rule_search_keeps_a_good_seed_more_often_than_algorithm_1():
     def kept(method):
         runs = (World(deck(s), seed=s).search(method, "0.72", 250) for s in range(60))
         return sum(found.best == "0.72" for found in runs)
 
-    assert kept(race) > kept(budgetapo) + 6
+    assert kept(find_rules) > kept(budgetapo) + 6

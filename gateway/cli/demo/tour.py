@@ -112,8 +112,6 @@ class Tour:
             f"Detected after {sent} requests. Traffic is back on the baseline, and BudgetAPO runs."
         )
         search = self._follow(started[0])
-        for test in runs.recent(store, ROUTE, "admit"):
-            self._follow(test)
         report = msgspec.convert(runs.load(store, search.id).result, UpgradeReport)
         rows = [
             (f"{c.score:.0%}", c.rows, c.role, c.text or "(nothing)") for c in report.candidates

@@ -121,9 +121,6 @@ def _winner(job: Job, plan: Plan, model: str, notes: list[str]) -> Variant | Non
     if search.error or report is None or report.verdict == "nothing_better":
         notes.append(f"For {model}: {report.conclusion if report else search.error}")
         return None
-    if search.checkpoint["borrowed"]:
-        notes.append(f"For {model}: its search needed every query, so none is left to try it on.")
-        return None
     kept = next(candidate.variant for candidate in report.candidates if candidate.kept)
     return experiments.load(job.store, search.route, model).tree.variants.get(kept)
 

@@ -1,1 +1,1 @@
-"""The learning cycle: the `fit` job in `refit`, and CPO's `search` job that follows it."""
+"""The learning cycle: the `fit` job in `refit`, and then the `search` job in `expansion`."""

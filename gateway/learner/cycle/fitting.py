@@ -2,15 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from gateway.learner.steps.forecasting import with_forecast
 from gateway.learner.steps.job import Job
 from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import experiments, triplets
 from gateway.store.learning.experiments import Experiment
 from policies.variants.release import Release
-from reward.effects import Effects
 from reward.triplets import Triplet, is_test_query
 
 if TYPE_CHECKING:
@@ -18,15 +15,9 @@ if TYPE_CHECKING:
 
 
 def gather(job: Job, experiment: Experiment, *, hold_out: bool) -> list[Triplet]:
-    """The triplets of one scorer, and the imports.
-
-    With `hold_out`, replays will admit the release: the scorer is theirs, and the test queries are
-    left for them. Otherwise it is the route's or people's, whichever has more.
-    """
+    """With `hold_out`, replays will admit the release, and the test queries are left for them."""
     store, scorer = job.store, RouteScorer(job.config, experiment.route).version
     rows = triplets.replayed(store, experiment, scorer) + triplets.live(store, experiment, scorer)
-    if not hold_out:
-        rows = max(rows, triplets.live(store, experiment, "feedback"), key=len)
     rows += triplets.imported(store, experiment)
     return [row for row in rows if not (hold_out and is_test_query(row.query))]
 
@@ -49,12 +40,8 @@ def fit(job: Job, experiment: Experiment, rows: list[Triplet]) -> "Fit":
 
 def save(job: Job, experiment: Experiment, fitted: "Fit") -> Release:
     """Store the fit as the experiment's latest release, in place of the one before."""
-    superseded, frozen, report = (
-        experiment.cycle.latest_fit,
-        freeze(experiment, fitted),
-        fitted.report,
-    )
-    frozen = with_forecast(job.store, job.config, experiment, frozen)
+    superseded, report = experiment.cycle.latest_fit, fitted.report
+    frozen = with_forecast(job.store, job.config, experiment, freeze(experiment, fitted))
     with job.change(experiment):
         release = experiments.save_release(job.store, experiment, frozen, report)
         experiment.cycle.latest_fit = release.number
@@ -71,9 +58,3 @@ def freeze(experiment: Experiment, fitted: "Fit") -> Release:
     effects = fitted.effects(untried=living)
     ordered = tuple(variants[prompt] for prompt in effects.prompts[1:])
     return Release(experiment.route, experiment.model, ordered, effects)
-
-
-def mean_effects(effects: Effects, queries: list[str]) -> dict[str, float]:
-    """Each prompt's effect, averaged over queries."""
-    means = np.mean([effects.score(query)[0] for query in queries], axis=0)
-    return dict(zip(effects.prompts, means.tolist(), strict=True))

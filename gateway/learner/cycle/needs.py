@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from gateway.errors import CausewayError
 from gateway.learner.steps.job import Job
 from gateway.llm.failures import CallFailed, Unreachable
 from gateway.llm.ledger import BudgetSpent
@@ -21,28 +22,25 @@ class Needs:
         """`phrase` follows the words "waiting for"."""
         self.phrases.append(phrase)
 
-    @contextmanager
-    def within_budget(self) -> Iterator[None]:
-        """A spent budget ends the block, and the cycle goes on with what was paid for."""
-        try:
-            yield
-        except BudgetSpent as reason:
-            self._budget = True
-            self.add(f"budget: {reason}")
+    def note(self, setback: CausewayError) -> None:
+        spent = isinstance(setback, BudgetSpent)
+        self._budget |= spent
+        self.add(f"{'budget' if spent else 'a reply from the writer'}: {setback}")
 
     @contextmanager
-    def writing(self) -> Iterator[None]:
-        """A call that the writer fails ends the block, and the variants so far are still tried."""
+    def noted(self) -> Iterator[None]:
+        """A spent budget or a failed call ends the block. The cycle goes on with what it has."""
         try:
             yield
         except Unreachable:
             raise
-        except CallFailed as reason:
-            self.add(f"a reply from the writer: {reason}")
+        except (BudgetSpent, CallFailed) as setback:
+            self.note(setback)
 
-    def record(self, job: Job, experiment: Experiment) -> None:
+    def record(self, job: Job, experiment: Experiment) -> str:
         with job.change(experiment):
             experiment.cycle.waiting_for = "; ".join(dict.fromkeys(self.phrases))
         if self._budget:
             where, midnight = (job.run.route, job.run.model), (day_of(time.time()) + 1) * DAY
             runs.enqueue(job.store, *where, "fit", reason="calls ran out", not_before=midnight)
+        return experiment.cycle.waiting_for

@@ -1,51 +1,47 @@
-"""Whether a fit's release is offered to live traffic."""
+"""Putting a fit's release to the test on unseen queries, when that is worth its calls."""
 
-from gateway.learner.cycle.needs import Needs
+from gateway.learner.cycle.trying import Method
 from gateway.learner.steps import admission
 from gateway.learner.steps.job import Job
-from gateway.learner.steps.replay import Case
+from gateway.learner.steps.replay import Case, Replayer
 from gateway.store.learning.experiments import Experiment
-from policies.search.admission import MIN_PAIRS
+from policies.search.admission import Admission
 from policies.variants.release import Release
 from reward.report import Report
-from reward.triplets import is_test_query
 
 AGAIN_AFTER_GROWTH = 1.2
+"""A fit on much the same data as the last would only give luck another chance."""
 
 
-def put_forward(
+def test_fit(
     job: Job,
     experiment: Experiment,
+    replayer: Replayer,
     release: Release,
     report: Report,
+    method: Method,
     cases: list[Case],
-    needs: Needs,
 ) -> str:
-    """Offer the release if unseen queries speak for it. Returns how it did, if it was tested.
-
-    Replays decide where enough test queries can be replayed, and else the fit's own validation.
-    """
-    size, verdict = report.rows + 10 * len(cases), ""
-    if not (experiment.model and _worth_another_look(job, experiment, size)):
-        return ""
-    if sum(is_test_query(case.query) for case in cases) >= MIN_PAIRS:
-        with needs.within_budget():
-            if not (outcome := admission.admit(job, experiment, release)).pairs:
-                return "changes no choice"
-            verdict = f"scored {outcome}"
-    else:
-        lift = report.lift_over_best if experiment.rollout.serving else report.lift
-        if lift and lift.low > 0:
-            verdict = f"gains an estimated {lift.estimate:.2f} on held-out queries"
-            with job.change(experiment):
-                experiment.rollout.offer(release.number, f"it {verdict}")
-    if verdict:
-        with job.change(experiment):
-            experiment.cycle.tested_on = size
-    return verdict
-
-
-def _worth_another_look(job: Job, experiment: Experiment, size: int) -> bool:
-    """A fit on much the same data as the last would only give luck another chance."""
+    """Returns how it did, as a clause. Cross-validation decides only where nothing is replayed."""
+    size, result = report.rows + 10 * len(cases), _cross_validated(experiment, report, method)
     grown = size >= AGAIN_AFTER_GROWTH * experiment.cycle.tested_on
-    return job.asked or grown or job.first_today
+    promising = result.admitted or method is Method.TREE
+    if not (experiment.model and promising and (grown or job.asked or job.first_today)):
+        return f", and scored {result}" if result.pairs and not cases else ""
+    if cases:
+        result = admission.duel(job, replayer, admission.served(job, experiment), release.choose)
+        if not result.pairs:
+            return ", and changes no choice"
+    admission.admit(job, experiment, release, result)
+    with job.change(experiment):
+        experiment.cycle.tested_on = size
+    return f", and scored {result}"
+
+
+def _cross_validated(experiment: Experiment, report: Report, method: Method) -> Admission:
+    """Against the best single prompt, where that is served or has been tested by itself."""
+    single = experiment.rollout.serving or method is Method.WINNER
+    if not ((lift := report.lift_over_best if single else report.lift) and report.value):
+        return Admission()
+    after = report.value.estimate
+    return Admission(report.queries, after - lift.estimate, after, lift.low, lift.high)

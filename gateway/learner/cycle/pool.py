@@ -1,12 +1,15 @@
-"""The variants that a route starts with: the writer's, examples from a file, and imports."""
+"""A route's stock of variants: the first ones, the best so far, and the cap on their number."""
 
 import random
+from functools import partial
 
+from gateway.experiments import releases
 from gateway.learner.cycle.needs import Needs
 from gateway.learner.steps import examples
-from gateway.learner.steps.grow import Grower
 from gateway.learner.steps.job import Job
-from gateway.store.learning import triplets
+from gateway.learner.steps.proposing import Proposer
+from gateway.learner.steps.replay import Case
+from gateway.store.learning import experiments, triplets
 from gateway.store.learning.experiments import Experiment
 from policies.search import growth
 from policies.variants.tree import BASELINE, Variant
@@ -27,20 +30,44 @@ def adopt_imports(job: Job, experiment: Experiment) -> None:
                 experiment.tree.add(Variant.of(prompt, "whole", origin="import"))
 
 
-def grow(job: Job, experiment: Experiment, size: int, queries: list[str], needs: Needs) -> None:
+def grow(job: Job, experiment: Experiment, size: int, cases: list[Case], needs: Needs) -> None:
     """Have the writer fill the pool to `size`, and add the operator's examples."""
     worth_asking = experiment.cycle.writer_flaw is None or job.asked or job.first_today
     if job.config.writer.model and worth_asking:
-        grower = Grower(job, experiment, queries)
-        filled = growth.grow_pool(experiment.tree, grower.vary, size)
-        with job.change(experiment):
-            experiment.cycle.writer_flaw = None if filled else grower.writer.flaw or ""
+        proposer = Proposer(job, experiment, [c.query for c in cases if not is_test_query(c.query)])
+        with needs.noted():
+            vary = partial(proposer.grow, proposer.writer.vary, "pool")
+            filled = growth.grow_pool(experiment.tree, vary, size)
+            with job.change(experiment):
+                experiment.cycle.writer_flaw = None if filled else proposer.writer.flaw or ""
     if flaw := experiment.cycle.writer_flaw:
         needs.add(f"a usable reply from the writer: its last was {flaw}")
     if found := _with_examples(job, experiment):
         with job.change(experiment):
             for variant in found:
                 experiment.tree.add(variant)
+
+
+def best(job: Job, experiment: Experiment, number: int | None = None) -> Variant | None:
+    """The variant to add rules to: the best of a release, by default the last to be admitted."""
+    rollout, variant = experiment.rollout, None
+    if number := number or rollout.queued or rollout.challenger or rollout.serving:
+        release = experiments.load_release(job.store, experiment.route, number)
+        report = experiments.load_report(job.store, experiment.route, number)
+        variant = release.by_prompt().get(report.best_prompt) if report else release.variants[0]
+    kind, living = (
+        job.config.route(job.run.route).rewrite,
+        experiment.tree.having("active", "pending"),
+    )
+    return next((v for v in living if variant and v.id == variant.id and v.kind == kind), None)
+
+
+def trim(job: Job, experiment: Experiment) -> None:
+    """Where no fit ranks the tree, the oldest variants that are no longer in play make room."""
+    with job.change(experiment):
+        tree, keep = experiment.tree, [v.id for v in releases.at_stake(job.store, experiment)]
+        spare = {variant.id: 0.0 for variant in tree.having("active")}
+        growth.prune(tree, spare, (), keep, job.config.learning.max_variants)
 
 
 def _with_examples(job: Job, experiment: Experiment) -> list[Variant]:

@@ -1,60 +1,48 @@
 """The `fit` job: one learning cycle of one experiment."""
 
-from gateway.experiments import lacks
-from gateway.learner.cycle import fitting, offering, pool, trying
+from gateway.learner.cycle import exploring, fitting, improving, offering, pool, trying
 from gateway.learner.cycle.needs import Needs
-from gateway.learner.steps import admission
+from gateway.learner.cycle.trying import Method
 from gateway.learner.steps.job import Job, Summary
-from gateway.learner.steps.replay import Case, Replayer
+from gateway.learner.steps.replay import Replayer
+from gateway.llm.ledger import BudgetSpent
 from gateway.store.learning import runs
-from gateway.store.learning.experiments import Experiment
 from reward.triplets import CannotLearn
-
-MIN_CASES = 20
 
 
 def run(job: Job) -> Summary:
-    """Try variants, fit the reward model on the results, and offer the release to live traffic."""
-    experiment, needs = job.experiment(), Needs()
+    """Find and try variants, fit the reward model on the results, and admit what is better."""
+    experiment, needs, said = job.experiment(), Needs(), ""
     pool.adopt_imports(job, experiment)
-    cases = _replayable(job, experiment, needs)
+    replayer = Replayer(job, experiment)
+    method, cases = trying.method(job, experiment, replayer, needs)
 
-    if cases:
-        trying.by_replay(job, experiment, cases, needs)
-    else:
-        trying.on_live_traffic(job, experiment, needs)
+    with needs.noted():
+        if method is Method.LIVE:
+            exploring.explore(job, experiment, needs)
+        elif (replays := trying.allowance(job, replayer)) <= 0:
+            raise BudgetSpent("this route's share of the daily caps is spent until midnight UTC")
+        elif method is Method.WINNER:
+            said = improving.test_winner(job, experiment, replayer, cases, replays, needs)
+        else:
+            pool.grow(job, experiment, job.config.learning.pool, cases, needs)
+            improving.add_to_tree(job, experiment, replayer, cases, replays // 2, needs)
+            trying.replay_in_rounds(job, experiment, replayer, cases)
 
     rows = fitting.gather(job, experiment, hold_out=bool(cases))
     try:
         fitted = fitting.fit(job, experiment, rows)
     except CannotLearn as reason:
-        if rows:
+        if rows and method is not Method.WINNER:
             needs.add(f"outcomes to learn from ({reason})")
-        needs.record(job, experiment)
-        wanted = experiment.cycle.waiting_for
-        return Summary(f"Nothing was fitted: {f'it needs {wanted}' if wanted else reason}.")
+        wanted = needs.record(job, experiment)
+        return Summary(f"{said}Nothing was fitted: {f'it needs {wanted}' if wanted else reason}.")
     release = fitting.save(job, experiment, fitted)
 
-    verdict = offering.put_forward(job, experiment, release, fitted.report, cases, needs)
+    said += f"Release {release.number} was fitted on {len(rows):,} triplets"
+    with needs.noted():
+        said += offering.test_fit(job, experiment, replayer, release, fitted.report, method, cases)
     needs.record(job, experiment)
-    if cases and job.config.writer.model and job.run.params.get("search"):
+    if method is Method.TREE and job.searches:
         runs.enqueue(job.store, job.run.route, job.run.model, "search", reason=job.run.reason)
-    summary = f"Release {release.number} was fitted on {len(rows):,} triplets"
-    if verdict:
-        summary += f", and {verdict}"
-    elif lift := fitted.report.lift:
-        interval = f"{lift.low:.2f} to {lift.high:.2f}"
-        summary += f", with a held-out lift of {lift.estimate:.2f} ({interval})"
-    return Summary(f"{summary}.", release.number, len(rows))
-
-
-def _replayable(job: Job, experiment: Experiment, needs: Needs) -> list[Case]:
-    """Enough requests to learn from by replay, or none."""
-    if not lacks.may_spend(job.store, job.config, experiment):
-        return []
-    replayer = Replayer(job, experiment)
-    if len(cases := replayer.cases(admission.CASES)) >= MIN_CASES:
-        return cases
-    few = f"rows: {len(cases)} distinct queries can be replayed, and it takes {MIN_CASES}"
-    needs.add(replayer.obstacle() or few)
-    return []
+    return Summary(f"{said}.", release.number, len(rows))

@@ -1,1 +1,1 @@
-"""What the cycle and an upgrade share: growing the tree, replaying, and admitting a release."""
+"""What a cycle and an upgrade share: proposing, replaying, searching and admitting."""

@@ -59,16 +59,19 @@ class Job:
         return not last or day_of(last[0].finished_at or 0) != day_of(time.time())
 
     @property
-    def may_mend(self) -> bool:
-        """Whether to write rules from evidence. Without new data, a tree would grow for ever."""
-        writes = self.config.writer.model and self.config.learns_rules(self.run.route)
-        return bool(writes and self.run.params.get("search"))
+    def searches(self) -> bool:
+        """Whether a cycle may look for new variants. Without new data, that would never end."""
+        return bool(self.config.writer.model and self.run.params.get("search"))
+
+    @property
+    def writes_rules(self) -> bool:
+        return self.searches and self.config.learns_rules(self.run.route)
 
     @property
     def outlives_edits(self) -> bool:
         """An upgrade's appended rules suit a slightly edited baseline as well as the old one."""
         appends = self.config.route(self.run.route).rewrite == "append"
-        return appends and self.run.kind in ("budgetapo", "admit")
+        return appends and self.run.kind == "budgetapo"
 
     def experiment(self) -> Experiment:
         """The job's experiment now. Raises `Superseded` if it was queued for an earlier start."""

@@ -1,29 +1,28 @@
-"""The `budgetapo` job: search for a model's best prompt, and queue the winner's test."""
+"""The `budgetapo` job: search for a model's best prompt, and test the winner on unseen queries."""
 
-import random
+import dataclasses
 from collections import Counter
 
 import msgspec
 from msgspec.structs import replace
 
 from gateway.errors import CausewayError, StoreUnavailable
-from gateway.learner.steps import grow
-from gateway.learner.steps.forecasting import with_forecast
+from gateway.learner.steps import admission
 from gateway.learner.steps.job import Job
 from gateway.learner.steps.replay import Replayer
+from gateway.learner.steps.screen import Screen
+from gateway.learner.steps.searching import Checkpoint, Searcher
 from gateway.learner.upgrade import preparation
-from gateway.learner.upgrade.metered import Checkpoint, Metered
 from gateway.learner.upgrade.report import ScoredPrompt, UpgradeReport, Verdict
+from gateway.llm.ledger import BudgetSpent
 from gateway.scoring.scorers import RouteScorer
-from gateway.store.learning import events, experiments, runs
+from gateway.store.learning import events, runs
 from gateway.store.learning.experiments import Experiment
 from gateway.store.log import versions
-from policies.budgetapo import Candidate, Search, from_the_best
+from policies.budgetapo import Search
 from policies.detection.detector import Upgrade
-from policies.search.climbing import climb
-from policies.search.racing import race
-from policies.variants.release import Release
-from policies.variants.tree import BASELINE
+from policies.search.admission import MIN_PAIRS, Admission
+from policies.variants.tree import BASELINE, Variant
 
 
 def run(job: Job) -> UpgradeReport:
@@ -39,104 +38,83 @@ def run(job: Job) -> UpgradeReport:
         else:
             report = _report(job, upgrade, "not_started", f"BudgetAPO couldn't start: {error}.")
         runs.finish(job.store, job.run.id, result=report, error=report.conclusion)
-    if report.verdict != "checking":
-        events.record(job.store, job.run.route, job.run.model, "upgrade_done", report.conclusion)
+    events.record(job.store, job.run.route, job.run.model, "upgrade_done", report.conclusion)
     return report
 
 
 def _upgrade(job: Job, upgrade: Upgrade) -> UpgradeReport:
-    """An upgrade, from the change that `detection` saw to the test that `confirmation` runs."""
-    experiment = job.experiment()
-    source = preparation.source_of(job, experiment, upgrade)
-    replayer, budget = Replayer(job, source, experiment.model), _budget(job, upgrade)
+    """An upgrade, from the change that `detection` saw to the offer of a live test."""
+    experiment, budget = job.experiment(), upgrade.budget or job.config.learning.upgrade_budget
+    source, template = preparation.source_of(job, experiment, upgrade), experiment.template
+    replayer = Replayer(job, source, experiment.model)
     preparation.require_ready(job)
     if (saved := msgspec.convert(job.run.checkpoint, Checkpoint | None)) is None:
         preparation.inherit_tree(job, experiment, source)
         cases = preparation.scorable(job, upgrade, replayer)
-        preparation.require_budget(job, budget)
-        job.checkpoint(saved := preparation.plan(job, source, upgrade, cases))
+        preparation.require_budget(job, replayer, budget)
+        saved = Checkpoint.of(job, cases, None, preparation.rivals(job, source, upgrade, cases))
+        job.checkpoint(saved)
 
-    metered = Metered(job, experiment, replayer, saved, budget)
-    found = _search(job, metered, budget)
-    version = _served_version(job, experiment, metered)
-    verdict, conclusion, test_run = _put_forward(job, experiment, found, metered, version)
-    if metered.cut_short:
-        conclusion += f" The search ended early: {metered.cut_short}."
-    winner, baseline = metered.variant(found.best), experiment.template.text
-    return replace(
-        _report(job, upgrade, verdict, conclusion),
-        new_version=version,
-        baseline=baseline,
-        prompt=winner.render(baseline) if winner else baseline,
-        candidates=[_scored(each, found, metered) for each in found.candidates],
-        refused=saved.refused,
-        release=saved.release,
-        test_run=test_run,
-    )
-
-
-def _search(job: Job, metered: Metered, budget: int) -> Search:
-    saved, rng, route = metered.saved, random.Random(job.run.id), job.config.route(job.run.route)
-    task, rivals = (saved.rows, metered.score, metered), [rival.text for rival in saved.rivals]
-    if job.config.learning.optimizer == "paper":
-        return from_the_best("", *task, budget=budget, rng=rng, rivals=rivals)
-    if saved.written or not route.evidence:  # a run that began as a race resumes as one
-        return race("", *task, budget=budget, rng=rng, rivals=rivals, missed=saved.missed)
-    room = route.max_variant_chars if route.rewrite == "append" else None
-    return climb(*task, budget=budget, rng=rng, rivals=rivals, missed=saved.missed, max_chars=room)
+    searcher = Searcher(job, experiment, replayer, saved, budget)
+    found = searcher.run()
+    _note_version(job, experiment, searcher)
+    report = _report(job, upgrade, "nothing_better", _nothing_better(found, searcher))
+    if winner := searcher.variant(found.best):
+        screen, test = Screen(job, experiment), _test_run(job)
+        if experiment.template != template and not screen.passes(winner.text, []):
+            raise CausewayError(f"the baseline was edited, and of the winner {screen.refused[-1]}")
+        replayer = Replayer(test, preparation.source_of(job, experiment, upgrade), experiment.model)
+        try:
+            result = admission.duel(
+                job, replayer, admission.served(job, experiment), lambda _: winner
+            )
+        except BudgetSpent as reason:
+            result, searcher.setback = Admission(), reason
+        release = admission.admit_winner(job, experiment, winner, result, searcher.read)
+        report = _tested(job, upgrade, experiment, winner, result)
+        report = replace(report, release=release, test_run=test.run.id)
+    return _with_search(report, experiment, found, searcher)
 
 
-def _served_version(job: Job, experiment: Experiment, metered: Metered) -> str | None:
+def _test_run(job: Job) -> Job:
+    """The test's calls go on a record of their own, so that a run's own are within its budget."""
+    return dataclasses.replace(job, run=runs.annex(job.store, job.run, "admit"), holder=None)
+
+
+def _note_version(job: Job, experiment: Experiment, searcher: Searcher) -> None:
     """Replays tell which version answered, which a rehearsal has no other way of knowing."""
-    if not any(replay.outcome is not None for replay in metered.replays):
-        errors = (replay.error for replay in metered.replays if replay.error)
-        raise CausewayError(metered.cut_short or next(errors, "no reply could be scored"))
-    served = Counter(replay.model_version for replay in metered.replays if replay.model_version)
+    served = Counter(replay.model_version for replay in searcher.replays if replay.model_version)
     version = next((name for name, _ in served.most_common(1)), experiment.model_version)
     runs.set_model_version(job.store, job.run.id, version)
     with job.change(experiment):
         experiment.model_version = experiment.model_version or version
-    return version
 
 
-def _put_forward(
-    job: Job, experiment: Experiment, found: Search, metered: Metered, version: str | None
-) -> tuple[Verdict, str, str | None]:
-    """Add the winner to the tree and queue its test. Returns a verdict, in words, and that run."""
-    saved, where = metered.saved, (job.run.route, job.run.model)
-    if (winner := metered.variant(found.best)) is None:
-        why = _why(found, metered.flaw)
-        return "nothing_better", f"Nothing better than the baseline was found: {why}.", None
-    winner = grow.plant(job, experiment, winner, {replay.query for replay in metered.replays})
-    joined = f"The winner, {winner.id}, joined the tree"
-    if winner.status == "pending":
-        return "not_confirmed", f"{joined}, and waits for approval.", None
-    if saved.borrowed:
-        return "not_confirmed", f"{joined}, but too few queries are left to test it.", None
-    if saved.release is None:
-        release = with_forecast(job.store, job.config, experiment, Release.fixed(*where, winner))
-        saved.release = experiments.save_release(job.store, experiment, release).number
-        job.checkpoint(saved)
-    params = {"search": job.run.id, "release": saved.release, "since": experiment.known_since}
-    params |= {key: job.run.params[key] for key in ("settings", "whole") if key in job.run.params}
-    test = runs.enqueue(
-        job.store, *where, "admit", model_version=version, params=params, reason=job.run.reason
-    )
-    return "checking", f"{joined}, and is being tested on unseen queries.", test.id
-
-
-def _why(found: Search, flaw: str | None) -> str:
+def _nothing_better(found: Search, searcher: Searcher) -> str:
+    flaw = searcher.proposer.writer.flaw
+    why = "the writer offered no usable candidate" + (f", and its reply was {flaw}" if flaw else "")
     if others := len(found.candidates) - 1:
-        return f"none of {others} other prompts beat it"
-    if found.candidates[0].score == 1:
-        return "it got every query right"
-    return "the writer offered no usable candidate" + (
-        f", and its reply was {flaw}" if flaw else ""
-    )
+        why = f"none of {others} other prompts beat it"
+    elif found.candidates[0].score == 1:
+        why = "it got every query right"
+    return f"Nothing better than the baseline was found: {why}."
 
 
-def _budget(job: Job, upgrade: Upgrade) -> int:
-    return upgrade.budget or job.config.learning.upgrade_budget
+def _tested(
+    job: Job, upgrade: Upgrade, experiment: Experiment, winner: Variant, result: Admission
+) -> UpgradeReport:
+    rival = "the release being served" if experiment.rollout.serving else "the baseline"
+    if result.pairs < MIN_PAIRS:
+        said = f"Too few unseen queries could tell the winner from {rival}, so it isn't offered."
+        return _report(job, upgrade, "not_confirmed", said)
+    said = f"Nothing credibly better than {rival} was found: the winner scored {result}."
+    if result.admitted:
+        waits = experiment.tree.variants[winner.id].status == "pending"
+        fate = f"waits for approval as {winner.id}" if waits else "is up for a live test"
+        said = f"The winner beat {rival}, {result}, and {fate}."
+    report = _report(job, upgrade, "admitted" if result.admitted else "not_confirmed", said)
+    scores = {"before": result.before, "after": result.after, "test_queries": result.pairs}
+    return replace(report, interval=(result.low, result.high), **scores)
 
 
 def _report(job: Job, upgrade: Upgrade, verdict: Verdict, conclusion: str) -> UpgradeReport:
@@ -145,22 +123,36 @@ def _report(job: Job, upgrade: Upgrade, verdict: Verdict, conclusion: str) -> Up
         conclusion=conclusion,
         reason=job.run.reason or "an operator asked for it",
         old_version=upgrade.old_version,
-        new_version=job.run.model_version,
+        new_version=runs.load(job.store, job.run.id).model_version,
         optimizer=job.config.learning.optimizer,
-        budget=_budget(job, upgrade),
+        budget=upgrade.budget or job.config.learning.upgrade_budget,
         scorer=", ".join(RouteScorer(job.config, job.run.route).names),
-        usd=versions.cost(job.store, [job.run.id]),
+        usd=versions.cost(job.store, [job.run.id, runs.annex_id(job.run, "admit")]),
     )
 
 
-def _scored(candidate: Candidate, found: Search, metered: Metered) -> ScoredPrompt:
-    variant = metered.variant(candidate.text)
-    return ScoredPrompt(
-        variant=variant.id if variant else BASELINE,
-        text=candidate.text,
-        role="baseline" if variant is None else "old" if candidate.parent is None else "written",
-        score=candidate.score,
-        rows=candidate.rows,
-        spent=candidate.spent,
-        kept=candidate.text == found.best,
+def _with_search(
+    report: UpgradeReport, experiment: Experiment, found: Search, searcher: Searcher
+) -> UpgradeReport:
+    winner, baseline = searcher.variant(found.best), experiment.template.text
+    candidates = [
+        ScoredPrompt(
+            variant=variant.id if (variant := searcher.variant(each.text)) else BASELINE,
+            text=each.text,
+            role="baseline" if not each.text else "old" if each.parent is None else "written",
+            score=each.score,
+            rows=each.rows,
+            spent=each.spent,
+            kept=each.text == found.best,
+        )
+        for each in found.candidates
+    ]
+    setback = f" It was cut short: {searcher.setback}." if searcher.setback else ""
+    return replace(
+        report,
+        conclusion=report.conclusion + setback,
+        baseline=baseline,
+        prompt=winner.render(baseline) if winner else baseline,
+        candidates=candidates,
+        refused=searcher.saved.refused,
     )

@@ -20,8 +20,9 @@ from gateway.store.log import versions
 from gateway.store.log.versions import Tokens
 from gateway.store.protocol import Store
 from policies.budgetapo import MIN_ROWS, PER_STEP
-from policies.search import racing
 from policies.search.admission import MAX_PAIRS
+from policies.search.rule_search import WRITING_SHARE
+from policies.search.scoreboard import BATCH
 from reward.embeddings import SentenceEmbedder
 from reward.triplets import is_test_query
 
@@ -69,7 +70,7 @@ class Quote(Struct, frozen=True):
 def calls_for(config: Config, route: str, budget: int, *, pairs: int) -> CallCounts:
     """For a search, and a test on `pairs` queries. A judge also screens each candidate."""
     subject = budget + 2 * pairs
-    writer = math.ceil(racing.WRITING_SHARE * budget / (PER_STEP * racing.LAP))
+    writer = math.ceil(WRITING_SHARE * budget / (PER_STEP * BATCH))
     screening = PER_STEP * writer if config.judge.model else 0
     return CallCounts(
         subject, writer, subject * RouteScorer(config, route).calls_per_score + screening

@@ -4,9 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-Verdict = Literal[
-    "not_started", "stopped", "nothing_better", "checking", "not_confirmed", "admitted"
-]
+Verdict = Literal["not_started", "stopped", "nothing_better", "not_confirmed", "admitted"]
 
 
 class ScoredPrompt(Struct, frozen=True):
@@ -17,7 +15,7 @@ class ScoredPrompt(Struct, frozen=True):
     role: Literal["baseline", "old", "written"]
     score: float
     rows: int
-    """The rows behind `score`. In a race they differ from one candidate to the next."""
+    """The rows behind `score`. They differ from one candidate to the next."""
     spent: int
     """The run's subject calls when this candidate was last scored."""
     kept: bool
@@ -49,7 +47,7 @@ class UpgradeReport(Struct, frozen=True):
     before: float | None = None
     after: float | None = None
     interval: tuple[float, float] | None = None
-    """A 95% interval for `after` less `before`."""
+    """The 95% interval for `after` less `before` that decided the verdict."""
     test_queries: int = 0
     usd: float = 0.0
     """What the search and the test cost, where prices are known."""

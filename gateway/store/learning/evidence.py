@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import msgspec
+from msgspec.structs import asdict
 
 from gateway.store.learning.experiments import Experiment
 from gateway.store.learning.labelled import ROWS
+from gateway.store.learning.replays import Replay
 from gateway.store.log.counting import COUNTS, LEADER_FIRST, PEOPLE
 from gateway.store.protocol import Row, Store
 from policies.budgetapo import Trial
@@ -17,7 +18,7 @@ LATEST = 300
 """The replies of one variant that evidence is chosen from."""
 
 _READ = 4 * LONGEST_PART
-_OPINIONS = (PEOPLE, "judge", "mix")
+_OPINIONS = (PEOPLE, "judge", "mix", "reaction")
 """Scorers that an end user can sway. The others are the application's own."""
 
 
@@ -29,21 +30,12 @@ class Said(NamedTuple):
     trusted: frozenset[str] = frozenset({"reference"})
 
 
-def replayed(store: Store, experiment: Experiment, scorer: str, variant: str) -> list[Trial]:
-    """A variant's latest replays."""
-    sql = f"""
-        SELECT case_id AS id, query, left(reply, {_READ}) AS reply, outcome, criteria FROM replays
-        WHERE route = ? AND model = ? AND created_at >= ? AND variant = ? AND scorer = ?
-          AND outcome IS NOT NULL
-        ORDER BY created_at DESC LIMIT {LATEST}"""
-    rows = store.query(
-        sql, [experiment.route, experiment.model, experiment.known_since, variant, scorer]
-    )
-    said = words(store, [row["id"] for row in rows])
-    return [
-        _trial(row, msgspec.json.decode(row["criteria"] or "[]"), said[row["id"]], [scorer])
-        for row in rows
-    ]
+def of_replays(store: Store, replays: Sequence[Replay]) -> dict[str, Trial]:
+    """Each replay with what was said of its request, by case."""
+    said = words(store, [each.case_id for each in replays])
+    return {
+        r.case_id: _trial(asdict(r), list(r.criteria), said[r.case_id], [r.scorer]) for r in replays
+    }
 
 
 def live(store: Store, experiment: Experiment, variant: str) -> list[Trial]:
@@ -84,7 +76,7 @@ def words(store: Store, ids: Sequence[str]) -> dict[str, Said]:
     return found
 
 
-def scored_by(said: Said, scorers: Sequence[str]) -> Said:
+def _scored_by(said: Said, scorers: Sequence[str]) -> Said:
     """What these scorers found wrong is trusted too, if they are all the application's own."""
     if any(scorer.partition(":")[0] in _OPINIONS for scorer in scorers):
         return said
@@ -119,5 +111,5 @@ def remarks(store: Store, route: str, limit: int) -> Remarks:
 
 
 def _trial(row: Row, reasons: list[str], said: Said, scorers: Sequence[str]) -> Trial:
-    said = scored_by(said, scorers)
+    said = _scored_by(said, scorers)
     return Trial(row["outcome"], row["query"], row["reply"], tuple(reasons), *said)

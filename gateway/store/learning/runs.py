@@ -76,6 +76,20 @@ def enqueue(
     return _run(row)
 
 
+def annex(store: Store, run: Run, kind: str) -> Run:
+    """A record of its own for some of a run's calls. No learner claims it, so it is born done."""
+    row: Row = {"id": annex_id(run, kind), "route": run.route, "model": run.model, "kind": kind}
+    row |= {"status": "done", "params": "{}", "model_version": load(store, run.id).model_version}
+    with store.transaction(LOCK):
+        times = dict.fromkeys(("created_at", "started_at", "finished_at"), time.time())
+        store.insert("jobs", [row | times])
+    return load(store, row["id"])
+
+
+def annex_id(run: Run, kind: str) -> str:
+    return f"{run.id}_{kind}"
+
+
 def postpone(store: Store, run: Run, until: float, awaited: str) -> None:
     """Put a running job back in the queue, with the parameters that it has now."""
     waiting = {"status": "queued", "holder": None, "attempts": 0, "params": _json(run.params)}

@@ -45,7 +45,9 @@ class Shop:
             dealt, self.deck = self.deck[:2], self.deck[2:]
             return "".join(f"<prompt>{text}</prompt>" for text in dealt)
         total = int(query_of(body).split()[-1]) + 1
-        return str(total) if self.magic in system_of(body) else f"Hm, {self.magic}: perhaps {total}"
+        return (
+            str(total) if self.magic in system_of(body) else f"Hm, {self.magic}: perhaps {-total}"
+        )
 
     def log(self, served, model="chat", *, reference=False, score=None, **fields):
         """Log a request for each served name."""

@@ -39,7 +39,7 @@ def test_no_job_keeps_their_prompt_in_its_report(shop, monkeypatch, tmp_path):
     shop.log(["v1"] * 120, reference=True, end_user="jane")
     detection.rehearse(shop.store, shop.experiment(), "chat", 60)
     shop.work()
-    assert "Zanzibar" in str(shop.runs("admit"))
+    assert "Zanzibar" in str(shop.runs())
     monkeypatch.setattr(conftest, "BASELINE", shared)
     shop.log(["v1"] * 30, end_user="bob")
     with change(shop.store, shop.config, experiment := shop.experiment()):

@@ -171,12 +171,12 @@ def test_the_best_prompt_is_the_fits_unless_a_later_search_has_won(shop, deck, b
     runs.enqueue(shop.store, "shop", "chat", "budgetapo")
     shop.work()
     runs.enqueue(shop.store, "shop", "chat", "fit")
-    assert best in offline.best_prompt(shop.store, "shop")
+    assert best in offline.best_prompt(shop.store, "shop")[0]
 
     with change(shop.store, shop.config, experiment):
         edited = Template.literal(f"{conftest.BASELINE} Thanks.")
         edits.follow(shop.store, shop.config, experiment, edited)
-    assert re.search(f"Thanks.*{best}", offline.best_prompt(shop.store, "shop"), re.DOTALL)
+    assert re.search(f"Thanks.*{best}", offline.best_prompt(shop.store, "shop")[0], re.DOTALL)
 
 
 def test_a_run_whose_process_has_ended_is_not_shown_as_under_way(shop):

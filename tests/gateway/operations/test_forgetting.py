@@ -1,6 +1,6 @@
 import time
 
-from gateway.learner.steps import grow
+from gateway.learner.steps import proposing
 from gateway.learner.steps.job import Job
 from gateway.learner.survey import Survey
 from gateway.operations.forgetting import forget
@@ -65,9 +65,9 @@ def test_the_teams_baseline_stays_and_the_variants_written_from_them_are_listed(
     bench.log("Where is my kettle?", end_user="ann")
     bench.log("Where is my lamp?", end_user="bob")
     job, parent = Job(bench.store, config, bench.run, None), Variant.of("Name the courier.")
-    grow.plant(job, bench.experiment, parent, ["Where is my kettle?"])
-    child = grow.plant(job, bench.experiment, Variant.of("And a date.", parent=parent.id))
-    grow.plant(job, bench.experiment, Variant.of("Be warm."), ["Where is my lamp?"])
+    proposing.plant(job, bench.experiment, parent, ["Where is my kettle?"])
+    child = proposing.plant(job, bench.experiment, Variant.of("And a date.", parent=parent.id), [])
+    proposing.plant(job, bench.experiment, Variant.of("Be warm."), ["Where is my lamp?"])
 
     done = forget(bench.store, config, users=["ann"])
 

@@ -1,22 +1,37 @@
 import random
 
-from policies.search.admission import Admission
+import pytest
+
+from policies.search.admission import MAX_PAIRS, MIN_PAIRS, Admission, decide
+
+RUNS = 400
 
 
-def admitted_share(gain):
+def decided(before, gain):
     rng = random.Random(0)
-    trials = (
-        [(rng.random() < 0.5, rng.random() < 0.5 + gain) for _ in range(96)] for _ in range(300)
-    )
-    return sum(Admission.of(pairs).admitted for pairs in trials) / 300
+
+    def batches():
+        for _ in range(MAX_PAIRS // 12):
+            yield [
+                (int(rng.random() < before), int(rng.random() < before + gain)) for _ in range(12)
+            ]
+
+    return [decide(batches()) for _ in range(RUNS)]
 
 
-def test_a_useless_release_is_seldom_admitted():
-    assert admitted_share(0.0) < 0.08
+@pytest.mark.parametrize(("before", "gain"), [(0.5, 0), (0.5, 0.2), (0.2, 0.5), (0.9, -0.2)])
+def test_the_interval_covers_the_gain_wherever_the_test_stopped(before, gain):
+    assert sum(each.low <= gain <= each.high for each in decided(before, gain)) >= 0.94 * RUNS
+
+
+def test_a_useless_release_is_seldom_admitted_and_often_stopped_halfway():
+    found = decided(0.5, 0)
+    assert sum(each.admitted for each in found) < 0.05 * RUNS
+    assert sum(each.pairs < MAX_PAIRS for each in found) > RUNS / 2
 
 
 def test_a_clear_gain_is_admitted():
-    assert admitted_share(0.25) > 0.9
+    assert sum(each.admitted for each in decided(0.5, 0.25)) > 0.9 * RUNS
 
 
 def test_one_lucky_pair_among_ties_is_not_evidence():
@@ -24,5 +39,5 @@ def test_one_lucky_pair_among_ties_is_not_evidence():
 
 
 def test_too_few_pairs_admit_nothing():
-    assert not Admission.of([(0, 1)] * 7).admitted
-    assert not Admission.of([]).admitted
+    assert not decide([[(0, 1)] * (MIN_PAIRS - 1)]).admitted
+    assert not decide([]).admitted

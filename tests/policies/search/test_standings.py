@@ -29,3 +29,10 @@ def test_a_perfect_score_on_easy_rows_does_not_lead():
 
     assert ranked.leader == 1
     assert ranked.chances[0] < 0.001 < ranked.chances[2] < 0.5
+
+
+def test_a_prompt_with_no_outcome_neither_leads_nor_contends():
+    unscored = [np.nan] * 20
+    ranked = standings.rank(np.array([unscored, [0.0] * 20, unscored]))
+    assert (ranked.leader, ranked.chances) == (1, [0, 0, 0])
+    assert standings.rank(np.array([unscored, unscored])).leader == 0

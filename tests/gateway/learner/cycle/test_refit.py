@@ -33,14 +33,16 @@ def test_a_writer_that_has_run_dry_is_left_alone(shop):
     assert [cycle(shop).writer_calls for _ in range(2)] == [2 + 4 + 4, 0]  # with 4 checks
 
 
-def test_too_few_test_queries_are_made_up_for_by_cross_validation(shop):
+def test_too_few_test_queries_admit_nothing_and_leave_it_to_live_traffic(shop):
     shop.log(["v1"] * 22, reference=True)
     logged = shop.store.query("SELECT query FROM requests")
     assert sum(is_test_query(row["query"]) for row in logged) < MIN_PAIRS
 
     jobs.learn(shop.store, shop.config, "shop")
 
-    assert shop.experiment().rollout.challenger
+    rollout = shop.experiment().rollout
+    assert rollout.challenger is None
+    assert rollout.exploration.live
 
 
 def test_a_long_query_is_on_the_same_side_as_the_part_that_a_fit_reads():

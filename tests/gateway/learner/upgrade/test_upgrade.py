@@ -10,7 +10,7 @@ from gateway.learner.steps.job import Job, LeaseLost
 from gateway.learner.upgrade import detection, optimization
 from gateway.learner.upgrade.report import UpgradeReport
 from gateway.llm.ledger import Ledger
-from gateway.operations import rehearsal
+from gateway.operations import offline, rehearsal
 from gateway.store.learning import events, experiments, runs
 from gateway.store.learning.ledger import standing_run
 from policies.routes.templates import Template
@@ -95,6 +95,21 @@ def test_a_winner_that_fails_on_unseen_queries_is_not_offered(shop):
 
     assert (report.verdict, report.after) == ("not_confirmed", 0)
     assert shop.experiment().rollout.challenger is None
+
+
+def test_a_small_route_lends_its_search_no_test_query_and_exports_no_unconfirmed_winner(shop):
+    shop.upstream.answer = lambda body: (
+        "no" if body["model"] == "chat" and is_test_query(query_of(body)) else shop.answer(body)
+    )
+    switch(shop, queries=32)
+
+    run, report = finished(shop)
+
+    searched = shop.upstream.calls_to("chat")[: run.subject_calls]
+    assert not any(is_test_query(query_of(body)) for body in searched)
+    assert (report.verdict, "digits" in report.prompt) == ("not_confirmed", True)
+    prompt, caveat = offline.best_prompt(shop.store, "shop")
+    assert (prompt, report.conclusion in caveat) == (report.baseline, True)
 
 
 def test_refused_and_rejected_candidates_cost_no_subject_call(shop):
@@ -192,12 +207,12 @@ class Killed(BaseException):
 
 
 class Mortal(Job):
-    """Dies with its fifth batch of replies paid for, but not yet in the checkpoint."""
+    """Dies with some replies and two of the writer's answers paid for."""
 
     def checkpoint(self, state):
-        if len(state.laps) == 5:
-            raise Killed
         super().checkpoint(state)
+        if len(state.drafted) == 2:
+            raise Killed
 
 
 def test_a_killed_run_resumes_without_paying_twice(shop):

@@ -6,9 +6,10 @@ import pytest
 
 from gateway.learner.cycle import pool
 from gateway.learner.cycle.needs import Needs
-from gateway.learner.steps.grow import Grower
 from gateway.learner.steps.job import Job
+from gateway.learner.steps.proposing import Proposer
 from gateway.learner.steps.screen import Screen
+from gateway.store.learning import evidence
 from gateway.store.learning.experiments import Baseline, Experiment
 from policies.routes.templates import Template
 from policies.variants.rules import Draft
@@ -33,8 +34,9 @@ def learned(bench, *comments):
     bench.upstream.answer = obedient
     for query, comment in zip(QUERIES, comments, strict=False):
         bench.tell(bench.log(query, reply="No idea"), score=0, comment=comment)
-    grower = Grower(job(bench), bench.experiment, [])
-    return "\n".join(child.text for child in grower.mend(None, grower.evidence(None), 1))
+    cases = evidence.live(bench.store, bench.experiment, "baseline")
+    [draft] = Proposer(job(bench), bench.experiment).propose("", cases, 1, known=())
+    return draft.readings[0]
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,15 @@
 
 import random
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from gateway.learner.cycle import fitting, trying
-from gateway.learner.steps.grow import Grower
 from gateway.learner.steps.job import Job, Summary
+from gateway.learner.steps.proposing import Proposer
+from gateway.learner.steps.replay import Replayer
 from gateway.llm.ledger import BudgetSpent
 from gateway.store.learning.experiments import Experiment
 from policies import allocation
@@ -27,7 +30,7 @@ def run(job: Job) -> Summary:
     if not played or _has_untried(job, experiment, played):
         return Summary("The tree still has variants to try.")
     job.require_running_route()
-    if not trying.allowance(job):
+    if trying.allowance(job, Replayer(job, experiment)) <= 0:
         return Summary("No calls are left today for trying new variants.")
     fitted = fitting.fit(job, experiment, fitting.gather(job, experiment, hold_out=True))
     queries = sorted({row.query for row in played})
@@ -37,18 +40,17 @@ def run(job: Job) -> Summary:
     if not known.issubset(experiment.tree.variants):  # the fit has effects for deleted variants
         fitted = fitting.fit(job, experiment, fitting.gather(job, experiment, hold_out=True))
 
-    size = len(experiment.tree.variants)
-    scores = _Scores(experiment, fitted)
-    search = growth.Walker(experiment.tree, Grower(job, experiment, queries).refine, scores.effect)
+    size, proposer = len(experiment.tree.variants), Proposer(job, experiment, queries)
+    refine = partial(proposer.grow, proposer.writer.refine, "search")
+    walker = growth.Walker(experiment.tree, refine, _Scores(experiment, fitted).effect)
     with suppress(BudgetSpent):
-        leaders = [search.walk(query)[0] for query in queries]
-        if not search.expanded and job.first_today:
-            search.expand(max(leaders, key=leaders.count))
-    if search.expanded:
-        with job.change(experiment):
-            experiment.tree.expanded.update(search.expanded)
+        leaders = [walker.walk(query)[0] for query in queries]
+        if not walker.expanded and job.first_today:
+            walker.expand(max(leaders, key=leaders.count))
+    with job.change(experiment):
+        experiment.tree.expanded.update(walker.expanded)
     added = len(experiment.tree.variants) - size
-    return Summary(f"CPO refined {len(search.expanded)} nodes into {added} new variants.")
+    return Summary(f"CPO refined {len(walker.expanded)} nodes into {added} new variants.")
 
 
 class _Scores:
@@ -81,9 +83,9 @@ def _prune(
     ids = {prompt: node for node, prompt in experiment.prompts().items()}
     release = fitting.freeze(experiment, fitted)
     chosen = {variant.id for query in queries if (variant := release.choose(query))}
-    worth = {
-        ids[p]: effect for p, effect in fitting.mean_effects(fitted.effects(), queries).items()
-    }
+    effects = fitted.effects()
+    means = np.mean([effects.score(query)[0] for query in queries], axis=0)
+    worth = {ids[prompt]: float(mean) for prompt, mean in zip(effects.prompts, means, strict=True)}
     losers = {ids[p] for p in allocation.losers(played, baseline=experiment.template.text)}
     with job.change(experiment):
         keep = chosen | {experiment.rollout.pinned or BASELINE}

@@ -1,0 +1,72 @@
+"""Where no replay can be scored, variants are tried on a small share of live traffic."""
+
+from gateway.experiments import lacks
+from gateway.learner.cycle import pool
+from gateway.learner.cycle.needs import Needs
+from gateway.learner.steps.job import Job
+from gateway.learner.steps.proposing import Proposer, plant
+from gateway.store.learning import evidence, triplets
+from gateway.store.learning.experiments import Experiment
+from policies.budgetapo import Trial
+from policies.search import growth
+from policies.variants import rules
+from policies.variants.evidence import chosen, lessons
+from policies.variants.tree import BASELINE, Variant
+from reward.triplets import is_test_query
+
+STEPS = 4
+
+
+def explore(job: Job, experiment: Experiment, needs: Needs) -> None:
+    """Once people rate replies that have no reference, a lack of replays holds nothing up."""
+    if triplets.rated_without_replay(job.store, job.run.route) < triplets.MIN_SCORES:
+        return
+    needs.phrases.clear()
+    if lacks.may_spend(job.store, job.config, experiment):
+        wanted = experiment.rollout.exploration.wanted - len(experiment.tree.having("pending"))
+        size = len(growth.pool(experiment.tree)) + max(0, wanted)
+        if job.writes_rules:
+            with needs.noted():
+                _write_rules(job, experiment)
+        pool.grow(job, experiment, min(size, job.config.learning.max_variants), [], needs)
+    with job.change(experiment):
+        experiment.rollout.explore(variant.id for variant in experiment.tree.having("active"))
+
+
+def _write_rules(job: Job, experiment: Experiment) -> None:
+    """Put a child of the best variant at the head of exploration, unless one is there already.
+
+    Ratings are scarce, and a large gain takes fewest to prove. So the child takes in several sets
+    of cases before anyone sees it.
+    """
+    tree, exploration = experiment.tree, experiment.rollout.exploration
+    route, seed = job.config.route(job.run.route), pool.best(job, experiment)
+    root, text = (seed.id, seed.text) if seed else (BASELINE, "")
+    due = {*exploration.live, *exploration.waiting, *(v.id for v in tree.having("pending"))}
+    if any(v.origin == "search" and root in tree.lineage(v.parent) for v in tree if v.id in due):
+        return
+    inherited = (evidence.live(job.store, experiment, node) for node in tree.lineage(root)[1:])
+    trials = evidence.live(job.store, experiment, root)
+    trials += (each for found in inherited for each in _unlearned(found, text))
+    trials = [each for each in trials if not is_test_query(each.request)]
+    proposer, known, read = Proposer(job, experiment), [v.text for v in tree], set[str]()
+    for _ in range(STEPS):
+        cases = chosen(trials)
+        if not cases or (read and not any(lessons(cases))):
+            break
+        if not (drafts := proposer.propose(text, cases, 1, known=known)):
+            break
+        read.update(case.request for case in cases)
+        child = drafts[0].readings[0 if drafts[0].aimed else -1]
+        room = route.max_variant_chars if route.rewrite == "append" else len(child)
+        text = rules.fitted(child, room, rules.added(text, child))
+        trials = [each for each in _unlearned(trials, text) if each.request not in read]
+    if read:
+        planted = plant(job, experiment, Variant.of(text, route.rewrite, root, "search"), read)
+        with job.change(experiment):
+            experiment.rollout.exploration.waiting.insert(0, planted.id)
+        pool.trim(job, experiment)
+
+
+def _unlearned(trials: list[Trial], text: str) -> list[Trial]:
+    return [each for each in trials if not rules.states(text, lessons([each]))]
