@@ -16,8 +16,10 @@ OPTIONAL = (
 """Fields that a request means nearly the same without."""
 CAPS = ("max_tokens", "max_completion_tokens")
 ROOM_TO_REASON = 8000  # tokens
+ALL_REASONING = "used up the request's token cap on reasoning, and its reply was empty"
 
 _BY_HAND = (
+    (ALL_REASONING, "Raise the token cap much further, or ask for less reasoning."),
     (
         r"context[ _](length|window)|too long|too many tokens|token limit",
         "Send less: the request and its reply don't fit this model's context.",

@@ -81,11 +81,11 @@ class LiveTest(msgspec.Struct):
         if outcomes.smaller_arm < FEWEST_TO_RAMP:
             return Verdict(Result.OPEN)
         if outcomes.z() < -HARMFUL:
-            return Verdict(Result.HARMFUL, self._summary(outcomes))
+            return Verdict(Result.HARMFUL, self.summary(outcomes))
         if not self.own and self._useless(outcomes, pressed):
-            return Verdict(Result.USELESS, self._summary(outcomes))
+            return Verdict(Result.USELESS, self.summary(outcomes))
         self._ramp(outcomes)
-        low, summary = outcomes.interval(self.alpha).low, self._summary(outcomes)
+        low, summary = outcomes.interval(self.alpha).low, self.summary(outcomes)
         floor = TOLERABLE if self.own and low <= 0 else 0
         if low <= floor or outcomes.smaller_arm < FEWEST_TO_PROMOTE:
             return Verdict(Result.OPEN)
@@ -123,7 +123,7 @@ class LiveTest(msgspec.Struct):
                 f"over the last {worst.count:,} scored conversations"
             )
         if whole.interval(self.alpha).high < 0:
-            return self._summary(whole)
+            return self.summary(whole)
         self._people(tallies, None)
         found = vetoes.vetoes(tallies, self.release, None, max_cost_increase)
         return self._on_probation(tallies, None) or vetoes.alarm(found)
@@ -167,7 +167,7 @@ class LiveTest(msgspec.Struct):
         if fresh.smaller_arm < FEWEST:
             return None
         if fresh.interval(ALPHA / 2).high < 0:
-            return f"since {self.probation.cause}, {self._summary(fresh)}"
+            return f"since {self.probation.cause}, {self.summary(fresh)}"
         if fresh.z(against=TOLERABLE) > SUSPECT or (fresh.count >= PROBATION and fresh.z() > -1):
             self.probation = None
         return None
@@ -208,7 +208,7 @@ class LiveTest(msgspec.Struct):
         else:
             self.step = max(self.step, 1 + (safety > 1) + (safety > 1.5))
 
-    def _summary(self, outcomes: Contrast) -> str:
+    def summary(self, outcomes: Contrast) -> str:
         lift, low, high = outcomes.interval(self.alpha)
         return (
             f"its lift was {points(lift)} ({100 * low:.1f} to {100 * high:.1f}) "

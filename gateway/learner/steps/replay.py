@@ -15,7 +15,8 @@ from msgspec import structs
 from gateway.learner.steps.examples import Filler
 from gateway.learner.steps.job import Job
 from gateway.learner.steps.misfit import Misfit
-from gateway.llm import endpoints, rejections
+from gateway.learner.steps.subject import Subject
+from gateway.llm import rejections
 from gateway.llm.cases import Case, NotReplayable
 from gateway.llm.client import CallFailed, Calls, Unreachable, missing_key
 from gateway.llm.failures import Rejected
@@ -28,8 +29,7 @@ from gateway.store.learning.replays import Replay, Replayable
 from gateway.store.log import requests
 from gateway.store.records import Request
 from gateway.wire import complaints
-from gateway.wire.document import Json
-from gateway.wire.reply import Reply
+from gateway.wire.reply import Reply, logged_calls
 from policies.variants.tree import BASELINE, Variant
 
 __all__ = ["Case", "Replay", "Replayer"]
@@ -40,6 +40,7 @@ MOST_BYTES = 96 * 2**20  # of request bodies held at once
 
 _ERASED = "its request has been erased"
 _FLAGGED = "were flagged or refused by the provider"
+_AS_LOGGED = ("model_version", "finish_reason", "input_tokens", "output_tokens", "latency_ms")
 
 _Due = tuple[Replay, Case, Variant | None]
 
@@ -54,9 +55,9 @@ class Replayer:
         self, job: Job, experiment: Experiment, model: str | None = None, *, scored: bool = True
     ) -> None:
         self._job, self._experiment, self._scored = job, experiment, scored
-        self._fixes: dict[rejections.Fix, str] = {}
         self.model = model or experiment.model
         self.calls = Calls(job.store, job.config, job.run)
+        self.subject = Subject(self.calls, self.model, experiment.model)
         self.scorer = RouteScorer(job.config, experiment.route)
         self._misfit = Misfit() if job.run.params.get("picked") else None
         self._marker = self.scorer.for_references(job.store)
@@ -136,6 +137,21 @@ class Replayer:
         if self._misfit:
             self._misfit.check(zip((case for case, _ in pairs), replayed, strict=True))
         return replayed
+
+    def as_logged(self, cases: Sequence[Case]) -> list[Replay]:
+        """The logged replies, scored as replays would be, under their requests' ids."""
+        by_id, found = {case.id: case for case in cases}, []
+        for request in requests.each(self._job.store, list(by_id)):
+            counts = {name: getattr(request, name) for name in _AS_LOGGED}
+            reply = Reply(text=request.reply, calls=logged_calls(request.tool_calls), **counts)
+            blank = structs.replace(self._blank(by_id[request.id], None, "", ""), id=request.id)
+            found.append(self._scored_as(blank, by_id[request.id], reply))
+        return found
+
+    def scored_by(self, case: Case) -> list[str]:
+        """For people."""
+        scorer = self._scorer_of(case)
+        return scorer.names if isinstance(scorer, RouteScorer) else ["reactions"]
 
     def _lacks(self) -> str | None:
         if not self.model:
@@ -248,10 +264,13 @@ class Replayer:
         return replay
 
     def _send(self, blank: Replay, case: Case, prompt: str) -> Replay:
-        reply, needs = self._ask(case, case.request(self.model, prompt))
+        reply, needs = self.subject.ask(case, prompt, may_raise_cap=blank.purpose == "compare")
         if complaints.flagged(reply.finish_reason, None):
             # No outcome: it would count against whichever variant happened to go first.
             return structs.replace(blank, error=f"the subject {self.model!r} flagged the request")
+        return structs.replace(self._scored_as(blank, case, reply), rejections=needs)
+
+    def _scored_as(self, blank: Replay, case: Case, reply: Reply) -> Replay:
         said = (reply.text, reply.tool_calls, reply.finish_reason)
         own = case.request(self.model, case.baseline)
         answer = Answer(own, case.baseline, case.query, *said, case.reference, case.wire)
@@ -269,24 +288,4 @@ class Replayer:
             tool_calls=reply.tool_calls,
             latency_ms=reply.latency_ms,
             faulty=bool(faults),
-            rejections=needs,
         )
-
-    def _ask(self, case: Case, body: Json) -> tuple[Reply, dict[str, str]]:
-        """A model that is rehearsed is asked again without what it rejects, which is reported."""
-        needs: dict[str, str] = {}
-        models = (self.model, self._experiment.model)
-        ours, theirs = (endpoints.listed(self._job.config, model).server for model in models)
-        headers = case.headers if ours == theirs else ()
-        while True:
-            for fix, message in list(self._fixes.items()):
-                if fix.field in body and str(fix) not in needs:
-                    body, needs[str(fix)] = fix.applied(body), message
-            try:
-                return self.calls.subject(self.model, case.wire, body, headers), needs
-            except Rejected as error:
-                flagged = complaints.flagged(None, str(error))
-                new = None if flagged else rejections.fix_for(str(error), body)
-                if new is None or str(new) in needs or self.model == self._experiment.model:
-                    raise
-                self._fixes[new] = str(error)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
+from gateway.store.engines import long_texts
 from gateway.store.learning.labelled import ROWS
 from gateway.store.log import requests, texts
 from gateway.store.log.counting import BY_PEOPLE
@@ -87,11 +88,12 @@ def unerased(store: Store, case_ids: Sequence[str]) -> set[str]:
 
 
 def flagged(store: Store, route: str) -> Flagged:
-    sql = """
-        SELECT md5(query) AS query, conversation, finish_reason, error FROM request_log
+    digest = long_texts.md5("query")
+    sql = f"""
+        SELECT {digest} AS query, conversation, finish_reason, error FROM request_log
         WHERE route = ? AND (lower(finish_reason) = ANY(?)
                              OR (error IS NOT NULL AND status < 500 AND status NOT IN (401, 429)))
-        UNION SELECT md5(query), '', NULL, error FROM replays
+        UNION SELECT {digest}, '', NULL, error FROM replays
         WHERE route = ? AND error IS NOT NULL"""
     failed = store.query(sql, [route, list(complaints.FILTERED_REASONS), route])
     rows = [row for row in failed if complaints.flagged(row["finish_reason"], row["error"])]
