@@ -15,7 +15,7 @@ from gateway.store.learning import experiments, runs, triplets
 from gateway.store.learning.experiments import Experiment
 from gateway.store.learning.runs import Run
 from gateway.store.learning.triplets import MIN_SCORES
-from gateway.store.log import pages, traffic
+from gateway.store.log import marking, pages, traffic
 from gateway.store.protocol import Store
 from gateway.views import bills, reactions
 from gateway.views.figures import counted, excerpt
@@ -43,6 +43,8 @@ class RouteStatus(Struct, kw_only=True):
     """The same, one by one, without the commands."""
     requests: int
     outcomes: int
+    scoring: str = ""
+    """The scorer that was picked for its references, and why."""
     variants: int = 0
     pending: int = 0
     """Variants that wait for a person's approval."""
@@ -75,6 +77,7 @@ def _status(
         name=route.name,
         requests=route.requests,
         outcomes=tally.outcomes + tally.imports,
+        scoring=_scoring(store, config, route.name),
         missed=misses(store, route),
         spend=Ledger(store, config).spend(route.name),
         application_usd=bills.application_usd(store, config, route.name),
@@ -111,6 +114,11 @@ def _status(
     status.needs = [need for need in dict.fromkeys(needs) if need.text]
     status.waiting_for = "; ".join(need.with_command(route.name) for need in status.needs)
     return status
+
+
+def _scoring(store: Store, config: Config, route: str) -> str:
+    found = marking.in_use(store, route) if marking.is_picked(config, route) else None
+    return f"scoring with {found.scorer}: {found.why}" if found and found.why else ""
 
 
 def _refused(store: Store, route: str) -> list[Need]:

@@ -19,6 +19,9 @@ refit_every = "3s"
 calls_per_minute = 100000
 pool = 2
 cycle_replays = 60
+
+[routes.default]
+add_system_prompt = true  # instructor's recipe sends none
 """
 
 

@@ -111,6 +111,8 @@ def _notes(route: RouteStatus) -> Iterator[str]:
     yield from route.rollout.warnings if route.rollout else ()
     if route.retirement:
         yield route.retirement
+    if route.scoring:
+        yield route.scoring
     if route.missed.share:
         yield route.missed.sentence
     if route.reactions.decide:

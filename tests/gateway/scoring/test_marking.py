@@ -6,6 +6,7 @@ import pytest
 
 from gateway.scoring import live
 from gateway.store.log import marking
+from gateway.views import status
 from gateway.wire.formats import FORMATS
 from tests.harness import query_of
 
@@ -30,6 +31,8 @@ def test_the_pick_follows_the_first_references_and_then_stays(any_bench):
     bench = any_bench
     bench.log("Total?", reply="That makes $18.", reference="18")
     assert counted(bench) == {"Total?": ("number", 1)}
+    [shop] = status.routes(bench.store, bench.config)
+    assert shop.scoring == "scoring with number: the references are numbers"
     for n in range(marking.ENOUGH_TO_SETTLE):
         bench.log(f"Where {n}?", reply="It goes to Oslo.", reference="Oslo")
     assert set(counted(bench).values()) == {("contains", 1)}
