@@ -32,6 +32,8 @@ class RequestView(Struct, frozen=True):
     reaction: Reaction | None
     reaction_read: str
     """What came after the reply and how it was read, in words."""
+    failed_steps: dict[str, str]
+    """The replies of its conversation that something found fault with, and why."""
     cut_off: bool
     unreplayable: str | None
     """Why it can't be replayed, in words that follow "such requests"."""
@@ -51,7 +53,8 @@ def find(store: Store, id: str) -> Request:
 
 def request_view(store: Store, id: str) -> RequestView:
     request = find(store, id)
-    reaction = reactions.load(store, [request.id]).get(request.id)
+    drawn = reactions.load(store, pages.conversation(store, request.conversation))
+    reaction = drawn.get(request.id)
     return RequestView(
         msgspec.structs.replace(request, body=b""),
         indented(request.body),
@@ -60,6 +63,7 @@ def request_view(store: Store, id: str) -> RequestView:
         pages.feedback(store, request.id),
         reaction,
         described(reaction) if reaction else "",
+        {id: each.cause for id, each in drawn.items() if each.failed},
         request.finish_reason in CUT_SHORT,
         _unreplayable(store, request),
     )

@@ -274,7 +274,8 @@ def _turns(message: Json) -> Iterator[Turn]:
     for results, blocks in groupby(objects(given), lambda block: "tool_use_id" in block):
         if results:
             for block in blocks:
-                yield Turn("tool", list(pieces_of(block.get("content"))), str(block["tool_use_id"]))
+                pieces = list(pieces_of(block.get("content")))
+                yield Turn("tool", pieces, str(block["tool_use_id"]), bool(block.get("is_error")))
         else:
             yield Turn(role, [piece for block in blocks for piece in _pieces(block)])
 

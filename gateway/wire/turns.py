@@ -32,6 +32,8 @@ class Turn(Struct):
     pieces: list[Piece]
     answers: str = ""
     """The id of the call that a tool's turn is the result of."""
+    failed: bool = False
+    """The client marked that result as an error."""
 
     @property
     def text(self) -> str:

@@ -19,13 +19,30 @@ class ToolCall(NamedTuple):
 def serve(answer):
     """A handler for `Script`. `answer(body)` is the text that the model has for the user."""
 
+    def act(_, body):
+        call = _call(body, text := answer(body))
+        return (call.name, call.arguments) if call else _shaped(body, text)
+
+    return acting(act)
+
+
+def acting(act):
+    """`act(wire, body)` is the reply's text, or a call's name and arguments.
+
+    The `body` of a request that names a `previous_response_id` has the whole conversation.
+    """
+    kept = {}
+
     async def handler(request):
-        body = await request.json()
-        plain, stream = FORMATS[request.path.rpartition("/")[2]]
-        text = answer(body)
-        call = _call(body, text)
-        head = {"id": _new("reply"), "model": body["model"]}
-        reply = head | plain("" if call else _shaped(body, text), call)
+        body, wire = await request.json(), request.path.rpartition("/")[2]
+        plain, stream = FORMATS[wire]
+        if isinstance(body.get("input"), list):
+            body["input"][:0] = kept.get(body.get("previous_response_id"), ())
+        done = act(wire.replace("completions", "chat"), body)
+        text, call = (done, None) if isinstance(done, str) else ("", ToolCall(_new("call"), *done))
+        reply = {"id": _new("reply"), "model": body["model"]} | plain(text, call)
+        if isinstance(body.get("input"), list):
+            kept[reply["id"]] = body["input"] + reply["output"]
         if not body.get("stream"):
             return web.json_response(reply)
         return web.Response(text="".join(stream(reply)), headers=SSE)
@@ -38,8 +55,6 @@ def _call(body, text):
     for tool in body.get("tools") or ():
         tool = tool.get("function", tool)
         turns = body.get("messages") or body["input"]
-        if "previous_response_id" in body and "role" not in turns[-1]:
-            return None
         asked = [n for n, turn in enumerate(turns) if _by_user(turn)]
         if tool["name"] not in json.dumps(turns[max(asked, default=0) :]):
             schema = tool.get("parameters") or tool["input_schema"]

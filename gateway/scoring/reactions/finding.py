@@ -7,12 +7,14 @@ from itertools import takewhile
 from gateway.config import Config, Route
 from gateway.scoring.answers import Answer, check
 from gateway.scoring.reactions import validators
+from gateway.scoring.reactions.tools import Results
 from gateway.store.log import reactions, readings, requests
 from gateway.store.log.reactions import LONGEST_TEXT, Kind, Reaction, Voice
 from gateway.store.log.readings import Replied
 from gateway.store.protocol import Store
 from gateway.store.records import Request
 from gateway.wire.formats import FORMATS
+from gateway.wire.harness import own_words
 from gateway.wire.turns import Turn
 
 FORM_CHECKS = ("schema", "tool_call")
@@ -23,20 +25,24 @@ def find(store: Store, config: Config, route: str, after: int, last: int) -> lis
     """The reactions that a route's requests bring, from one serial number to another.
 
     A reply keeps its first reaction, unless a later one tells more: any failure than a message
-    that is yet to be read, and a validator's own words than a broken schema.
+    that is yet to be read, a validator's or a tool's own words than a broken schema, and the
+    latest verdict on a tool's result than the one before.
     """
     found: dict[str, Reaction] = {}
     brought = list(_brought(store, config, route, after, last))
     known = reactions.load(store, [each.request_id for each in brought])
     for new in brought:
         old = found.get(new.request_id) or known.get(new.request_id)
-        if old is None or (new.failed and (old.failed is None or _explains(new, old))):
+        if old is None or _tells_more(new, old):
             found[new.request_id] = new
     return list(found.values())
 
 
-def _explains(new: Reaction, old: Reaction) -> bool:
-    return old.kind == "schema" and new.kind == "validator"
+def _tells_more(new: Reaction, old: Reaction) -> bool:
+    if old.kind == "tool":
+        return new.kind == "tool" or not old.failed
+    explains = old.kind == "schema" and new.kind in ("validator", "tool")
+    return bool(new.failed) and (old.failed is None or explains)
 
 
 def _brought(store: Store, config: Config, route: str, after: int, last: int) -> Iterator[Reaction]:
@@ -58,12 +64,15 @@ def _brought(store: Store, config: Config, route: str, after: int, last: int) ->
         or settings.json_schema
         or validators.may_open(each.opening)
     ]
-    for request in requests.each(store, worth_opening, since=since):
+    results = Results(store, [each.id for each in new if each.follows], since)
+    for request in requests.each(store, worth_opening, ends=True, since=since):
         answer = Answer.logged(request)
         if request.ended == "completed" and (fault := form_fault(answer, settings)):
             own = Replied(request.id, route, request.created_at)
             yield _reaction(own, "schema", "application", None, cause=fault[0], wanted=fault[1])
-        yield from _responses(store, request, answer, earlier.get(request.follows or ""))
+        reply = earlier.get(request.follows or "")
+        yield from _responses(store, request, answer, reply, by_tools=request.id in results)
+    yield from results.reactions()
 
 
 def form_fault(answer: Answer, settings: Route) -> tuple[str, str] | None:
@@ -80,11 +89,12 @@ def form_fault(answer: Answer, settings: Route) -> tuple[str, str] | None:
 
 
 def _responses(
-    store: Store, request: Request, answer: Answer, reply: Replied | None
+    store: Store, request: Request, answer: Answer, reply: Replied | None, *, by_tools: bool
 ) -> Iterator[Reaction]:
-    """What the request says to the reply before it."""
+    """What the request says to the reply before it, apart from the results of real tools."""
     turns = FORMATS[request.wire].turns(answer.request)
     after = list(takewhile(lambda turn: turn.role != "assistant", reversed(turns)))[::-1]
+    after = [turn for turn in after if not (by_tools and turn.role == "tool")]
     tools = {call.id: call.name for turn in turns for call in turn.calls}
     for turn in reversed(after):
         found = validators.complaint(turn.text, tools.get(turn.answers, ""))
@@ -94,7 +104,7 @@ def _responses(
                 error = found.error or "the application's validator rejected the reply"
                 yield _reaction(reply, "validator", voice, request.id, turn.text, error)
             return
-    if reply and request.query and any(turn.role == "user" and turn.text for turn in after):
+    if reply and request.query and any(t.role == "user" and own_words(t.text) for t in after):
         yield _reaction(reply, "message", "user", request.id, request.query, failed=None)
 
 

@@ -23,6 +23,7 @@ from gateway.store.protocol import Row, Store
 from policies.rollout.lifecycle import DAY
 from policies.rollout.sequential import Moments, Pairs
 from policies.rollout.tallies import (
+    CALLED,
     CARRIED_ON,
     COST,
     ERRORS,
@@ -31,6 +32,7 @@ from policies.rollout.tallies import (
     OUTCOME,
     REACTED,
     REQUESTS,
+    TRIED,
     Group,
     Raters,
     Tallies,
@@ -41,19 +43,30 @@ from policies.rollout.tallies import (
 SLACK = 15.0
 BYTES_PER_TOKEN = 4  # where the upstream gave no usage
 RATERS_DAYS = 28
+TROUBLESOME = 0.1  # of the failed calls on a route, for one tool
 
 # `named` has each reply's outcome that counts, its best from each source, and its checks. `rated`
 # gives a conversation one amount of each. A caller whom the upstream turned away is left out.
 # By reactions, one failure fails a conversation, or more chat would pass for better replies.
 # An outcome's `x` is its forecast, and that of people's feedback is the judge's score.
 _SUMS = f"""
-    WITH turns AS (
+    WITH wrong AS (
+        SELECT tools FROM reactions WHERE route = ? AND failed AND tools <> ''
+    ), troublesome AS (
+        SELECT '"name":"' || name || '"' AS mark
+        FROM (SELECT unnest(string_to_array(tools, ' ')) AS name FROM wrong) AS names
+        GROUP BY name HAVING count(*) >= {TROUBLESOME} * (SELECT count(*) FROM wrong)
+    ), turns AS (
         SELECT id, conversation, epoch, arm, coalesce(release, 0) AS release,
                CASE WHEN arm IN ('explore', 'pinned') AND variant <> 'baseline'
                     THEN variant END AS variant,
                CASE WHEN refused OR ended IN ('upstream_error', 'upstream_cut')
                     THEN 1 ELSE 0 END AS failed,
                forecast,
+               CASE WHEN tool_calls IS NOT NULL THEN 1 WHEN tools THEN 0 END AS called,
+               CASE WHEN tools THEN
+                   (SELECT max(sign(strpos(coalesce(tool_calls, ''), mark))) FROM troublesome)
+               END AS tried,
                CASE WHEN status < 400 THEN
                    coalesce(input_tokens, coalesce(size, length(query)) / {BYTES_PER_TOKEN}.0)
                    + coalesce(cached_tokens, 0) * (CAST(? AS DOUBLE PRECISION) - 1)
@@ -67,7 +80,7 @@ _SUMS = f"""
     ), conversations AS (
         SELECT conversation, epoch, arm, release, max(variant) AS variant,
                max(failed) AS failed, sum(cost) AS cost, count(cost) AS requests,
-               max(forecast) AS forecast
+               max(forecast) AS forecast, max(called) AS called, max(tried) AS tried
         FROM turns GROUP BY conversation, epoch, arm, release
     ), scores AS (
         SELECT conversation, epoch, arm, release, id, whole, outcome, outcomes.created_at,
@@ -110,6 +123,12 @@ _SUMS = f"""
         FROM rated JOIN conversations USING (conversation, epoch, arm, release)
         UNION ALL
         SELECT epoch, arm, release, variant, '{ERRORS}', failed, 0, NULL FROM conversations
+        UNION ALL
+        SELECT epoch, arm, release, variant, '{CALLED}', called, 0, NULL
+        FROM conversations WHERE called IS NOT NULL
+        UNION ALL
+        SELECT epoch, arm, release, variant, '{TRIED}', tried, 0, NULL
+        FROM conversations WHERE tried IS NOT NULL
         UNION ALL
         SELECT epoch, arm, release, variant, '{COST}', cost, 0, NULL
         FROM conversations WHERE requests > 0
@@ -225,7 +244,7 @@ def raters(store: Store, route: str) -> Raters:
 
 def _count(store: Store, scope: Source, epochs: Sequence[int]) -> dict[int, list[_Sum]]:
     own = FEEDBACK if scope.needs_reference else JUDGED
-    whose = [*scope.worth, scope.route, scope.model, epochs[0], list(epochs)]
+    whose = [scope.route, *scope.worth, scope.route, scope.model, epochs[0], list(epochs)]
     sums: dict[int, list[_Sum]] = {epoch: [] for epoch in epochs}
     for row in store.query(_SUMS, [*whose, own, scope.route, scope.scorer]):
         sums[row["epoch"]].append(_sum(row))

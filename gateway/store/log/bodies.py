@@ -23,6 +23,8 @@ INLINE = 4000
 SLICE = 16 << 10
 """DuckDB reads 2,048 values at a time, so the largest value decides how much memory it needs."""
 WIDEST = 64
+FIRST, LAST = 8, 40
+"""The pieces at each end of a body. What lies between them is only messages."""
 
 Part = bytes | list[str]
 
@@ -49,9 +51,7 @@ def joined(store: Store, hashes: Sequence[str]) -> dict[str, bytes]:
     branches: dict[str, list[str]] = {}
     leaves, wanted = set[str](), set(hashes)
     while wanted:
-        sql = "SELECT hash, children FROM parts WHERE hash = ANY(?) AND children IS NOT NULL"
-        level = {row["hash"]: row["children"].split() for row in store.query(sql, [list(wanted)])}
-        branches |= level
+        branches |= (level := _children(store, wanted))
         leaves |= wanted - level.keys()
         wanted = {child for each in level.values() for child in each} - leaves - branches.keys()
     rows = leaves and store.query(
@@ -68,6 +68,29 @@ def joined(store: Store, hashes: Sequence[str]) -> dict[str, bytes]:
             yield from walk(child)
 
     return {key: b"".join(walk(key)) for key in hashes}
+
+
+def ends(store: Store, hashes: Sequence[str]) -> dict[str, bytes]:
+    """The same, without the middle of a long conversation. Each is still a valid body."""
+    kept, branches = {key: [key] for key in hashes}, dict[str, list[str]]()
+    while wanted := {key for row in kept.values() for key in row} - branches.keys():
+        branches |= {key: [key] for key in wanted}
+        # A large message has children too, which only make sense together.
+        branches |= {k: row for k, row in _children(store, wanted).items() if _list({}, row) == k}
+        while kept != (deeper := {root: _expanded(row, branches) for root, row in kept.items()}):
+            kept = deeper
+    data = joined(store, list({key for row in kept.values() for key in row}))
+    return {root: b"".join(data[key] for key in row) for root, row in kept.items()}
+
+
+def _expanded(row: list[str], branches: dict[str, list[str]]) -> list[str]:
+    row = [child for key in row for child in branches.get(key, [key])]
+    return row[:FIRST] + row[max(FIRST, len(row) - LAST) :]
+
+
+def _children(store: Store, hashes: Iterable[str]) -> dict[str, list[str]]:
+    sql = "SELECT hash, children FROM parts WHERE hash = ANY(?) AND children IS NOT NULL"
+    return {row["hash"]: row["children"].split() for row in store.query(sql, [list(hashes)])}
 
 
 def sweep(store: Store) -> None:

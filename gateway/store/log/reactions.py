@@ -39,6 +39,8 @@ class Reaction(Struct, frozen=True):
     """The chance that it had of being read. A count weighs it by the inverse."""
     reader: str | None = None
     """The model that read it."""
+    tools: str = ""
+    """Those that could do what a failed call was for, separated by spaces."""
 
 
 def save(store: Store, found: Iterable[Reaction]) -> None:
@@ -52,6 +54,10 @@ def save(store: Store, found: Iterable[Reaction]) -> None:
         sql = "SELECT id FROM request_log WHERE id = ANY(?) AND created_at >= ?"
         left = {None, *(row["id"] for row in store.query(sql, [list(named), since]))}
         store.execute("DELETE FROM reactions WHERE request_id = ANY(?)", [list(latest)])
+        cleared = [id for id, each in latest.items() if each.kind == "tool" and not each.failed]
+        if cleared:
+            sql = "DELETE FROM outcomes WHERE scorer = ? AND outcome = 0 AND request_id = ANY(?)"
+            store.execute(sql, [SCORER, cleared])
         kept = (each for each in latest.values() if {each.request_id, each.next_id} <= left)
         store.insert("reactions", [msgspec.structs.asdict(each) for each in kept])
 

@@ -44,11 +44,12 @@ def load(store: Store, ids: Sequence[str]) -> list[Request]:
 
 
 def each(
-    store: Store, ids: Sequence[str], *, whole: bool = True, since: float = 0
+    store: Store, ids: Sequence[str], *, whole: bool = True, ends: bool = False, since: float = 0
 ) -> Iterator[Request]:
     """The same, with a batch of bodies in memory at a time. Unless `whole`, with no large one.
 
-    Knowing that none is older than `since` spares DuckDB a scan of the whole log.
+    With `ends`, a body lacks the middle of a long conversation. Knowing that none is older than
+    `since` spares DuckDB a scan of the whole log.
     """
     rows = store.query(
         f"""SELECT r.*, baseline.text AS baseline, prompt.text AS prompt
@@ -60,7 +61,8 @@ def each(
     )
     found = {row["id"]: row for row in rows}
     for batch in by_bytes((found[id] for id in ids if id in found), extra="size"):
-        large = bodies.joined(store, [r["body_hash"] for r in batch if whole and r["body_hash"]])
+        hashes = [row["body_hash"] for row in batch if whole and row["body_hash"]]
+        large = (bodies.ends if ends else bodies.joined)(store, hashes)
         for row in batch:
             yield _request(row | {"body": large.get(row["body_hash"], row["body"])})
 

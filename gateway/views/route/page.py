@@ -18,6 +18,7 @@ from gateway.store.log.traffic import unknown_route
 from gateway.store.protocol import Store
 from gateway.views import status
 from gateway.views.figures import percent, points, score
+from gateway.views.route.episodes import PerEpisode, per_episode
 from gateway.views.route.timeline import Timeline, timeline
 from gateway.views.route.variants import Node, nodes
 from gateway.views.serving import Serving, baseline_only, segment_picks
@@ -58,6 +59,7 @@ class RouteView(Struct, kw_only=True):
     choosing: Fitted | None = None
     """The fit that decides who gets what: the served release's, else the one next in line."""
     timeline: Timeline
+    episodes: list[PerEpisode] = []
     agreement: str
     """How well reactions and the judge agree with people, where both have scored replies."""
     events: list[Event]
@@ -120,6 +122,7 @@ def _add_experiment(view: RouteView, store: Store, config: Config, experiment: E
     rollout = experiment.rollout
     view.model, view.baseline = experiment.model, experiment.template.text
     view.rollout = view.status.rollout
+    view.episodes = per_episode(store, config, experiment.route, view.model, view.timeline.start)
     view.serving = view.rollout.now if view.rollout else view.serving
     view.latest_fit = latest = _fitted(store, experiment, experiment.cycle.latest_fit)
     live = rollout.serving or rollout.challenger

@@ -14,7 +14,8 @@ CREATE TABLE reactions (
     cause TEXT NOT NULL,
     wanted TEXT NOT NULL,
     chance DOUBLE PRECISION NOT NULL,
-    reader TEXT
+    reader TEXT,
+    tools TEXT NOT NULL DEFAULT ''
 );
 
 -- How far each route's log has been gone through for reactions: a `readings.Reading`, as JSON.

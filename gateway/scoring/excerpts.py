@@ -1,0 +1,59 @@
+"""An episode as the writer is shown it: cut to fit round the step that went wrong."""
+
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from gateway.scoring.episodes import Episode, Step
+
+BEFORE, AFTER = 3, 3
+"""Calls."""
+LONG, SHORT = 700, 150
+"""Characters of each part of the step itself, and of those round it."""
+
+
+def excerpt(episode: Episode, request_id: str, error: str = "") -> str:
+    """Round the request's call that met `error`. If it made none, the episode's last calls."""
+    steps = episode.steps
+    own = [place for place, step in enumerate(steps) if step.request_id == request_id]
+    if not own:
+        return "\n".join(_earlier(steps, BEFORE + AFTER))
+    place = next((each for each in own if error in (steps[each].result or "")), own[0])
+    later = steps[place + 1 :]
+    lines = [*_earlier(steps[:place], BEFORE), *_in_full(steps[place])]
+    lines += (f"Then: {_in_brief(step, 2 * SHORT)}" for step in later[:AFTER])
+    if len(later) > AFTER:
+        lines.append(f"Then {len(later) - AFTER} more calls.")
+    if episode.reply:
+        lines.append(f"The last reply: {_cut(episode.reply, 2 * SHORT)}")
+    return "\n".join(lines)
+
+
+def _earlier(steps: Sequence[Step], most: int) -> Iterator[str]:
+    if len(steps) > most:
+        yield f"First {len(steps) - most} other calls."
+    yield from (f"Earlier: {_in_brief(step, SHORT)}" for step in steps[-most:])
+
+
+def _in_full(step: Step) -> Iterator[str]:
+    yield f"The call in question: {_cut(str(step), LONG)}"
+    if step.tool is None:
+        yield f"The tools on offer: {_cut(', '.join(step.offered), LONG)}"
+    else:
+        if step.tool.description:
+            yield f"The tool's description: {_cut(step.tool.description, LONG)}"
+        if wanted := (step.tool.schema or {}).get("properties"):
+            yield f"Its parameters: {_cut(msgspec.json.encode(wanted).decode(), LONG)}"
+    if step.result is not None:
+        yield f"Its result: {_cut(step.result, LONG)}"
+
+
+def _in_brief(step: Step, length: int) -> str:
+    result = "nothing" if step.result is None else _cut(step.result, SHORT)
+    return f"{_cut(str(step), length)} returned {result}"
+
+
+def _cut(text: str, length: int) -> str:
+    """On one line, so that no result can pass for another part. Its middle goes first."""
+    text = " ".join(text.split())
+    return text if len(text) <= length else f"{text[: length // 2]} … {text[-length // 2 :]}"

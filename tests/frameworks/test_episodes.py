@@ -1,0 +1,37 @@
+"""Real frameworks' episodes, in all three formats, are read as the tools saw them."""
+
+import pytest
+
+from gateway.scoring import episodes
+from gateway.scoring.reactions.following import catch_up
+from gateway.store.log import reactions
+from tests.frameworks import provider
+from tests.frameworks.agents_at_work import AGENTS
+from tests.gateway.proxy.rig import Rig, Script
+from tests.harness import depot
+
+
+@pytest.mark.parametrize("framework", AGENTS)
+def test_an_episode_fails_if_it_broke_a_rule_and_for_nothing_else(store, tmp_path, framework):
+    tools, broke = depot.Depot(seed=1, timeouts=0.2), {}
+    with (
+        Script() as script,
+        Rig(tmp_path, store, script.url) as rig,
+        AGENTS[framework](f"{rig.url}/v1", tools.tools) as ask,
+    ):
+        script.handler = provider.acting(depot.Models().answer)
+        for _ in range(16):
+            ask(query := tools.episode())
+            broke[query] = tools.failed
+        openings = rig.sql("SELECT id, route FROM request_log WHERE follows IS NULL")
+        catch_up(store, rig.config, openings[0]["route"])
+    found = episodes.around(store, [row["id"] for row in openings]).values()
+    drawn = reactions.load(store, [id for episode in found for id in episode.request_ids])
+    failed = {id: each for id, each in drawn.items() if each.failed}
+    assert {e.query: not failed.keys().isdisjoint(e.request_ids) for e in found} == broke
+    assert len(drawn) > len(failed) > 0
+    for episode in (each for each in found if broke[each.query]):
+        first, repeated = episode.steps
+        [rule] = [rule for rule in depot.RULES if rule.error in first.result]
+        assert (first.call.name, str(repeated)) == (rule.tool, str(first))
+        assert failed[first.request_id].voice == "tool"

@@ -1,0 +1,156 @@
+"""An agent's tool results, through the proxy, as reactions and as episodes."""
+
+import json
+import uuid
+
+import pytest
+
+from gateway.scoring import episodes, excerpts
+from gateway.store.log import bodies, requests
+from gateway.views.route.episodes import per_episode
+from tests.gateway.proxy.rig import completion
+from tests.gateway.scoring.reactions.conftest import ROUTE
+
+SCHEMA = {"type": "object", "properties": {"order_id": {"type": "string"}}}
+TOOLS = [
+    {
+        "type": "function",
+        "function": {"name": name, "description": "Does it.", "parameters": SCHEMA},
+    }
+    for name in ("find", "open", "refund")
+]
+
+
+def play(traffic, *steps, query="Where is order 1234?", then=None):
+    """A step is a tool, its `order_id` and its result. Returns the replies, and the answer last."""
+    turns = [{"role": "system", "content": "You run a depot."}, {"role": "user", "content": query}]
+    replies, user = [], uuid.uuid4().hex
+
+    def ask(message):
+        choice = {"message": message | {"role": "assistant"}, "finish_reason": "stop"}
+        traffic.script.reply(completion(choices=[choice]))
+        replies.append(traffic.send(turns, tools=TOOLS, user=user))
+        turns.append(choice["message"])
+
+    for name, order, result in steps:
+        function = {"name": name, "arguments": json.dumps({"order_id": order})}
+        ask({"tool_calls": [{"id": "call_0", "type": "function", "function": function}]})
+        turns.append({"role": "tool", "tool_call_id": "call_0", "content": result})
+    ask({"content": "That is all."})
+    return replies
+
+
+def id_of(response):
+    return response.headers["x-causeway-request-id"]
+
+
+WRONG, MISSING = "Error: order_id must start with ORD-", "Error: order 1234 not found"
+OPAQUE = "An error occurred while running the tool."
+RETRY = "{}\n\nFix the errors and try again.".format
+FOUND = ("find", "ORD-1234", "In the van")
+
+FAILED = [
+    ("must start", [("find", "1234", WRONG)]),
+    ("too small", [("find", "1234", '{"error": {"message": "too small"}}')]),
+    ("zu klein", [("find", "1234", '{"ok": false, "reason": "zu klein"}')]),
+    ("too small", [("find", "1234", "ValueError('too small')")]),
+    ("too small", [("find", "1234", "Traceback (most recent call last):\n a\nE: too small")]),
+    ("too small", [("find", "1234", RETRY("too small"))]),
+    ("not available", [("find", "1234", "Error: flight 500 not available on that date")]),
+    ("look like", [("find", "1234", "Error: not found. Ids look like ORD-1")]),
+    ("no such tool", [("locate", "1234", "Tool 'locate' not found.")]),
+    ("order_id", [("find", 1234, OPAQUE)]),
+    ("9876 not found", [("find", "9876", "Error: order 9876 not found")]),
+    ("not found", [("find", "1234", MISSING), FOUND]),
+    ("error occurred", [("find", "1234", OPAQUE), FOUND]),
+    ("open it", [("refund", "1", "Error: open it"), ("open", "1", "OK"), ("refund", "1", "OK")]),
+]
+BLAMELESS = [
+    [FOUND, ("refund", "1234", "Errors are rare, says this page.")],
+    [("find", "1234", '{"status": "failed", "error": null}')],
+    [("find", "1234", MISSING)],
+    [("find", "1234", "Error: request timed out")] * 3,
+    [("find", "1234", RETRY("Timed out after 5 seconds."))],
+    [("find", "1234", '{"error": "Rate limit exceeded"}')],
+    [("find", "1234", "Error: HTTP 503")],
+    [("find", "1234", "Tool execution was not approved.")],
+    [("find", "1234", OPAQUE)] * 2,
+    [("find", "1234", "Error: 稍后再试"), ("find", "1234", "In the van")],
+    [("find", "1234", "pending"), ("find", "1234", "pending"), ("find", "1234", "In the van")],
+    [FOUND, ("refund", "1234", "Paid"), FOUND],
+]
+
+
+def test_a_call_fails_only_by_its_own_doing(traffic):
+    failed = [play(traffic, *steps) for _, steps in FAILED]
+    blameless = [play(traffic, *steps) for steps in BLAMELESS]
+    repeated = [play(traffic, step, step) for step in (FOUND, ("find", "1234", MISSING))]
+    traffic.follow()
+    for (cause, steps), [first, *_] in zip(FAILED, failed, strict=True):
+        reaction = traffic.reaction(first)
+        assert (reaction.kind, reaction.voice, reaction.said) == ("tool", "tool", steps[0][2])
+        assert reaction.failed, steps
+        assert cause in reaction.cause
+        assert traffic.outcome(first) == 0
+    assert traffic.reaction(failed[-1][0]).wanted.startswith(
+        'open({"order_id": "1"}), then refund('
+    )
+    for steps, replies in zip(BLAMELESS, blameless, strict=True):
+        assert {traffic.outcome(reply) for reply in replies} == {1}, steps
+    for first, second, _ in repeated:
+        assert (traffic.outcome(first), traffic.outcome(second)) == (1, 0)
+        assert "repeated" in traffic.reaction(second).cause
+    assert traffic.calls == 0
+
+
+def test_a_verdict_is_taken_back_when_the_same_call_then_works(traffic):
+    steps = ("find", "1234", "Error: 稍后再试"), ("find", "1234", "In the van")
+    send, verdicts = traffic.send, []
+
+    def watched(*arguments, **fields):
+        replies.append(send(*arguments, **fields))
+        traffic.follow()
+        verdicts.append(traffic.outcome(replies[0]))
+        return replies[-1]
+
+    replies, traffic.send = [], watched
+    play(traffic, *steps)
+    assert verdicts == [None, 0, None]
+
+
+def test_an_episode_is_one_record_whichever_request_names_it(any_traffic):
+    replies = play(any_traffic, FOUND, ("refund", "1234", WRONG), ("refund", "ORD-1234", "Paid"))
+    any_traffic.follow()
+    found = episodes.around(any_traffic.store, list(map(id_of, replies)))
+    episode = found[id_of(replies[1])]
+    assert list(found.values()) == [episode] * 4
+    assert (episode.query, episode.reply) == ("Where is order 1234?", "That is all.")
+    assert excerpts.excerpt(episode, id_of(replies[1]), WRONG).splitlines() == [
+        'Earlier: find({"order_id": "ORD-1234"}) returned In the van',
+        'The call in question: refund({"order_id": "1234"})',
+        "The tool's description: Does it.",
+        'Its parameters: {"order_id":{"type":"string"}}',
+        f"Its result: {WRONG}",
+        'Then: refund({"order_id": "ORD-1234"}) returned Paid',
+        "The last reply: That is all.",
+    ]
+    play(any_traffic, ("find", "1234", MISSING))
+    any_traffic.follow()
+    config = any_traffic.config.overlaid({"models": {"subject": {"input_usd": 1, "output_usd": 1}}})
+    [average] = per_episode(any_traffic.store, config, ROUTE, "subject", 0)
+    assert (average.episodes, average.steps) == (2, 3)
+    assert (average.tool_errors, average.wrong_calls) == (1, 0.5)
+
+
+@pytest.mark.parametrize("size", [100, 3 * bodies.SLICE])
+def test_a_long_episode_is_read_by_the_ends_of_its_requests(traffic, size):
+    steps = [("find", f"ORD-{n}", f"{n} " + "x" * (size if n % 9 == 3 else 100)) for n in range(45)]
+    replies = play(traffic, *steps)
+    traffic.follow()
+    [last] = requests.each(traffic.store, [id_of(replies[-1])], ends=True)
+    body = json.loads(last.body)
+    assert body["tools"] == TOOLS
+    assert len(body["messages"]) < bodies.FIRST + bodies.LAST
+    [episode] = episodes.around(traffic.store, [id_of(replies[20])]).values()
+    expected = [result[: episodes.LONGEST_RESULT] for *_, result in steps]
+    assert [step.result for step in episode.steps] == expected
