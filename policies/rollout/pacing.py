@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import msgspec
 
-FEWEST_FAILURES, USUAL_FAILURES, MOST_FAILURES = 10, 20, 60
+FEWEST_FAILURES, USUAL_FAILURES, MOST_FAILURES = 12, 45, 70
 """A cycle waits for the second, or for the first if they are rare. Reading stops at the third."""
 MOST_CONVERSATIONS = 300
+READ_BLOCK, UNREAD_BLOCK = 20, 200
 LONGEST_WAIT = 86_400
 COMMON, TRIES_IF_COMMON = 0.15, 3
 """Where this share of conversations fails, more than one cycle may come to nothing."""
@@ -103,7 +104,7 @@ class Pace(msgspec.Struct):
             self.since, self.gathered, self.alarmed = now, Rate(), False
         if idle and not self.rest and self._nothing_to_mend(now):
             usual = self.usual.plus(self.gathered)
-            self.rest = Rest(Gauge(USUAL_FAILURES, usual), Gauge(200))
+            self.rest = Rest(Gauge(READ_BLOCK, usual), Gauge(UNREAD_BLOCK))
 
     def count(self, conversations: Rate, now: float) -> None:
         """Take in newly counted conversations, and how many of them failed."""

@@ -1,6 +1,6 @@
 """What is known of each scored reply, for the writer to learn from and for the checks on it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import asdict
@@ -8,7 +8,8 @@ from msgspec.structs import asdict
 from gateway.store.learning.experiments import Experiment
 from gateway.store.learning.labelled import ROWS
 from gateway.store.learning.replays import Replay
-from gateway.store.log.counting import COUNTS, LEADER_FIRST, PEOPLE
+from gateway.store.log import reactions
+from gateway.store.log.counting import COUNTS, LEADER_FIRST, PEOPLE, REACTION
 from gateway.store.protocol import Row, Store
 from policies.budgetapo import Trial
 from policies.variants.checks import Remarks
@@ -18,7 +19,7 @@ LATEST = 300
 """The replies of one variant that evidence is chosen from."""
 
 _READ = 4 * LONGEST_PART
-_OPINIONS = (PEOPLE, "judge", "mix", "reaction")
+_OPINIONS = (PEOPLE, "judge", "mix", REACTION)
 """Scorers that an end user can sway. The others are the application's own."""
 
 
@@ -33,8 +34,13 @@ class Said(NamedTuple):
 def of_replays(store: Store, replays: Sequence[Replay]) -> dict[str, Trial]:
     """Each replay with what was said of its request, by case."""
     said = words(store, [each.case_id for each in replays])
+    # In hindsight, a reply that fails a free check never reaches the reader.
+    unread = _by_application(store, list(said)) | {r.case_id for r in replays if r.faulty}
     return {
-        r.case_id: _trial(asdict(r), list(r.criteria), said[r.case_id], [r.scorer]) for r in replays
+        r.case_id: _trial(
+            asdict(r), list(r.criteria), said[r.case_id], _scorers([r.scorer], r.case_id in unread)
+        )
+        for r in replays
     }
 
 
@@ -53,16 +59,19 @@ def live(store: Store, experiment: Experiment, variant: str) -> list[Trial]:
     sql = "SELECT * FROM outcomes WHERE request_id = ANY(?) AND reason <> ''"
     for row in store.query(sql, [list(reasons)]):
         reasons[row["request_id"]][row["scorer"]] = row["reason"]
-    said = words(store, list(reasons))
+    said, unread = words(store, list(reasons)), _by_application(store, list(reasons))
     return [
-        _trial(row, list(why.values()), said[row["id"]], list(why) or [row["scorer"]])
-        for row, why in zip(rows, reasons.values(), strict=True)
+        _trial(row, list(why.values()), said[id], _scorers(why or [row["scorer"]], id in unread))
+        for row, (id, why) in zip(rows, reasons.items(), strict=True)
     ]
 
 
 def words(store: Store, ids: Sequence[str]) -> dict[str, Said]:
     """What was said of each of these requests or rows of a file, and by whom."""
     found = dict.fromkeys(ids, Said())
+    for id, reaction in reactions.load(store, ids).items():
+        if reaction.failed and reaction.kind == "message":
+            found[id] = Said(comment=reaction.said)
     sql = "SELECT * FROM feedback WHERE request_id = ANY(?) ORDER BY created_at"
     for row in store.query(sql, [list(ids)]):
         said = found[row["request_id"]]
@@ -74,6 +83,15 @@ def words(store: Store, ids: Sequence[str]) -> dict[str, Said]:
     for row in store.query(sql, [list(ids)]):
         found[row["id"]] = Said(row["reference"] or "", "", frozenset({"request", "reference"}))
     return found
+
+
+def _by_application(store: Store, ids: Sequence[str]) -> set[str]:
+    return {id for id, each in reactions.load(store, ids).items() if each.voice == "application"}
+
+
+def _scorers(names: Iterable[str], unread: bool) -> list[str]:
+    """A reaction that no model had to read is no opinion."""
+    return [name for name in names if not (unread and name.startswith(REACTION))]
 
 
 def _scored_by(said: Said, scorers: Sequence[str]) -> Said:

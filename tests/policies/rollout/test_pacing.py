@@ -20,7 +20,7 @@ def test_cycles_that_mend_nothing_end_in_rest_and_steady_failures_seldom_wake_it
         later = []
         for seed in range(20):
             pace, rng = Pace(), random.Random(seed)
-            assert play(pace, rng, failing, 400) in (first, first + 1)
+            assert play(pace, rng, failing, 600) in (first, first + 1)
             assert not pace.hungry
             later.append(play(pace, rng, failing, 1000))
         assert sum(later) <= 4
@@ -33,7 +33,7 @@ def test_a_rise_in_failures_or_in_unread_reactions_wakes_it_and_so_does_a_new_re
         assert pace.rest
         return pace
 
-    assert play(resting(), random.Random(1), 0.35, 150)
+    assert play(resting(), random.Random(1), 0.35, 250)
     (pace := resting()).notice(Rate(80, 200), 0)
     assert pace.hungry
     (pace := resting()).follow("another era", pace.cycled_at, 0, idle=True)
