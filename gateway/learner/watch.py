@@ -46,7 +46,7 @@ def _look(store: Store, config: Config, experiment: Experiment, now: float) -> N
     if not (overdue or changed):
         return
     scorer = RouteScorer(config, route)
-    scope = tallies.Source(route, model, scorer.version, scorer.needs_reference)
+    scope = tallies.Scope(route, model, scorer.version, scorer.needs_reference)
     if price := prices.of_subject(config, model, experiment.model_version):
         scope = scope._replace(worth=price.worth)
     tallies.refresh(store, scope, range(max(0, rollout.oldest_epoch), rollout.epoch + 1), changed)

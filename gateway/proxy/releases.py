@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from gateway.config import Config, Route
-from gateway.store.mirror import INDEX, Entry, Index
+from gateway.store.mirror import INDEX, Index, Listing
 from policies.rollout.split import Share, Split
 from policies.routes.discovery import Catalog
 from policies.routes.sketches import Sketch
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 class Plan:
     """All that the proxy needs to serve one route and requested model."""
 
-    entry: Entry
+    entry: Listing
     settings: Route
     split: Split
     template: Template
@@ -86,7 +86,7 @@ class Reader:
             log.warning("can't load the known routes: %s", error)
             return None
 
-    def _plan(self, entry: Entry, old: Plan | None) -> Plan:
+    def _plan(self, entry: Listing, old: Plan | None) -> Plan:
         settings, releases = self._config.route(entry.route), self._releases(entry, old)
         split = _within(msgspec.json.decode(self._bytes(entry.split), type=Split), releases)
         if (settings.mode or self._config.learning.mode) == "observe" and not split.operator_mode:
@@ -100,7 +100,7 @@ class Reader:
         }
         return Plan(entry, settings, split, template, template.version, releases, examples, slow)
 
-    def _releases(self, entry: Entry, old: Plan | None) -> dict[int, Release]:
+    def _releases(self, entry: Listing, old: Plan | None) -> dict[int, Release]:
         loaded = {old.entry.releases[n]: each for n, each in old.releases.items()} if old else {}
         releases = {}
         for number, name in entry.releases.items():

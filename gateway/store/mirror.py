@@ -24,7 +24,7 @@ from policies.routes.templates import Template
 INDEX = "index.json"
 
 
-class Entry(msgspec.Struct, frozen=True):
+class Listing(msgspec.Struct, frozen=True):
     """The files of one route and requested model."""
 
     route: str
@@ -38,7 +38,7 @@ class Entry(msgspec.Struct, frozen=True):
 class Index(msgspec.Struct, frozen=True):
     catalog: str | None = None
     """A file of (route, sketch) pairs, oldest route first."""
-    entries: tuple[Entry, ...] = ()
+    entries: tuple[Listing, ...] = ()
 
 
 class Mirror:
@@ -47,7 +47,7 @@ class Mirror:
     def __init__(self, store: Store, folder: Path) -> None:
         self._store, self._folder = store, folder
         self._cursor: splits.Cursor | None = None
-        self._entries: dict[tuple[str, str], Entry] = {}
+        self._entries: dict[tuple[str, str], Listing] = {}
         self._templates: dict[tuple[str, str], Template] = {}
         self._sketches: dict[str, Sketch | None] = {}
         self._sketch = Sketcher()
@@ -94,7 +94,7 @@ class Mirror:
             self._sweep(index)
             self._published = index
 
-    def _write_split(self, route: str, model: str, split: Split) -> Entry:
+    def _write_split(self, route: str, model: str, split: Split) -> Listing:
         before = self._entries.get((route, model))
         written = before.releases if before else {}
         releases = {
@@ -108,7 +108,7 @@ class Mirror:
             for id in split.examples
         }
         document = self._write("split", msgspec.json.encode(split))
-        return Entry(route, model, document, releases, examples)
+        return Listing(route, model, document, releases, examples)
 
     def _write_catalog(self) -> None:
         names = routes.discovered(self._store)

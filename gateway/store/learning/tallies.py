@@ -144,7 +144,7 @@ _SUMS = f"""
     GROUP BY epoch, arm, release, variant, metric"""
 
 
-class Source(NamedTuple):
+class Scope(NamedTuple):
     """The experiment to count, and the current version of its route's scorer."""
 
     route: str
@@ -188,7 +188,7 @@ def touched(store: Store, route: str, model: str, first: int, since: float) -> s
     return {row["epoch"] for row in rows}
 
 
-def refresh(store: Store, scope: Source, epochs: range, changed: set[int]) -> None:
+def refresh(store: Store, scope: Scope, epochs: range, changed: set[int]) -> None:
     """Count again the changed epochs, any never counted under this scorer, and the stalest."""
     now = time.time()
     key = [scope.route, scope.model]
@@ -242,7 +242,7 @@ def raters(store: Store, route: str) -> Raters:
     return found._replace(days=min(found.days, RATERS_DAYS))
 
 
-def _count(store: Store, scope: Source, epochs: Sequence[int]) -> dict[int, list[_Sum]]:
+def _count(store: Store, scope: Scope, epochs: Sequence[int]) -> dict[int, list[_Sum]]:
     own = FEEDBACK if scope.needs_reference else JUDGED
     whose = [scope.route, *scope.worth, scope.route, scope.model, epochs[0], list(epochs)]
     sums: dict[int, list[_Sum]] = {epoch: [] for epoch in epochs}

@@ -15,7 +15,7 @@ from policies.rollout.tallies import (
 )
 from tests.harness.live import MODEL, ROUTE, Live, request
 
-PEOPLE = tallies.Source(ROUTE, MODEL, "reference", needs_reference=True)
+PEOPLE = tallies.Scope(ROUTE, MODEL, "reference", needs_reference=True)
 TESTING = {"arm": "testing", "release": 3, "epoch": 1}
 
 
@@ -71,7 +71,7 @@ def test_each_source_is_also_tallied_alone_and_a_failure_is_not_a_zero(any_store
     saved = [outcomes.Outcome(rows[0].id, *score) for score in scores.items()]
     outcomes.save(any_store, ROUTE, [*saved, outcomes.Outcome(rows[1].id, "judge:a", None)])
     for judge in ("judge:a", "judge:b"):
-        source = tallies.Source(ROUTE, MODEL, judge, needs_reference=False)
+        source = tallies.Scope(ROUTE, MODEL, judge, needs_reference=False)
         counted = count(any_store, source, changed=())[1][3]
         assert {name: counted[name] for name in counted.keys() - {COST, REQUESTS, CARRIED_ON}} == {
             OUTCOME: Moments.of([0]),

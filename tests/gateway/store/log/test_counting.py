@@ -52,7 +52,7 @@ def test_every_reader_agrees_on_every_mix_of_outcomes(any_store):
     outcomes.save(any_store, "shop", [outcomes.Outcome(id, "judge:old", 0.5) for id in given])
     fitted = triplets.live(any_store, experiment, "judge:new")
     assert {each.query.removeprefix("query "): each.outcome for each in fitted} == expected
-    tallies.refresh(any_store, tallies.Source("shop", "subject", "judge:new", False), range(2), {1})
+    tallies.refresh(any_store, tallies.Scope("shop", "subject", "judge:new", False), range(2), {1})
     groups = tallies.load(any_store, "shop", "subject").epochs[1].items()
     assert {f"r{n - 1}": sums[OUTCOME].mean for n, sums in groups if OUTCOME in sums} == expected
 
