@@ -6,7 +6,7 @@ import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 MAX_CHUNK_TOKENS = 512
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?])\s")
+_LOCK = threading.Lock()
+"""A process loads each model once, and neither loading nor a tokenizer can be shared by threads."""
 
 
 class Embedder(Protocol):
@@ -43,12 +45,11 @@ class SentenceEmbedder:
         self._prefix = "classification: " if "nomic-embed" in name.lower() else ""
         self._cache: OrderedDict[bytes, Floats] = OrderedDict()
         self._cache_size = cache_size
-        self._lock = threading.Lock()
 
     def embed(self, texts: Sequence[str]) -> Floats:
         encoded = [text.encode(errors="replace") for text in texts]
         keys = [hashlib.blake2b(text, digest_size=16).digest() for text in encoded]
-        with self._lock:
+        with _LOCK:
             new = {
                 k: t.decode() for k, t in zip(keys, encoded, strict=True) if k not in self._cache
             }
@@ -61,22 +62,9 @@ class SentenceEmbedder:
                 self._cache.popitem(last=False)
         return vectors
 
-    @cached_property
+    @property
     def _model(self) -> "SentenceTransformer":
-        from sentence_transformers import SentenceTransformer
-        from transformers.utils import logging
-
-        if not sys.stderr.isatty():  # a progress bar would break a line of JSON logs
-            logging.disable_progress_bar()
-        try:
-            model: SentenceTransformer = SentenceTransformer(self.name, local_files_only=True)
-        except (OSError, ValueError):
-            try:
-                model = SentenceTransformer(self.name)
-            except (OSError, ValueError) as error:
-                cause = str(error).partition("\n")[0]
-                raise ValueError(f"cannot load the embedder {self.name!r}: {cause}") from error
-        return model
+        return _load(self.name)
 
     def _encode(self, texts: list[str]) -> list[Floats]:
         chunked = [self._chunks(text) for text in texts]
@@ -102,6 +90,24 @@ class SentenceEmbedder:
         tokenizer = self._model.tokenizer
         # Static models hold a bare `tokenizers.Tokenizer`, and read texts of any length.
         return len(tokenizer(text, verbose=False)["input_ids"]) if callable(tokenizer) else 0
+
+
+@cache
+def _load(name: str) -> "SentenceTransformer":
+    from sentence_transformers import SentenceTransformer
+    from transformers.utils import logging
+
+    if not sys.stderr.isatty():  # a progress bar would break a line of JSON logs
+        logging.disable_progress_bar()
+    try:
+        model: SentenceTransformer = SentenceTransformer(name, local_files_only=True)
+    except (OSError, ValueError):
+        try:
+            model = SentenceTransformer(name)
+        except (OSError, ValueError) as error:
+            cause = str(error).partition("\n")[0]
+            raise ValueError(f"cannot load the embedder {name!r}: {cause}") from error
+    return model
 
 
 def embed_changes(prompts: Sequence[str], baseline: str, embedder: Embedder) -> Floats:

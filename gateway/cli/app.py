@@ -10,7 +10,18 @@ from typing import Annotated
 
 import typer
 
-from gateway.cli import compare, control, data, files, optimize, requests, serve, setup, status
+from gateway.cli import (
+    compare,
+    control,
+    data,
+    files,
+    optimize,
+    problems,
+    requests,
+    serve,
+    setup,
+    status,
+)
 from gateway.cli.demo import command as demo
 from gateway.cli.terminal import one_line
 from gateway.errors import CausewayError
@@ -20,6 +31,7 @@ app.add_typer(demo.commands)
 app.add_typer(setup.commands)
 app.add_typer(serve.commands)
 app.add_typer(status.commands)
+app.add_typer(problems.commands)
 app.add_typer(requests.commands)
 app.add_typer(optimize.commands)
 app.add_typer(compare.commands)

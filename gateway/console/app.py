@@ -15,6 +15,7 @@ from gateway.console.actions import Actions
 from gateway.console.comparing import Comparing
 from gateway.console.guard import BrowserGuard
 from gateway.console.pages import Pages
+from gateway.console.problems import Problems
 from gateway.console.rating import Rating
 from gateway.console.rendering import Renderer
 from gateway.errors import CausewayError, NotFound, StoreError
@@ -27,6 +28,7 @@ def create_console(store: Store, config: Config, journal: Journal) -> ASGIApp:
     render = Renderer()
     pages, actions = Pages(store, config, journal, render), Actions(store, config, render)
     rating, comparing = Rating(store, config, render), Comparing(store, config, render)
+    problems = Problems(store, render)
 
     def explain(request: Request, error: Exception) -> Response:
         status = _status(error)
@@ -40,6 +42,9 @@ def create_console(store: Store, config: Config, journal: Journal) -> ASGIApp:
         Route("/requests", pages.requests),
         Route("/request", pages.request),
         Route("/piece", pages.piece),
+        Route("/problems", problems.listing),
+        Route("/problem", problems.problem),
+        Route("/dismiss", problems.dismiss, methods=["POST"]),
         Route("/upgrades", pages.upgrades),
         Route("/upgrade", pages.upgrade),
         Route("/compare", comparing.price),

@@ -16,6 +16,7 @@ from gateway.learner import notify, schedule, watch
 from gateway.learner.agenda import Agenda
 from gateway.learner.comparison import retiring
 from gateway.learner.jobs import Worker
+from gateway.learner.problems.listing import Lister
 from gateway.learner.survey import Survey
 from gateway.learner.upgrade import detection
 from gateway.scoring import live
@@ -26,6 +27,7 @@ from gateway.store.log import traffic, versions
 from gateway.store.log.traffic import RouteTraffic
 from gateway.store.protocol import Store
 from policies.detection.detector import WINDOW
+from reward.embeddings import SentenceEmbedder
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +64,9 @@ def main(config: Config, beat: Callable[[], None] = lambda: None) -> None:
         _repeat("scoring", Scoring(store, config).go_round, stopping, ROUND_SECONDS)
         reacting = Scoring(store, config, "finding reactions on", following.follow)
         _repeat("finding reactions", reacting.go_round, stopping, ROUND_SECONDS)
+        lister = Lister(SentenceEmbedder(config.learning.embedder, cache_size=10_000))
+        listing = Scoring(store, config, "listing the problems of", lister)
+        _repeat("listing problems", listing.go_round, stopping, 2 * ROUND_SECONDS)
         _repeat("notifying", lambda: notify.deliver(store, config), stopping)
         for _ in range(JOB_THREADS):
             _repeat("running jobs", worker.work, stopping, JOB_THREADS * TICK_SECONDS)

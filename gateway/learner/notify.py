@@ -7,9 +7,12 @@ import time
 from types import MappingProxyType
 from urllib.parse import urlencode
 
+from msgspec.structs import replace
+
 from gateway.config import Config
+from gateway.learner.problems import naming
 from gateway.llm.http import fetch
-from gateway.store.learning import outbox
+from gateway.store.learning import outbox, problems
 from gateway.store.learning.events import Event
 from gateway.store.protocol import Store
 
@@ -26,6 +29,9 @@ HEADLINES = MappingProxyType(
         "retiring": "Model retiring",
         "compared": "Models compared",
         "variant_held": "Approval needed",
+        "problem_new": "New problem",
+        "problem_rising": "Rising problem",
+        "disk_low": "Disk filling",
         "budget_spent": "Budget spent",
     }
 )
@@ -49,7 +55,7 @@ def deliver(store: Store, config: Config, now: float | None = None) -> None:
     if claimed is None:
         return
     event, failures = claimed
-    body = json.dumps(message(event, config)).encode()
+    body = json.dumps(message(_titled(store, event), config)).encode()
     status = fetch(config.notify.webhook.get_secret_value(), body, timeout=TIMEOUT).status
     if 200 <= status < 300:
         outbox.finish(store, event)
@@ -68,6 +74,8 @@ def message(event: Event, config: Config) -> dict[str, object]:
     text = _inert(f"{HEADLINES[event.kind]}{where}. {event.reason}"[:LONGEST_TEXT])
     if config.notify.console_url and event.kind == "compared":
         text += f"\n{config.notify.console_url}/upgrades"
+    elif config.notify.console_url and (problem := _problem_of(event)):
+        text += f"\n{config.notify.console_url}/problem?id={problem}"
     elif config.notify.console_url and event.route:
         text += f"\n{config.notify.console_url}/route?{urlencode({'name': event.route})}"
     fields = ("id", "created_at", "route", "model", "kind", "release", "variant")
@@ -78,6 +86,17 @@ def message(event: Event, config: Config) -> dict[str, object]:
         "unfurl_media": False,
         "event": {name: getattr(event, name) for name in fields},
     }
+
+
+def _problem_of(event: Event) -> str | None:
+    return event.id.partition(" ")[0] if event.kind.startswith("problem_") else None
+
+
+def _titled(store: Store, event: Event) -> Event:
+    """A title is made of users' words, so it goes in the message and never in the stored event."""
+    found = [p for p in problems.of_route(store, event.route) if p.id == _problem_of(event)]
+    title = "".join(f"“{each}”. " for each in naming.titles(store, found).values())
+    return replace(event, reason=title + event.reason)
 
 
 def _inert(text: str) -> str:

@@ -1,7 +1,6 @@
 """Trying each thing that the gateway depends on, and saying how to fix what fails."""
 
 import shlex
-import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import Literal
@@ -16,6 +15,7 @@ from gateway.llm.client import BudgetSpent, Calls
 from gateway.llm.http import NO_REPLY, below, fetch
 from gateway.scoring.scorers import RouteScorer
 from gateway.store.connect import open_store
+from gateway.store.journal import reserve
 from gateway.store.learning import experiments, ledger, runs
 from gateway.store.log import traffic
 from gateway.store.protocol import Store
@@ -24,7 +24,6 @@ from gateway.views.attention import retirements
 from reward.embeddings import SentenceEmbedder
 
 TIMEOUT = 10.0
-LOW_DISK = 2**30
 
 
 class Finding(Struct, frozen=True):
@@ -106,9 +105,8 @@ def _store(store: Store, config: Config) -> Finding:
         f"{'PostgreSQL' if config.store else f'DuckDB in {config.data}'} has {requests}; "
         f"{'a' if runs.learner_alive(store) else 'no'} learner is running"
     )
-    if config.data.is_dir() and (free := shutil.disk_usage(config.data).free) < LOW_DISK:
-        fix = "Free some space, or set storage.retention."
-        return Finding("store", "warning", f"{detail}; only {free >> 20} MiB are free", fix)
+    if config.data.is_dir() and (warning := reserve.shortage(config.data)):
+        return Finding("store", "warning", detail, warning)
     return Finding("store", "ok", detail)
 
 

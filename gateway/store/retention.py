@@ -7,7 +7,7 @@ import msgspec
 
 from gateway.store.engines import long_texts
 from gateway.store.folder import Folder
-from gateway.store.learning import history, traces
+from gateway.store.learning import history, problems, traces
 from gateway.store.log import bodies, reactions
 from gateway.store.log.erasures import NAMED, QUERY_HASH, Erasure
 from gateway.store.protocol import Store
@@ -80,6 +80,7 @@ def _blank_inherited_queries(store: Store, theirs: str, params: list[Any]) -> No
         EXCEPT SELECT id {theirs}"""
     if ids := [row["id"] for row in store.query(sql, params * 2)]:
         store.execute("DELETE FROM replays WHERE case_id = ANY(?)", [ids])
+        problems.erase(store, ids)
         store.execute("UPDATE request_log SET query = '' WHERE id = ANY(?)", [ids])
 
 
@@ -89,6 +90,7 @@ def _delete_requests(store: Store, condition: str, params: list[Any]) -> int:
     while ids := [row["id"] for row in store.query(select, params)]:
         with store.transaction("log"):
             reactions.erase(store, ids)
+            problems.erase(store, ids)
             store.execute("DELETE FROM replays WHERE case_id = ANY(?)", [ids])
             store.execute("DELETE FROM outcomes WHERE request_id = ANY(?)", [ids])
             store.execute("DELETE FROM feedback WHERE request_id = ANY(?)", [ids])

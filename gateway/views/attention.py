@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from gateway.config import Config
 from gateway.llm import retirement
+from gateway.store.journal import reserve
 from gateway.store.learning import events, experiments
 from gateway.store.learning.ledger import DAY, day_of
 from gateway.store.log import versions
@@ -20,7 +21,7 @@ SETTLING = ("promoted", "pin", "rollback", "reject", "pause", "resume", "mode", 
 
 
 class Matter(Struct, frozen=True):
-    kind: Literal["withdrawal", "retirement", "approval", "cap"]
+    kind: Literal["disk", "withdrawal", "retirement", "approval", "cap"]
     route: str
     model: str | None
     text: str
@@ -30,6 +31,7 @@ class Matter(Struct, frozen=True):
 def matters(store: Store, config: Config) -> list[Matter]:
     """The gravest kind first."""
     return [
+        *_filling_disk(config),
         *_withdrawals(store),
         *retirements(store, config),
         *_approvals(store),
@@ -46,6 +48,11 @@ def retirements(store: Store, config: Config) -> Iterator[Matter]:
     for role, ending in retirement.of_roles(config).items():
         if ending.is_near(now):
             yield Matter("retirement", "", None, f"The {role} {ending.sentence(now)}")
+
+
+def _filling_disk(config: Config) -> Iterator[Matter]:
+    if config.data.is_dir() and (warning := reserve.shortage(config.data)):
+        yield Matter("disk", "", None, warning)
 
 
 def _withdrawals(store: Store) -> Iterator[Matter]:

@@ -31,12 +31,13 @@ class Upstream:
     """Answers with `answer(body)`: text, or an aiohttp response to send as it is.
 
     `versions` maps a requested model to the name that it is served under. The model "writer" checks
-    a variant with `check(text)`.
+    a variant with `check(text)`, and names any problem `title`.
     """
 
     def __init__(self, answer=lambda body: "ok"):
         self.answer = answer
         self.check = lambda text: "<conflict>none</conflict>"
+        self.title = "<title>A problem</title>"
         self.versions = {}
         self.received = []
         self._ids = itertools.count()
@@ -63,11 +64,18 @@ class Upstream:
     def calls_to(self, model):
         return [body for body in self.received if body["model"] == model]
 
+    def _answer(self, body):
+        if body.get("model") == "writer":
+            if (checked := addition_of(body)) is not None:
+                return self.check(checked)
+            if "between <title> and </title>" in str(query_of(body)):
+                return self.title
+        return self.answer(body)
+
     async def _complete(self, request):
         body = await request.json()
         self.received.append(body)
-        checked = addition_of(body) if body.get("model") == "writer" else None
-        text = self.answer(body) if checked is None else self.check(checked)
+        text = self._answer(body)
         if not isinstance(text, str):
             return text
         head = {

@@ -12,7 +12,7 @@ from gateway.store.protocol import Row, Store
 
 LEARNED = ("experiments", "splits", "tallies", "releases", "replays", "events", "jobs")
 """The tables that have rows for each route and model."""
-_LOGGED = ("request_log", "outcomes", "reactions", "readings")
+_LOGGED = ("request_log", "outcomes", "reactions", "readings", "failures", "problems")
 _BY_ROUTE = (*LEARNED, *_LOGGED, "imports", "labelled", "sources", "controls")
 _HAS_TEXT = long_texts.satisfies("strpos({}, ?) > 0", "texts.text")
 _QUERIES = f"(SELECT route, query FROM request_log UNION ALL SELECT route, query FROM {ROWS} given)"

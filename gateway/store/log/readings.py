@@ -209,7 +209,7 @@ def scored(
     A second try is left out: its history already holds what was wanted.
     """
     sql = f"""
-        SELECT id, query, created_at FROM request_log JOIN (
+        SELECT id, left(query, 4000) AS query, created_at FROM request_log JOIN (
             SELECT request_id FROM outcomes WHERE route = ? AND scorer = ? AND outcome = ?
             ORDER BY created_at DESC LIMIT ?
         ) AS latest ON request_id = id

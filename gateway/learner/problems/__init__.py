@@ -1,0 +1,1 @@
+"""Keeping each route's list of problems. Start at `listing.py`."""

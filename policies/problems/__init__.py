@@ -1,0 +1,1 @@
+"""Failed replies that share a cause: grouping them, wording them, and following their rate."""
