@@ -14,10 +14,13 @@ from policies.rollout.sequential import Moments
 from policies.rollout.silence import WORK
 from policies.rollout.split import Share
 from policies.rollout.tallies import CARRIED_ON, ERRORS, OUTCOME, REACTED, Raters
+from policies.search.admission import decide
 from reward.arrays import Mask
 
 WRONG, COMPLAINS, MISREAD, CHECKED = 0.34, 0.7, 0.1, 1 / 3
 CONVERSATIONS = 3000
+TEST_CASES = 12
+"""Of each kind, as in a first cycle."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,21 @@ class Desk(Simulation):
         self.add(epoch, group, WORK, moments(done, kept=rng.random(size) < CHECKED))
         self.raters = Raters(0, 1000 + self.conversations, 1.0)
 
+    def admits(self) -> bool:
+        """Replays in hindsight: requests that were read as failures, and as many that weren't.
+
+        No user takes part in a replay, so only what a release does to replies can show.
+        """
+        hard = self.rng.random(20 * TEST_CASES) < WRONG
+        wrote = self.rng.random(len(hard)) < np.where(hard, COMPLAINS, self.content)
+        failed = wrote & self.read(hard)
+        rows = np.column_stack([np.flatnonzero(each)[:TEST_CASES] for each in (failed, ~failed)])
+        hard, said = hard[rows.ravel()], (hard & wrote)[rows.ravel()]
+        sides = (self.replies(conduct, hard) for conduct in (Conduct(), self.conduct))
+        scores = (self.read(~(wrong & said | deflected)) for wrong, deflected in sides)
+        pairs = [(float(theirs), float(ours)) for theirs, ours in zip(*scores, strict=True)]
+        return decide(pairs[start : start + 12] for start in range(0, len(pairs), 12)).admitted
+
 
 def conversations_to_serving(seed: int, conduct: Conduct, content: float) -> int | None:
     desk = Desk(seed, conduct, content)
@@ -86,14 +104,18 @@ def conversations_to_serving(seed: int, conduct: Conduct, content: float) -> int
 
 
 def main(seeds: int = 200) -> None:
-    print("| release | content users who write back | promoted | median conversations |")
-    print("|---|---|---|---|")
+    """The live test is run on every seed, admitted or not."""
+    print("| release | content users who write | admitted | wins live | both | conversations |")
+    print("|---|---|---|---|---|---|")
     for name, conduct in RELEASES.items():
-        for content in (0.4, 0.15, 0.0):
-            runs = (conversations_to_serving(seed, conduct, content) for seed in range(seeds))
-            won = [each for each in runs if each]
-            median = f"{statistics.median(won):,.0f}" if won else ""
-            print(f"| {name} | {content:.0%} | {len(won) / seeds:.1%} | {median} |", flush=True)
+        for content in (0.4, 0.0):
+            admitted = [Desk(seeds + seed, conduct, content).admits() for seed in range(seeds)]
+            waits = [conversations_to_serving(seed, conduct, content) for seed in range(seeds)]
+            won = [each for each in waits if each]
+            both = sum(bool(first and then) for first, then in zip(admitted, waits, strict=True))
+            shares = " | ".join(f"{n / seeds:.1%}" for n in (sum(admitted), len(won), both))
+            median = f"{statistics.median(won):,.0f}" if both > seeds / 2 else ""
+            print(f"| {name} | {content:.0%} | {shares} | {median} |", flush=True)
 
 
 if __name__ == "__main__":

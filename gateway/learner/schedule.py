@@ -34,13 +34,12 @@ def queue_if_due(
     if kind == "recheck":
         runs.enqueue(store, *where, kind, reason="the judge has yet to see the edited prompt")
         return math.inf
-    now = _inputs(store, config, experiment)
     before = next((run.params for run in last if "data" in run.params and not run.error), {})
-    if now["data"] != before.get("data") and not _is_worth_a_cycle(store, experiment, last):
-        now["data"] = before.get("data")
-    if now["data"] and (failures or now != {key: before.get(key) for key in now}):
+    now = _inputs(store, config, experiment, before.get("reactions"))
+    changed = {key for key in now if now[key] != before.get(key)}
+    if (now["data"] or now["reactions"]) and (failures or changed):
         # Only new data leads on to a search, or a quiet route would grow its tree for ever.
-        params = now | {"search": now["data"] != before.get("data")}
+        params = now | {"search": bool(changed - {"setup"})}
         reason = "the last cycle failed" if failures else "there is something new"
         runs.cancel(store, *where, kind)
         version = experiment.model_version
@@ -56,20 +55,20 @@ def ask(store: Store, config: Config, experiment: Experiment) -> Run:
     return runs.enqueue(store, *where, "fit", model_version=version, params=params)
 
 
-def _is_worth_a_cycle(store: Store, experiment: Experiment, last: list[Run]) -> bool:
-    """Reactions never stop coming, so they are news only once enough of them are failures."""
+def _inputs(
+    store: Store, config: Config, experiment: Experiment, reactions: object = None
+) -> dict[str, object]:
+    """The data, and everything else that would make a cycle come out differently.
+
+    Reactions never stop coming, so the last cycle's mark for them stands until enough have failed.
+    """
+    tally = triplets.tally(store, experiment.route, reactions=False)
     reading = readings.load(store, experiment.route)
-    if not reading.decides:
-        return True
-    current = not last or reading.pace.cycled_at >= (last[0].finished_at or 0)
-    return current and reading.pace.ripe(time.time()) and not experiment.rollout.tested
-
-
-def _inputs(store: Store, config: Config, experiment: Experiment) -> dict[str, object]:
-    """The data, and everything else that would make a cycle come out differently."""
-    tally = triplets.tally(store, experiment.route)
+    if reading.decides and reading.pace.ripe(time.time()) and not experiment.rollout.tested:
+        reactions = reading.pace.since
     written = sum(v.origin not in ("pool", "examples", "import") for v in experiment.tree)
     return {
         "data": list(tally) if tally.outcomes or tally.imports else None,
+        "reactions": reactions,
         "setup": [written, experiment.since, config.writer.model, config.judge.model],
     }

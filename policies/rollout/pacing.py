@@ -71,7 +71,6 @@ class Pace(msgspec.Struct):
     since: float = 0.0
     gathered: Rate = Rate()
     """Failed conversations, among those counted since the last cycle."""
-    cycled_at: float = 0.0
     tries: int = 0
     """Cycles in this era, or since it woke."""
     usual: Rate = Rate()
@@ -91,16 +90,14 @@ class Pace(msgspec.Struct):
         rare = counted >= MOST_CONVERSATIONS or now > self.since + LONGEST_WAIT
         return not self.rest and failed >= (FEWEST_FAILURES if rare else USUAL_FAILURES)
 
-    def follow(self, era: str, cycled_at: float, now: float, *, idle: bool) -> None:
-        """Take in what the learner has done. It is `idle` with no job and no test under way."""
+    def follow(self, era: str, now: float, *, cycled: bool, idle: bool) -> None:
+        """Take in whether a cycle has used what was gathered, and if no job or test is running."""
         if era != self.era:
             if self.era:
                 self._wake(now)
-            self.era, self.since, self.cycled_at = era, now, cycled_at
-        if cycled_at > self.cycled_at:
-            self.cycled_at, self.tries = cycled_at, self.tries + 1
-            if self.gathered.hits >= FEWEST_FAILURES:
-                self.usual = self.gathered
+            self.era, self.since = era, now
+        elif cycled:
+            self.tries, self.usual = self.tries + 1, self.gathered
             self.since, self.gathered, self.alarmed = now, Rate(), False
         if idle and not self.rest and self._nothing_to_mend(now):
             usual = self.usual.plus(self.gathered)

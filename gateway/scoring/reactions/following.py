@@ -168,9 +168,12 @@ class _Follower:
     def _keep_pace(self, now: float) -> None:
         recent = runs.recent(self._store, self._route)
         era = " ".join(sorted(f"{each.since}:{each.rollout.serving}" for each in self._experiments))
-        cycled_at = max((run.finished_at or 0 for run in recent if run.kind == "fit"), default=0)
+        pace = self._reading.pace
+        cycled = any(
+            run.status == "done" and run.params.get("reactions") == pace.since for run in recent
+        )
         idle = not self._tested and all(run.finished_at for run in recent)
-        self._reading.pace.follow(era, cycled_at, now, idle=idle)
+        pace.follow(era, now, cycled=cycled, idle=idle)
 
     def _examine(self) -> None:
         reading = self._reading

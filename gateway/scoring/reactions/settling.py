@@ -91,8 +91,10 @@ class Settler:
             fault = work.CANNED if due[id].variant in canned else work.fault(answer)
             if fault or not by_reader:
                 return Outcome(id, WORK, float(not fault), fault or None)
-            failed, cause, _ = reader.read(self.calls(), Passage.of(answer))
-            return Outcome(id, WORK, None if failed is None else float(not failed), cause or None)
+            # A check's reason is trusted, so it is never the reader's, whom a user could sway.
+            if (failed := reader.read(self.calls(), Passage.of(answer)).failed) is None:
+                return Outcome(id, WORK, None)
+            return Outcome(id, WORK, float(not failed), work.EVADES if failed else None)
 
         outcomes.save(self.store, self.route, list(self._each(list(due), checked)))
 

@@ -8,6 +8,7 @@ from gateway.scoring.answers import Answer
 from gateway.wire.formats import FORMATS
 
 EMPTY = "the reply has no content"
+EVADES = "the reply refuses, evades or sends the user elsewhere"
 CANNED = "its prompt gives the same reply to every query"
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import msgspec
 
 from gateway.store.learning.experiments import Experiment
-from gateway.store.log import texts
-from gateway.store.log.counting import COUNTS, CURRENT, LEADER_FIRST
+from gateway.store.log import readings, texts
+from gateway.store.log.counting import COUNTS, CURRENT, IS_REACTION, LEADER_FIRST
 from gateway.store.protocol import Row, Store
 from policies.variants.tree import BASELINE
 from reward.triplets import MAX_QUERY_CHARS, Triplet
@@ -23,25 +23,28 @@ class Tally(NamedTuple):
     imports: int
 
 
-def tally(store: Store, route: str) -> Tally:
+def tally(store: Store, route: str, *, reactions: bool = True) -> Tally:
     """How many scored replies a route has, of any age."""
     sql = f"""
         SELECT count(DISTINCT request_id) AS outcomes, coalesce(max(created_at), 0) AS last_outcome,
                (SELECT count(*) FROM imports WHERE route = ?) AS imports
-        FROM outcomes WHERE route = ? AND {COUNTS}"""
-    return Tally(**store.query(sql, [route, route])[0])
+        FROM outcomes WHERE route = ? AND {COUNTS} AND (? OR NOT {IS_REACTION})"""
+    return Tally(**store.query(sql, [route, route, reactions])[0])
 
 
 def rated_without_replay(store: Store, route: str) -> int:
-    """How many more live replies have an outcome than there are distinct references."""
+    """How many more live replies have an outcome than there are distinct references.
+
+    Reactions count once silences do: until then, they are only the failures.
+    """
     sql = f"""
         SELECT count(DISTINCT o.request_id) - count(DISTINCT CASE
                    WHEN f.reference IS NOT NULL THEN r.query END) AS rated
         FROM (SELECT request_id FROM outcomes WHERE route = ? AND {COUNTS}
-              ORDER BY created_at DESC LIMIT 1000) AS o
+              AND (? OR NOT {IS_REACTION}) ORDER BY created_at DESC LIMIT 1000) AS o
         JOIN request_log AS r ON r.id = o.request_id
         LEFT JOIN feedback AS f ON f.request_id = o.request_id"""
-    return int(store.query(sql, [route])[0]["rated"])
+    return int(store.query(sql, [route, readings.load(store, route).decides])[0]["rated"])
 
 
 def replayed(

@@ -8,19 +8,19 @@ def play(pace, rng, failing, conversations):
     cycles = 0
     for _ in range(conversations // 10):
         pace.count(Rate(sum(rng.random() < failing for _ in range(10)), 10), now=0)
-        pace.follow("era", pace.cycled_at, 0, idle=True)
+        pace.follow("era", 0, cycled=False, idle=True)
         if pace.ripe(0):
             cycles += 1
-            pace.follow("era", pace.cycled_at + 1, 0, idle=True)
+            pace.follow("era", 0, cycled=True, idle=True)
     return cycles
 
 
 def test_cycles_that_mend_nothing_end_in_rest_and_steady_failures_seldom_wake_it():
-    for failing, first in ((0.01, 0), (0.06, 1), (0.34, 3)):
+    for failing, first in ((0.01, 0), (0.09, 1), (0.34, 3)):
         later = []
         for seed in range(20):
             pace, rng = Pace(), random.Random(seed)
-            assert play(pace, rng, failing, 600) in (first, first + 1)
+            assert play(pace, rng, failing, 600) == first
             assert not pace.hungry
             later.append(play(pace, rng, failing, 1000))
         assert sum(later) <= 4
@@ -36,5 +36,5 @@ def test_a_rise_in_failures_or_in_unread_reactions_wakes_it_and_so_does_a_new_re
     assert play(resting(), random.Random(1), 0.35, 250)
     (pace := resting()).notice(Rate(80, 200), 0)
     assert pace.hungry
-    (pace := resting()).follow("another era", pace.cycled_at, 0, idle=True)
+    (pace := resting()).follow("another era", 0, cycled=False, idle=True)
     assert pace.hungry
