@@ -10,6 +10,8 @@ from gateway.config import Config
 from gateway.store.records import Ending
 
 commands = typer.Typer()
+
+TURNS_PRINTED = 1000
 command = commands.command(rich_help_panel="Look")
 
 Id = Annotated[
@@ -64,7 +66,7 @@ def request(config: Config, id: Id, json: Json = False) -> None:
 
     with open_store(config) as store:
         view = request_view(store, id)
-        turns = [] if json else up_to(find(store, id))
+        turns = [] if json else up_to(store, find(store, id), TURNS_PRINTED)[0]
     if json:
         emit_json(view)
     else:
