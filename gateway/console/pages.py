@@ -145,7 +145,7 @@ class Pages:
         return PlainTextResponse(readable(text).encode(errors="replace"))
 
     def upgrades(self, request: Request) -> Response:
-        upgrades = recent_upgrades(self.store)
+        upgrades = recent_upgrades(self.store, self.config)
         entries = [(each.run.created_at, each, None) for each in upgrades]
         changes = [(c.created_at, None, c) for c in changes_without_a_run(self.store, upgrades)]
         newest_first = sorted([*entries, *changes], key=lambda entry: -entry[0])
@@ -154,7 +154,7 @@ class Pages:
         )
 
     def upgrade(self, request: Request) -> Response:
-        view = upgrade_view(self.store, read(request.query_params, ById).id)
+        view = upgrade_view(self.store, self.config, read(request.query_params, ById).id)
         return self.render("upgrade.html", view=view, chart=plots.search(view.report))
 
 

@@ -74,8 +74,9 @@ def search(report: UpgradeReport | None) -> Chart | None:
         for c in scored
     ]
     # The best is whichever the search kept: a higher score on a few rows may have lost its race.
-    best = [Point(c.spent, c.score) for c in scored if c.kept or c.role == "baseline"] or dots[:1]
-    best.append(Point(scored[-1].spent, best[-1].y))
+    winner = next((c for c in reversed(report.candidates) if c.kept), scored[0])
+    start = [Point(0, c.score) for c in scored if c.role == "baseline" and c.score <= winner.score]
+    best = [*start, Point(winner.spent, winner.score), Point(scored[-1].spent, winner.score)]
     return Chart(
         f"Each candidate's score. The best went from {best[0].y:.2f} to {best[-1].y:.2f}.",
         number_axis(0, max(report.budget, scored[-1].spent), figures.count, least=1),

@@ -1,10 +1,12 @@
 """Changes of model, and BudgetAPO's runs, each with its report."""
 
 from operator import attrgetter
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
+from gateway.config import Config
 from gateway.errors import NotFound
 from gateway.learner.upgrade.report import UpgradeReport
 from gateway.store.learning import events, experiments, replays, runs
@@ -13,6 +15,10 @@ from gateway.store.learning.runs import Run
 from gateway.store.log import pages
 from gateway.store.protocol import Store
 from gateway.views.cases import Changed, changed
+from gateway.views.figures import percent, score
+from gateway.views.levels import Levels, levels, winner_of
+from gateway.views.route.serving import Serving, serving
+from policies.variants.tree import BASELINE
 
 LISTED = 50
 QUEUED_WITHIN = 60.0
@@ -26,7 +32,7 @@ class Fate(Struct, frozen=True):
     """Where an admitted winner stands today. Its report says only where it stood then."""
 
     state: str
-    """`serving`, `testing`, `queued` or `ended`."""
+    """`serving`, `testing`, `queued`, `paused` or `ended`."""
     text: str
 
 
@@ -37,6 +43,11 @@ class UpgradeView(Struct, frozen=True):
     test: Run | None = None
     """The run that tried the winner on fresh queries."""
     fate: Fate | None = None
+    occasion: Literal["upgrade", "rehearsal", "search"] = "search"
+    """The model changed, another was tried before a change, or neither."""
+    levels: Levels = Levels()
+    now: str = ""
+    """What users get now."""
     fixed: list[Changed] = []
     broken: list[Changed] = []
 
@@ -44,12 +55,12 @@ class UpgradeView(Struct, frozen=True):
         return sum(getattr(run, f"{role}_calls") for run in (self.run, self.test) if run)
 
 
-def upgrade_view(store: Store, run_id: str) -> UpgradeView:
+def upgrade_view(store: Store, config: Config, run_id: str) -> UpgradeView:
     """With the unseen queries that the winner fixed and broke."""
-    view = _outline(store, run_id)
+    view = _outline(store, config, run_id)
     if not (view.report and view.test):
         return view
-    winner = next(each.variant for each in view.report.candidates if each.kept)
+    winner = winner_of(view.report)
     tested = replays.of_run(store, view.test.id)
     rival = (each for each in tested if each.variant != winner)
     cases = changed(store, rival, (each for each in tested if each.variant == winner))
@@ -57,20 +68,56 @@ def upgrade_view(store: Store, run_id: str) -> UpgradeView:
     return msgspec.structs.replace(view, fixed=fixed, broken=broken)
 
 
-def _outline(store: Store, run_id: str) -> UpgradeView:
+def _outline(store: Store, config: Config, run_id: str) -> UpgradeView:
     run = runs.load(store, run_id)
     if run.kind != "budgetapo":
         raise NotFound(f"run {run_id!r} is a {run.kind} run, and not an upgrade")
     report = msgspec.convert(run.result, UpgradeReport | None)
     test = runs.load(store, report.test_run) if report and report.test_run else None
-    winner = report.release if report and report.verdict == "admitted" else None
-    fate = _fate(store, run, winner) if winner else None
-    run = msgspec.structs.replace(run, result=None, checkpoint=None)
-    return UpgradeView(run, report, test, fate)
+    experiment = _in_use(store, run.route)
+    today = serving(store, config, experiment) if experiment else None
+    elsewhere = experiment.model if experiment and experiment.model != run.model else None
+    found = levels(store, run, report) if report else Levels()
+    fate = None
+    if report and report.verdict == "admitted" and report.release:
+        fate = _fate(store, run, report.release, None if elsewhere else today)
+    now = ""
+    if elsewhere:
+        now = f"The application asks for {elsewhere}, so nobody gets {run.model}."
+    elif experiment and today:
+        now = _now(today, found if experiment.since <= run.created_at else Levels())
+    return UpgradeView(
+        msgspec.structs.replace(run, result=None, checkpoint=None),
+        report,
+        test,
+        fate,
+        "upgrade" if run.reason else "rehearsal" if run.params.get("source") else "search",
+        found,
+        now,
+    )
 
 
-def recent_upgrades(store: Store, route: str | None = None) -> list[UpgradeView]:
-    return [_outline(store, run_id) for run_id in pages.upgrade_runs(store, route, LISTED)]
+def _in_use(store: Store, route: str) -> experiments.Experiment | None:
+    return experiments.current(store, route) if experiments.find(store, route) else None
+
+
+def _now(today: Serving, measured: Levels) -> str:
+    """A score is given only for the very prompt that was measured."""
+    shares = {each.variant_id: today.share(each.variant_id) for each in today.portions}
+    scores = {each.variant: each.mean for each in measured.known}
+    parts = (
+        f"{percent(share)} get {'the baseline' if id == BASELINE else id}"
+        + (f", which scored {score(scores[id])}" if id in scores else "")
+        for id, share in sorted(shares.items(), key=lambda each: -each[1])
+    )
+    said = [f"{'; '.join(parts)}."]
+    if measured.old:
+        said.append(f"On the old model they got {score(measured.old.mean)}.")
+    return " ".join([*said, today.why_baseline] if list(shares) == [BASELINE] else said)
+
+
+def recent_upgrades(store: Store, config: Config, route: str | None = None) -> list[UpgradeView]:
+    return [_outline(store, config, id) for id in pages.upgrade_runs(store, route, LISTED)]
 
 
 def changes_without_a_run(
@@ -91,8 +138,14 @@ def changes_without_a_run(
     return [change for change in changes if change not in answered]
 
 
-def _fate(store: Store, run: Run, release: int) -> Fate:
+def _fate(store: Store, run: Run, release: int, today: Serving | None) -> Fate:
+    """`today` is None unless the application asks for the run's model."""
     rollout = experiments.load(store, run.route, run.model).rollout
+    sent = today and any(each.variant for each in today.portions if each.release == release)
+    if release == rollout.serving and not sent:
+        return Fate("paused", f"It won its live test as release {release}, but nobody gets it.")
+    if release == rollout.challenger and today and not sent:
+        return Fate("paused", f"Its live test, as release {release}, gets no traffic for now.")
     if release == rollout.serving:
         return Fate("serving", f"It won its live test, and is served as release {release}.")
     if release == rollout.challenger:

@@ -17,6 +17,7 @@ def upgrades(views: Sequence[UpgradeView], changes: Sequence[Event]) -> Lines:
         (
             v.run.id,
             ago(v.run.created_at),
+            v.occasion,
             v.run.route,
             v.run.model_version or v.run.model,
             _verdict(v),
@@ -24,7 +25,7 @@ def upgrades(views: Sequence[UpgradeView], changes: Sequence[Event]) -> Lines:
         for v in views
     ]
     if rows:
-        yield table(("Run", "When", "Route", "Model", "Result"), rows, whole=("Run",))
+        yield table(("Run", "When", "Kind", "Route", "Model", "Result"), rows, whole=("Run",))
     else:
         yield "BudgetAPO has not run yet."
     if changes:
@@ -44,9 +45,12 @@ def upgrade(view: UpgradeView) -> Lines:
     yield facts(
         [
             ("Run", run.id),
+            ("Kind", view.occasion),
             ("Route", run.route),
             ("Model", run.model_version or run.model),
             ("Result", _verdict(view)),
+            *((each.label, f"{score(each.mean)} ({each.note})") for each in view.levels.known),
+            ("Users now", view.now),
             ("Calls", calls),
             ("Cost", report and (dollars(report.usd) if report.usd else "no known price")),
             ("Scorer", report and report.scorer),
