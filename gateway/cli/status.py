@@ -101,7 +101,7 @@ def upgrades(
             emit_json(view) if json else show(*comparisons.comparison(view))
             return
         compared = recent_comparisons(store, route)
-        views = [upgrade_view(store, run)] if run else recent_upgrades(store, route)
+        views = [upgrade_view(store, config, run)] if run else recent_upgrades(store, config, route)
         changes = changes_without_a_run(store, views, route)
     if json:
         emit_json(views[0] if run else views)

@@ -104,8 +104,8 @@ def test_older_requests_follow_on_with_the_same_filters(console, scene):
 
 def test_an_upgrade_shows_before_after_and_every_candidate(console, scene):
     response = console.get(addresses(scene)["upgrade"])
-    assert "Before 0.47" in words(response)
-    assert "After 0.55" in words(response)
+    assert "the baseline 0.47" in words(response)
+    assert "the winner 0.55" in words(response)
     assert all(variant.id in response.text for variant in scene.variants)
 
 
