@@ -179,7 +179,7 @@ class Scene:
             usd=0.41,
             release=2,
         )
-        self._run("budgetapo", report, 240)
+        self._run("budgetapo", report, 240, reason=reason)
 
     def _compare(self) -> None:
         new = f"chat-next{self.suffix}"
@@ -225,9 +225,11 @@ class Scene:
         requests.add(self.store, logged)
         return [request.id for request in logged]
 
-    def _run(self, kind: str, result: object, calls: int, params: dict | None = None) -> None:
+    def _run(
+        self, kind: str, result: object, calls: int, params: dict | None = None, reason: str = ""
+    ) -> None:
         where = self.store, self.support, MODEL, kind
-        run = runs.enqueue(*where, model_version=self.version, params=params)
+        run = runs.enqueue(*where, model_version=self.version, params=params, reason=reason)
         runs.finish(self.store, run.id, result=result)
         self.store.execute("UPDATE jobs SET subject_calls = ? WHERE id = ?", [calls, run.id])
 
