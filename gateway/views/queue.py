@@ -3,14 +3,16 @@
 import math
 import random
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from gateway.config import Config
 from gateway.experiments.publishing import limits
 from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import experiments, tallies
-from gateway.store.log import pages, requests, traffic
+from gateway.store.log import pages, traffic
 from gateway.store.protocol import Store
+from gateway.store.records import Feedback
+from gateway.views.request import find
 from gateway.views.transcript import Placed, up_to
 from policies.rollout import estimates
 
@@ -22,22 +24,32 @@ class Queue(Struct, frozen=True):
     request: str | None
     baseline: str
     turns: list[Placed]
-    earlier_turns: int
+    cut: bool
+    """There were turns before those."""
+    given: list[Feedback]
+    """The latest feedback on this reply, else on the one that was rated before it, to undo."""
     waiting: int
     needed: int | None
     """About how many more ratings the next decision takes. None if none rests on them."""
 
 
-def queue(store: Store, config: Config, route: str) -> Queue:
+def draw(store: Store, route: str) -> str | None:
+    return random.choice(pages.unrated(store, route) or [""]) or None
+
+
+def queue(store: Store, config: Config, route: str, id: str | None, last: str | None) -> Queue:
     if all(known.name != route for known in traffic.routes(store)):
         raise traffic.unknown_route(store, route)
-    waiting, needed = pages.unrated(store, route), _needed(store, config, route)
-    for request in requests.load(store, random.sample(waiting, min(len(waiting), 1))):
-        turns = up_to(request)
-        shown = turns[-TURNS_SHOWN:]
-        hidden = len(turns) - len(shown)
-        return Queue(route, request.id, request.baseline, shown, hidden, len(waiting), needed)
-    return Queue(route, None, "", [], 0, 0, needed)
+    said = (
+        (each, item) for each in filter(None, (id, last)) for item in pages.feedback(store, each)
+    )
+    given = [structs.replace(item, request_id=each) for each, item in said][:1]
+    waiting, needed = len(pages.unrated(store, route)), _needed(store, config, route)
+    if id is None:
+        return Queue(route, None, "", [], False, given, waiting, needed)
+    request = find(store, id)
+    turns, cut = up_to(store, request, TURNS_SHOWN)
+    return Queue(route, request.id, request.baseline, turns, cut, given, waiting, needed)
 
 
 def _needed(store: Store, config: Config, route: str) -> int | None:
