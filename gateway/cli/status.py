@@ -93,7 +93,12 @@ def upgrades(
     from gateway.store.connect import open_store
     from gateway.store.learning import runs
     from gateway.views.comparisons import comparison_view, recent_comparisons
-    from gateway.views.upgrades import changes_without_a_run, recent_upgrades, upgrade_view
+    from gateway.views.upgrades import (
+        as_of_now,
+        changes_without_a_run,
+        recent_upgrades,
+        upgrade_view,
+    )
 
     with open_store(config) as store:
         if run and runs.load(store, run).kind == "compare":
@@ -101,7 +106,8 @@ def upgrades(
             emit_json(view) if json else show(*comparisons.comparison(view))
             return
         compared = recent_comparisons(store, route)
-        views = [upgrade_view(store, config, run)] if run else recent_upgrades(store, config, route)
+        views = [upgrade_view(store, run)] if run else recent_upgrades(store, route)
+        views = [as_of_now(store, config, each) for each in views]
         changes = changes_without_a_run(store, views, route)
     if json:
         emit_json(views[0] if run else views)

@@ -25,7 +25,7 @@ from gateway.views.overview import overview
 from gateway.views.premises import premises
 from gateway.views.request import find, indented, request_view
 from gateway.views.route.page import SPANS, Span, history, route_view
-from gateway.views.upgrades import changes_without_a_run, recent_upgrades, upgrade_view
+from gateway.views.upgrades import as_of_now, changes_without_a_run, recent_upgrades, upgrade_view
 from gateway.wire.turns import Attachment
 
 REQUESTS_A_PAGE = 50
@@ -145,7 +145,7 @@ class Pages:
         return PlainTextResponse(readable(text).encode(errors="replace"))
 
     def upgrades(self, request: Request) -> Response:
-        upgrades = recent_upgrades(self.store, self.config)
+        upgrades = [as_of_now(self.store, self.config, v) for v in recent_upgrades(self.store)]
         entries = [(each.run.created_at, each, None) for each in upgrades]
         changes = [(c.created_at, None, c) for c in changes_without_a_run(self.store, upgrades)]
         newest_first = sorted([*entries, *changes], key=lambda entry: -entry[0])
@@ -154,7 +154,8 @@ class Pages:
         )
 
     def upgrade(self, request: Request) -> Response:
-        view = upgrade_view(self.store, self.config, read(request.query_params, ById).id)
+        view = upgrade_view(self.store, read(request.query_params, ById).id)
+        view = as_of_now(self.store, self.config, view)
         return self.render("upgrade.html", view=view, chart=plots.search(view.report))
 
 

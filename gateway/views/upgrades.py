@@ -15,9 +15,9 @@ from gateway.store.learning.runs import Run
 from gateway.store.log import pages
 from gateway.store.protocol import Store
 from gateway.views.cases import Changed, changed
-from gateway.views.figures import percent, score
+from gateway.views.figures import score
 from gateway.views.levels import Levels, levels, winner_of
-from gateway.views.route.serving import Serving, serving
+from gateway.views.serving import Serving, serving
 from policies.variants.tree import BASELINE
 
 LISTED = 50
@@ -55,9 +55,9 @@ class UpgradeView(Struct, frozen=True):
         return sum(getattr(run, f"{role}_calls") for run in (self.run, self.test) if run)
 
 
-def upgrade_view(store: Store, config: Config, run_id: str) -> UpgradeView:
+def upgrade_view(store: Store, run_id: str) -> UpgradeView:
     """With the unseen queries that the winner fixed and broke."""
-    view = _outline(store, config, run_id)
+    view = _outline(store, run_id)
     if not (view.report and view.test):
         return view
     winner = winner_of(view.report)
@@ -68,56 +68,53 @@ def upgrade_view(store: Store, config: Config, run_id: str) -> UpgradeView:
     return msgspec.structs.replace(view, fixed=fixed, broken=broken)
 
 
-def _outline(store: Store, config: Config, run_id: str) -> UpgradeView:
+def _outline(store: Store, run_id: str) -> UpgradeView:
     run = runs.load(store, run_id)
     if run.kind != "budgetapo":
         raise NotFound(f"run {run_id!r} is a {run.kind} run, and not an upgrade")
     report = msgspec.convert(run.result, UpgradeReport | None)
     test = runs.load(store, report.test_run) if report and report.test_run else None
-    experiment = _in_use(store, run.route)
-    today = serving(store, config, experiment) if experiment else None
-    elsewhere = experiment.model if experiment and experiment.model != run.model else None
-    found = levels(store, run, report) if report else Levels()
-    fate = None
-    if report and report.verdict == "admitted" and report.release:
-        fate = _fate(store, run, report.release, None if elsewhere else today)
-    now = ""
-    if elsewhere:
-        now = f"The application asks for {elsewhere}, so nobody gets {run.model}."
-    elif experiment and today:
-        now = _now(today, found if experiment.since <= run.created_at else Levels())
     return UpgradeView(
         msgspec.structs.replace(run, result=None, checkpoint=None),
         report,
         test,
-        fate,
-        "upgrade" if run.reason else "rehearsal" if run.params.get("source") else "search",
-        found,
-        now,
+        occasion="upgrade" if run.reason else "rehearsal" if run.params.get("source") else "search",
+        levels=levels(store, run, report) if report else Levels(),
     )
 
 
-def _in_use(store: Store, route: str) -> experiments.Experiment | None:
-    return experiments.current(store, route) if experiments.find(store, route) else None
+def as_of_now(store: Store, config: Config, view: UpgradeView) -> UpgradeView:
+    """With where its winner stands, and what users get, from the record of what is served."""
+    run, report = view.run, view.report
+    if not experiments.find(store, run.route):
+        return view
+    experiment, today = experiments.current(store, run.route), None
+    now = f"The application asks for {experiment.model}, so nobody gets {run.model}."
+    if experiment.model == run.model:
+        today = serving(store, config, experiment)
+        now = _now(today, view.levels if experiment.since <= run.created_at else Levels())
+    winner = report.release if report and report.verdict == "admitted" else None
+    fate = _fate(store, run, winner, today) if winner else None
+    return msgspec.structs.replace(view, fate=fate, now=now)
 
 
 def _now(today: Serving, measured: Levels) -> str:
     """A score is given only for the very prompt that was measured."""
-    shares = {each.variant_id: today.share(each.variant_id) for each in today.portions}
-    scores = {each.variant: each.mean for each in measured.known}
-    parts = (
-        f"{percent(share)} get {'the baseline' if id == BASELINE else id}"
-        + (f", which scored {score(scores[id])}" if id in scores else "")
-        for id, share in sorted(shares.items(), key=lambda each: -each[1])
-    )
-    said = [f"{'; '.join(parts)}."]
+    scores = [
+        f"{'the baseline' if each.variant == BASELINE else each.variant} scored {score(each.mean)}"
+        for each in measured.known
+        if each.variant and today.of(each.variant)
+    ]
+    said = [today.summary]
+    if scores:
+        said.append(f"On this model {' and '.join(scores)}.")
     if measured.old:
-        said.append(f"On the old model they got {score(measured.old.mean)}.")
-    return " ".join([*said, today.why_baseline] if list(shares) == [BASELINE] else said)
+        said.append(f"On the old one, users got {score(measured.old.mean)}.")
+    return " ".join(said)
 
 
-def recent_upgrades(store: Store, config: Config, route: str | None = None) -> list[UpgradeView]:
-    return [_outline(store, config, id) for id in pages.upgrade_runs(store, route, LISTED)]
+def recent_upgrades(store: Store, route: str | None = None) -> list[UpgradeView]:
+    return [_outline(store, id) for id in pages.upgrade_runs(store, route, LISTED)]
 
 
 def changes_without_a_run(

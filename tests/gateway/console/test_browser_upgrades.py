@@ -54,7 +54,8 @@ def test_a_loss_is_three_figures_with_intervals_and_none_is_green(page, scene):
 def test_with_nothing_better_the_loss_is_said(page, scene):
     page.goto(finished(scene.store, report("nothing_better", BASE)))
     expect(page.get_by_label("Result")).to_contain_text(
-        "100% get the baseline, which scored 0.42. On the old model they got 0.95."
+        "Everyone gets the baseline. Nothing else is served or tried. "
+        "On this model the baseline scored 0.42. On the old one, users got 0.95."
     )
 
 
@@ -65,7 +66,7 @@ def test_a_paused_routes_winner_is_not_called_served(page, scene, config):
     control.pause(scene.store, config, scene.support, control.Order(model=MODEL))
     page.reload()
     expect(page.get_by_label("Result")).not_to_contain_text("is served")
-    expect(page.get_by_label("Result")).to_contain_text("100% get the baseline")
+    expect(page.get_by_label("Result")).to_contain_text("Everyone gets the baseline")
     expect(page.get_by_label("Result")).to_contain_text("The route is paused.")
 
 
