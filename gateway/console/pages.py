@@ -126,7 +126,7 @@ class Pages:
     def request(self, request: Request) -> Response:
         query = read(request.query_params, ById)
         view = request_view(self.store, query.id)
-        turns = transcript.transcript(self.store, view.request)
+        turns = transcript.transcript(self.store, find(self.store, view.request.id))
         return self.render.with_notice(request, "request.html", view=view, transcript=turns)
 
     def piece(self, request: Request) -> Response:
