@@ -72,7 +72,8 @@ def read_logs(sources: Sequence[Source]) -> Reading[Logged]:
             if record.has("custom_id") and record.has("body"):
                 lines.append((place, record))
             elif record.has("custom_id"):
-                answers[record.text("custom_id")] = outputs.append(record)
+                answers[record.text("custom_id")] = len(outputs)
+                outputs.append(record)
             else:
                 with reading.attempt(place):
                     for call in [*map(_checked, exports.logged_in(record))]:
@@ -80,7 +81,7 @@ def read_logs(sources: Sequence[Source]) -> Reading[Logged]:
     for place, line in lines:
         with reading.attempt(place):
             at = answers.get(line.text("custom_id"))
-            output = None if at is None else outputs.at(at)
+            output = None if at is None else outputs[at]
             reading.rows.append(_checked(exports.batched(line, output)))
     if not (reading.faults or any(_has_a_reply(call) for call in reading.rows)):
         both = (

@@ -28,10 +28,11 @@ _QUOTED_LIST = re.compile(r"""\s*\[\s*["']""")
 _BETWEEN_QUOTED = re.compile(r"""(?<=[^\\\[,\s]["'])\s+(?=["'])""")
 _HASHES = re.compile(r"(?:^|\s)####([^\n#]++)\s*+\Z")
 _BOXED = regex.compile(r"\\boxed *+(\{((?:[^{}]++|(?1))*+)\})")
-_DECIMAL_COMMA = re.compile(r"\d\.\d{3},\d|\d,(?:\d{1,2}|\d{4,})(?![\d,])")
-_DECIMAL_POINT = re.compile(r"\d,\d{3}\.\d|\d\.(?:\d{1,2}|\d{4,})(?![\d.])")
+_DECIMAL_COMMA = re.compile(r"\d\.\d{3},\d|\d,(?:\d{1,2}|\d{4,})(?![\d,])|\b0,\d")
+_DECIMAL_POINT = re.compile(r"\d,\d{3}\.\d|\d\.(?:\d{1,2}|\d{4,})(?![\d.])|\b0\.\d")
 _EITHER = re.compile(r"(?<![\d.,])([1-9]\d{0,2})([.,])(\d{3})(?![\d.,])")
 _SPACED_THOUSANDS = re.compile(r"(?<=\d) (?=\d{3}(?!\d))")
+_NO_NUMBER = ("nan", "inf", "-inf", "infinity", "null", "n/a")
 _NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
 
 
@@ -53,7 +54,10 @@ def meaning(name: str, cells: Sequence[object], lists: Lists | None) -> Meaning:
     texts = [cell for cell in cells if isinstance(cell, str)]
     if texts and sum(_final(text) != text for text in texts) >= MOST * len(cells):
         return Meaning(lambda cell: _final(plain(cell)), note="the end of each worked answer")
-    if texts and sum(is_number(_amount(text)) for text in texts) >= MOST * len(texts):
+    stated = [text for text in texts if text.strip().casefold() not in _NO_NUMBER]
+    words = sum(not is_number(_amount(text)) for text in stated)
+    numbers = len(stated) - words + sum(isinstance(cell, int | float) for cell in cells)
+    if numbers and numbers >= MOST * (numbers + words):
         return _amounts(name, texts)
     return Meaning(plain)
 
@@ -200,6 +204,8 @@ def _amounts(name: str, texts: Sequence[str]) -> Meaning:
         )
 
     def reference(cell: object) -> str:
+        if str(cell).strip().casefold() in _NO_NUMBER:
+            raise ValueError(f"the reference is {cell!r}, among numbers")
         if not isinstance(cell, str) or not is_number(amount := _amount(plain(cell))):
             return plain(cell)
         if comma:

@@ -92,6 +92,11 @@ def test_other_assertions_are_refused_by_name(read, cell):
         read({"query": ASKED, "__expected": cell})
 
 
+def test_a_gap_among_numbers_is_refused_by_its_line(read):
+    with pytest.raises(CausewayError, match=r"line \d+: the reference is 'NaN'"):
+        read(*({"query": ASKED, "answer": cell} for cell in (1, 2, "NaN")))
+
+
 def test_several_assertions_all_apply(read):
     row = first(read({"query": ASKED, "__expected1": "contains:a", "__expected2": "contains:b"}))
     assert [REFERENCE_SCORERS["assertions"](each, row.reference) for each in ("ab", "a")] == [1, 0]
