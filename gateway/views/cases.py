@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from gateway.learner.comparison.measures import spoken
 from gateway.store.learning import evidence
 from gateway.store.learning.replays import Replay
 from gateway.store.protocol import Store
@@ -19,11 +20,15 @@ class Changed(Struct, frozen=True):
 
 def changed(store: Store, before: Iterable[Replay], after: Iterable[Replay]) -> list[Changed]:
     """The cases whose outcome moved, the worst loss first."""
-    earlier = {each.case_id: (each.reply, each.outcome) for each in before}
+    earlier = {each.case_id: (_said(each), each.outcome) for each in before}
     said, found = evidence.words(store, list(earlier)), []
     for new in after:
         reply, outcome = earlier.get(new.case_id, ("", None))
         if outcome is not None and new.outcome is not None and new.outcome != outcome:
             reference = said[new.case_id].reference
-            found.append(Changed(new.query, reference, reply, new.reply, new.outcome - outcome))
+            found.append(Changed(new.query, reference, reply, _said(new), new.outcome - outcome))
     return sorted(found, key=lambda each: (each.gain, each.query))
+
+
+def _said(replay: Replay) -> str:
+    return spoken(replay.reply, replay.tool_calls)

@@ -8,11 +8,14 @@ import math
 import statistics
 from collections.abc import Iterable, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 MIN_PAIRS, MAX_PAIRS = 6, 96
 EARLY, FINAL = 3.0, 2.0
 """Standard errors on each side, before the last look and at it. Together they cover 95%."""
+WENT_WELL, LOSS = 12, 1.5
+"""Pairs whose logged reply went well that an early stop needs, and the standard errors of loss on
+them that bar a release whatever it gains elsewhere."""
 
 Pair = tuple[float, float]
 """The outcomes of one query, without the release and with it."""
@@ -26,6 +29,8 @@ class Admission(Struct, frozen=True):
     after: float = 0.0
     low: float = -1.0
     high: float = 1.0
+    breaks: bool = False
+    """It does clearly worse where the work used to get done."""
 
     @classmethod
     def of(cls, pairs: Sequence[Pair], errors: float = FINAL) -> "Admission":
@@ -40,29 +45,37 @@ class Admission(Struct, frozen=True):
 
     @property
     def admitted(self) -> bool:
-        return self.low > 0
+        return self.low > 0 and not self.breaks
 
     def reversed(self) -> "Admission":
         return Admission(self.pairs, self.after, self.before, -self.high, -self.low)
 
     def __str__(self) -> str:
         scores = f"{self.after:.2f} against {self.before:.2f} on {self.pairs} unseen queries"
-        return f"{scores} (a gain of {self.low:+.2f} to {self.high:+.2f})"
+        but = ", but worse on requests that had gone well" if self.breaks else ""
+        return f"{scores} (a gain of {self.low:+.2f} to {self.high:+.2f}){but}"
 
 
-def decide(batches: Iterable[Sequence[Pair]], *, early: bool = True) -> Admission:
+def decide(batches: Iterable[Sequence[tuple[Pair, bool]]], *, early: bool = True) -> Admission:
     """Draw batches until the answer is clear, or half are spent with no gain, or they run out.
 
-    An early stop keeps the wider interval that allowed it (Haybittle and Peto's boundary).
+    An early stop keeps the wider interval that allowed it (Haybittle and Peto's boundary). Each
+    pair says whether it was picked for having gone well. Failures are commoner here than in the
+    traffic, so mending them could otherwise hide a prompt that turns people away.
     """
-    pairs: list[Pair] = []
+    pairs, well = list[Pair](), list[Pair]()
     for batch in batches:
-        pairs += batch
-        so_far = Admission.of(pairs, EARLY)
-        futile = len(pairs) >= MAX_PAIRS / 2 and so_far.after <= so_far.before
-        if early and len(pairs) < MAX_PAIRS and (so_far.admitted or so_far.high < 0 or futile):
-            return so_far
-    return Admission.of(pairs)
+        pairs += (pair for pair, _ in batch)
+        well += (pair for pair, went_well in batch if went_well)
+        result = Admission.of(pairs, EARLY)
+        won = result.admitted and not 0 < len(well) < WENT_WELL
+        futile = len(pairs) >= MAX_PAIRS / 2 and result.after <= result.before
+        if early and len(pairs) < MAX_PAIRS and (won or result.high < 0 or futile):
+            break
+    else:
+        result = Admission.of(pairs)
+    breaks = bool(well) and statistics.fmean(a - b for a, b in well) > LOSS * error(well)
+    return structs.replace(result, breaks=breaks)
 
 
 def error(pairs: Sequence[Pair]) -> float:

@@ -13,6 +13,7 @@ from gateway.learner.steps.replay import Case, Replayer
 from gateway.llm.ledger import BudgetSpent
 from gateway.store.learning import experiments
 from gateway.store.learning.experiments import Experiment
+from gateway.store.log import versions
 from policies.search.admission import MAX_PAIRS, Admission, Pair, decide
 from policies.variants.release import Release
 from policies.variants.tree import Variant
@@ -66,7 +67,9 @@ def admit_winner(
 
 def _batches(
     job: Job, replayer: Replayer, duels: list[tuple[Case, Variant | None, Variant | None]]
-) -> Iterator[list[Pair]]:
+) -> Iterator[list[tuple[Pair, bool]]]:
+    picked = [case.id for case, *_ in duels if replayer.in_hindsight]
+    went_well = set(picked) - set(versions.gone_wrong(job.store, job.run.route, picked))
     for start in range(0, len(duels), BATCH):
         job.progress(f"testing on unseen queries ({start} of at most {len(duels)})")
         batch = [(case, side) for case, *sides in duels[start : start + BATCH] for side in sides]
@@ -76,5 +79,8 @@ def _batches(
             if not start:
                 raise
             return
-        pairs = ((a.outcome, b.outcome) for a, b in zip(replays[::2], replays[1::2], strict=True))
-        yield [(theirs, ours) for theirs, ours in pairs if theirs is not None and ours is not None]
+        yield [
+            ((theirs.outcome, ours.outcome), ours.case_id in went_well)
+            for theirs, ours in zip(replays[::2], replays[1::2], strict=True)
+            if theirs.outcome is not None and ours.outcome is not None
+        ]

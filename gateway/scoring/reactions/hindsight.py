@@ -8,7 +8,7 @@ import msgspec
 from gateway.config import Config
 from gateway.llm.client import Calls
 from gateway.scoring.answers import Answer, check
-from gateway.scoring.reactions import reader, work
+from gateway.scoring.reactions import reader, steps, work
 from gateway.scoring.reactions.finding import form_fault
 from gateway.scoring.reactions.reader import Finding, Passage
 from gateway.scoring.scorers import Score
@@ -16,6 +16,7 @@ from gateway.store.learning.replays import Replayable
 from gateway.store.log import reactions, readings, requests
 from gateway.store.log.reactions import Reaction
 from gateway.store.protocol import Store
+from gateway.wire.reply import logged_calls
 from reward.records import field_matches
 from reward.scorers import f1
 
@@ -41,13 +42,20 @@ class Hindsight:
         return int(self.applies and self._reads)
 
     def cases(self, model: str) -> Iterator[Replayable]:
-        """Requests whose replies failed, in turn with ones that drew no complaint."""
+        """Requests whose replies failed, in turn with ones that drew no complaint.
+
+        An episode that went well is stood for by its first call, where doing less would show.
+        """
         if not self.applies:
             return
         failed = readings.scored(self._store, self._name, model, 0, MOST_FAILURES)
         quiet = readings.scored(self._store, self._name, model, 1, 2 * MOST_FAILURES)
         asked = {query for _, query, _ in failed}
-        quiet = [each for each in quiet if each[1] not in asked][: max(len(failed), FEWEST_QUIET)]
+        logged = requests.each(self._store, [id for id, _, _ in quiet], whole=False)
+        calling = {each.id for each in logged if each.tool_calls}
+        by_query = {each[1]: each for each in quiet if each[1] not in asked}
+        by_query |= {each[1]: each for each in quiet if each[1] in by_query and each[0] in calling}
+        quiet = list(by_query.values())[: max(len(failed), FEWEST_QUIET)]
         for id, query, created_at in filter(None, chain(*zip_longest(failed, quiet))):
             yield Replayable(id, query, None, created_at)
 
@@ -67,6 +75,16 @@ class Hindsight:
         if fault := next(filter(None, faults), work.fault(answer)):
             return Finding(True, fault)
         reaction = reactions.load(self._store, [request_id]).get(request_id)
+        if reaction and reaction.kind == "tool" and not reaction.failed:
+            reaction = None  # The call was right, and only met bad luck.
+        if answer.request.get("tools") and (reaction is None or reaction.kind == "tool"):
+            logged = next(requests.each(self._store, [request_id], ends=True), None)
+            if logged and logged_calls(logged.tool_calls):
+                found = steps.judge(answer, Answer.logged(logged), reaction)
+                if isinstance(found, Finding):
+                    return found
+                unread = Finding(not answer.tool_calls, steps.NO_CALL)
+                return self._ask(found) if self._reads else unread
         if reaction is None or not reaction.said:
             for_a_program = work.is_structured(answer) or self._route.json_schema
             asks = self._reads and not for_a_program

@@ -8,6 +8,7 @@ from msgspec import Struct
 from gateway.store.learning.experiments import Experiment
 from gateway.store.log import pages
 from gateway.store.protocol import Store
+from gateway.views.route.review import Review, review
 from policies.variants.tree import BASELINE, Tree, Variant
 from reward.report import Report
 
@@ -28,6 +29,7 @@ class Node(Struct, frozen=True):
     """Input and output tokens a request, beyond the baseline's."""
     tokens_measured: bool
     """If not, `extra_tokens` is an estimate from the length of the text."""
+    review: Review | None = None
 
 
 def nodes(store: Store, experiment: Experiment, report: Report | None, since: float) -> list[Node]:
@@ -53,6 +55,7 @@ def nodes(store: Store, experiment: Experiment, report: Report | None, since: fl
             share=sent / requests if requests else None,
             extra_tokens=tokens[variant.id] - tokens[BASELINE] if measured else estimate,
             tokens_measured=measured,
+            review=review(store, experiment, variant),
         )
 
     effects = {id: fit.effect for id, fit in fitted.items()}

@@ -12,9 +12,8 @@ def decided(before, gain):
 
     def batches():
         for _ in range(MAX_PAIRS // 12):
-            yield [
-                (int(rng.random() < before), int(rng.random() < before + gain)) for _ in range(12)
-            ]
+            drawn = ((rng.random() < before, rng.random() < before + gain) for _ in range(12))
+            yield [((int(a), int(b)), False) for a, b in drawn]
 
     return [decide(batches()) for _ in range(RUNS)]
 
@@ -39,5 +38,12 @@ def test_one_lucky_pair_among_ties_is_not_evidence():
 
 
 def test_too_few_pairs_admit_nothing():
-    assert not decide([[(0, 1)] * (MIN_PAIRS - 1)]).admitted
+    assert not decide([[((0, 1), False)] * (MIN_PAIRS - 1)]).admitted
     assert not decide([]).admitted
+
+
+@pytest.mark.parametrize(("turned_away", "admitted"), [(0, True), (2, False)])
+def test_mending_every_failure_does_not_excuse_losing_work_elsewhere(turned_away, admitted):
+    well = [((1, 0), True)] * turned_away + [((1, 1), True)] * (4 - turned_away)
+    result = decide([[((0, 1), False)] * 8 + well] * 8)
+    assert (result.low > 0, result.admitted) == (True, admitted)
