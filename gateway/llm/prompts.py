@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 _OUR_TAGS = re.compile(
     r"<(?=\s*+/?\s*(?:prompt|score|instructions|conversation|request|reply|addition|conflict"
-    r"|reference|comment|reason|winner|next|case|title)\b)",
+    r"|reference|comment|reason|winner|next|worked|case|title)\b)",
     re.IGNORECASE,
 )
 

@@ -28,6 +28,8 @@ class Passage:
     """With none, it is asked whether the reply took on the work."""
     hindsight: bool = False
     """`next` was drawn by another reply to the same request."""
+    worked: str = ""
+    """Other calls that an agent once made at this step, and that met no error."""
 
     @classmethod
     def of(cls, answer: Answer, next: str | None = None, *, hindsight: bool = False) -> "Passage":
