@@ -1,14 +1,21 @@
-"""Comparing other models with today's, on a route's own traffic."""
+"""Comparing other models, or the team's own prompts, with today's on a route's own traffic."""
 
-from typing import Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gateway.cli.optimize import CALLS, RECORD, Budget, DryRun
+from gateway.cli.control import read_text
+from gateway.cli.optimize import CALLS, RECORD, Budget
 from gateway.cli.options import Json, Route, configured, emit_json
 from gateway.cli.terminal import progress, show
 from gateway.config import Config, with_served_llms
 from gateway.errors import CausewayError
+
+if TYPE_CHECKING:
+    from gateway.views.comparisons import ComparisonView
+
+NOT_SHOWN_AS_GOOD = 3
 
 commands = typer.Typer()
 
@@ -18,41 +25,65 @@ commands = typer.Typer()
 def compare(
     config: Config,
     route: Route,
-    model: Annotated[list[str], typer.Option(metavar="M", help="A candidate. It can be repeated.")],
+    model: Annotated[
+        list[str] | None, typer.Option(metavar="M", help="Another model. It can be repeated.")
+    ] = None,
+    prompt_file: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="A whole prompt. It can be repeated.")
+    ] = None,
     queries: Annotated[
-        int, typer.Option(metavar="N", min=8, max=2000, help="The most that each model answers.")
+        int, typer.Option(metavar="N", min=8, max=10_000, help="The most that each one answers.")
     ] = 100,
+    check: Annotated[
+        bool, typer.Option("--check", help="Exit with 3 unless each is shown to be as good.")
+    ] = False,
     budget: Budget = None,
     upstream: Annotated[
         str | None, typer.Option(metavar="URL", help="Where no gateway runs: a `base_url`.")
     ] = None,
-    dry_run: DryRun = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Price it from a few calls, and stop.")
+    ] = False,
     json: Json = False,
 ) -> None:
-    """Quality, cost and latency on other models, with your prompt and with an optimized one."""
+    """Quality, cost and latency on other models, or under a prompt of your own."""
     from gateway.cli.reports import comparisons as reports
-    from gateway.operations import rehearsal
+    from gateway.learner import jobs
+    from gateway.operations import comparisons
     from gateway.store.connect import is_served, open_store
     from gateway.views.comparisons import comparison_view
 
+    prompts = {str(file): read_text(file) for file in prompt_file or ()}
     config = with_served_llms(config) if is_served(config) else config
     config = config.overlaid({"upstream": {"url": upstream}})
-    size: dict[str, Any] = {"queries": queries, "budget": budget}
+    options = {"queries": queries, "budget": budget, "optimize": not check, "start": False}
     with open_store(config) as store:
-        if dry_run:
-            found = rehearsal.price_comparison(store, config, route, model, **size)
-            emit_json(found) if json else show(*reports.estimate(found))
-            return
-        run = rehearsal.compare(store, config, route, model, **size)
+        run = comparisons.request(store, config, route, model or (), prompts, None, **options)
         with progress("Waiting for the learner") as update:
-            run = rehearsal.finish_comparison(
-                store, config, run, lambda r: update(r.progress, 0, None)
-            )
+            jobs.wait(store, config, run, lambda run: update(run.progress, 0, None))
+        run, estimate = comparisons.priced(store, run.id)
+        if estimate is None:
+            raise CausewayError(f"the comparison failed: {run.error}")
+        if dry_run:
+            emit_json(estimate) if json else show(*reports.estimate(estimate))
+            return
+        run = comparisons.start(store, run.id)
+        show(reports.starting(estimate), stderr=True)
+        with progress("Waiting for the learner") as update:
+            comparisons.finish(store, config, run, lambda run: update(run.progress, 0, None))
         view = comparison_view(store, run.id)
+    _report(view, json=json)
+    if check and not (view.report and view.report.passed):
+        raise typer.Exit(NOT_SHOWN_AS_GOOD)
+
+
+def _report(view: "ComparisonView", *, json: bool) -> None:
+    from gateway.cli.reports.comparisons import comparison
+
     if json:
-        record = {key: getattr(run, key) for key in RECORD + CALLS}
+        record = {key: getattr(view.run, key) for key in RECORD + CALLS}
         emit_json(record | {"report": view.report, "worse": view.worse})
-    elif not run.error:
-        show(*reports.comparison(view))
-    if run.error:
-        raise CausewayError(f"the comparison failed: {run.error}")
+    elif not view.run.error:
+        show(*comparison(view))
+    if view.run.error:
+        raise CausewayError(f"the comparison failed: {view.run.error}")

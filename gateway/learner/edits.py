@@ -2,6 +2,7 @@
 
 from gateway.config import Config
 from gateway.experiments import lacks, releases
+from gateway.learner import shipping
 from gateway.learner.steps import admission
 from gateway.learner.steps.job import Job, Summary
 from gateway.learner.steps.replay import Replayer
@@ -22,8 +23,11 @@ def follow(store: Store, config: Config, experiment: Experiment, template: Templ
     """Inside a `change`, move an experiment to its edited baseline."""
     reworded = edits.rewords(experiment.template.text, template.text)
     pasted = _adopt(store, experiment, template)
+    if own := shipping.shipped(experiment, template):
+        shipping.adopt(store, experiment, own, experiment.route)
     at_stake = releases.at_stake(store, experiment)
-    if why := _reason_to_restart(config, experiment, template, at_stake, pasted):
+    why = _reason_to_restart(config, experiment, template, at_stake, pasted)
+    if why and (at_stake or not own):  # A prompt that was tested here brings its own proof.
         experiment.baseline = Baseline(template)
         _restart(store, experiment, why)
         return
@@ -37,7 +41,7 @@ def follow(store: Store, config: Config, experiment: Experiment, template: Templ
             where = experiment.route, experiment.model
             runs.enqueue(store, *where, "recheck", reason="the prompt was edited")
     kept = "The edit is small, so what was proved is kept, under a closer watch for a while."
-    _record(store, experiment, kept)
+    _record(store, experiment, "It is the one that was tested, so what was learned is kept." if own else kept)
 
 
 def recheck(job: Job) -> Summary:

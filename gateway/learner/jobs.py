@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from gateway.config import Config
 from gateway.errors import CausewayError, StoreUnavailable
 from gateway.learner import edits, schedule, survey
-from gateway.learner.comparison import comparing
+from gateway.learner.comparison import comparing, pricing
 from gateway.learner.cycle import expansion, refit
 from gateway.learner.steps.job import Job, LeaseLost, Postponed
 from gateway.learner.upgrade import optimization, probing
@@ -28,6 +28,7 @@ JOBS: Mapping[str, Callable[[Job], object]] = {
     "fit": refit.run,
     "search": expansion.run,
     "budgetapo": optimization.run,
+    "price": pricing.run,
     "compare": comparing.run,
     "recheck": edits.recheck,
     "probe": probing.run,

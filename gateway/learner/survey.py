@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from gateway.config import Config
 from gateway.experiments.editing import change
-from gateway.learner import edits
+from gateway.learner import edits, shipping
 from gateway.learner.upgrade import detection
 from gateway.store.learning import experiments
 from gateway.store.learning.experiments import Baseline, Experiment
@@ -63,6 +63,9 @@ class Survey:
         if (template := templates.revise(current, prompts)) == current:
             return
         experiments.create(store, Experiment(route, model, Baseline(template)))
+        for other in () if known else experiments.with_whole_prompts(store):
+            if own := shipping.shipped(other, template):  # So large an edit is a new route.
+                shipping.adopt(store, other, own, route)
         experiment = experiments.load(store, route, model)
         with change(store, self._config, experiment):
             if experiment.template != template:

@@ -1,4 +1,4 @@
-"""Comparisons of models, each with the replies that got worse."""
+"""Comparisons of models and prompts, each with the replies that got worse."""
 
 import msgspec
 from msgspec import Struct
@@ -23,8 +23,9 @@ class ComparisonView(Struct, frozen=True):
     """By each entry's label."""
 
     @property
-    def models(self) -> list[str]:
-        return list(self.run.params["models"])
+    def candidates(self) -> list[str]:
+        drafts = [draft["name"] for draft in self.run.params.get("drafts", ())]
+        return drafts + [model for model in self.run.params["models"] if model != self.run.model]
 
 
 def comparison_view(store: Store, run_id: str) -> ComparisonView:

@@ -1,4 +1,4 @@
-"""Whether another model is as good as today's, from both models' scores on the same queries."""
+"""Whether a model or a prompt is as good as today's, from the scores of both on the same queries."""
 
 import math
 from collections.abc import Sequence
@@ -11,7 +11,10 @@ from policies.search.admission import MIN_PAIRS, Admission, error
 
 MARGIN = 0.05
 """A candidate is as good once a loss this large is ruled out."""
-ALPHA = 0.05
+ALPHA = 0.035
+"""Under 5% with room to spare, for a team that runs it again with the queries it asks for."""
+POWER = 0.9
+"""The chance that an equal candidate passes on the queries that are asked for."""
 MOST_NEEDED = 100_000
 
 Standing = Literal["better", "as_good", "worse", "undecided"]
@@ -27,7 +30,7 @@ class Difference(Struct, frozen=True):
     high: float
     standing: Standing
     needed: int | None = None
-    """While undecided: about how many more queries would settle it, if the means stay put."""
+    """While undecided: about how many more queries would show an equal one to be as good."""
 
     @property
     def estimate(self) -> float:
@@ -37,7 +40,7 @@ class Difference(Struct, frozen=True):
 def difference(pairs: Sequence[tuple[float, float]], candidates: int = 1) -> Difference:
     """`pairs` are (today's score, the candidate's).
 
-    The interval is a paired one at 95%. With more than two `candidates` it widens, so that the
+    The interval is a paired one. With more than two `candidates` it widens, so that the
     chance of calling any that is `MARGIN` worse as good stays under `ALPHA`.
     """
     paired = Admission.of(pairs)
@@ -50,6 +53,7 @@ def difference(pairs: Sequence[tuple[float, float]], candidates: int = 1) -> Dif
         return Difference(*facts, "better" if gain - radius > 0 else "as_good")
     if gain + radius < 0:
         return Difference(*facts, "worse")
-    room = max(gain + MARGIN, -gain)  # to whichever verdict is nearer
-    more = math.ceil(paired.pairs * ((radius / room) ** 2 - 1))
-    return Difference(*facts, "undecided", min(max(more, 1), MOST_NEEDED))
+    spread = radius / NormalDist().inv_cdf(1 - ALPHA / max(candidates, 2))
+    reach = radius + NormalDist().inv_cdf(POWER) * spread
+    more = math.ceil(paired.pairs * max((reach / MARGIN) ** 2 - 1, 0.5))
+    return Difference(*facts, "undecided", min(more, MOST_NEEDED))

@@ -1,25 +1,23 @@
-"""The `compare` job: today's model and each candidate answer the same unseen queries."""
+"""The `compare` job: today's model and prompt, and each candidate, answer the same queries."""
 
-import random
 import statistics
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 
 import msgspec
 from msgspec import Struct
 
-from gateway.errors import CausewayError
-from gateway.experiments import releases
 from gateway.learner.comparison import measures
+from gateway.learner.comparison.advice import Advice
+from gateway.learner.comparison.contenders import Contender, always, lineup
 from gateway.learner.comparison.planning import Plan, unseen
-from gateway.learner.comparison.report import ComparisonReport, Entry, Finding, Measure, recommend
+from gateway.learner.comparison.report import ComparisonReport, Entry, Finding, Measure
 from gateway.learner.steps.job import Job
-from gateway.learner.steps.replay import Case, Replay, Replayer
+from gateway.learner.steps.replay import Case
 from gateway.learner.upgrade.report import UpgradeReport
-from gateway.llm import prices
-from gateway.llm.client import BudgetSpent, Unreachable
+from gateway.llm import prices, retirement
+from gateway.llm.client import BudgetSpent
 from gateway.store.learning import events, experiments, runs
 from gateway.store.learning.experiments import Experiment
 from gateway.store.log import versions
@@ -33,84 +31,74 @@ WORSE_KEPT = 50
 class Checkpoint(Struct):
     measure: Measure
     cases: list[str]
+    spare: int = 0
     verdicts: measures.Verdicts = {}
 
 
-@dataclass
-class Contender:
-    entry: Entry
-    replayer: Replayer
-    pick: Callable[[str], Variant | None]
-    replays: dict[str, Replay] = field(default_factory=dict)
-    """By case."""
-
-
 def run(job: Job) -> ComparisonReport:
-    """Its rehearsals were queued ahead of it, and a route's jobs run in order."""
+    """Its searches were queued ahead of it, and a route's jobs run in order."""
     plan, source = msgspec.convert(job.run.params, Plan), job.experiment()
     if (saved := msgspec.convert(job.run.checkpoint, Checkpoint | None)) is None:
         job.checkpoint(saved := _draw(job, source, plan))
-    notes = list[str]()
-    contenders = list(_contenders(job, source, plan, saved.measure == "quality", notes))
-    cases = contenders[0].replayer.recall(saved.cases)
+    notes = [f"Not every prompt was optimized, as that needs {plan.unsearched}."]
+    notes *= bool(plan.unsearched)
+    today, *others = lineup(job, source, plan, scored=saved.measure == "quality")
+    others = list(_with_winners(job, source, plan, others, notes))
+    cases = today.replayer.recall(saved.cases)
     yardstick = measures.Yardstick(job, saved.measure, cases, saved.verdicts)
     try:
-        _play(job, contenders, list(cases.values()), yardstick, saved)
+        _play(job, plan, today, others, list(cases.values()), yardstick, saved)
     except BudgetSpent as reason:
-        if not any(each.replays for each in contenders[1:]):
+        if not any(each.replays for each in others):
             raise
         notes.append(f"It ended early: {reason}.")
+    if today.entry.prompt == "logged":
+        notes.append(
+            f"{source.model} no longer answers, so its logged replies stand for it. "
+            "If mostly wrong ones were corrected, that flatters the candidates."
+        )
 
     monthly = versions.requests_per_month(job.store, source.route, source.model, time.time())
-    for contender in contenders:
-        _account(job, contender, monthly)
-        _score(contender, contenders, yardstick, saved.measure)
-    entries = [contender.entry for contender in contenders]
-    notes += _unpriced(job, entries)
-    conclusion, model = recommend(saved.measure, entries)
-    events.record(job.store, source.route, source.model, "compared", conclusion)
-    queries = max(len(contender.replays) for contender in contenders)
-    usd = versions.cost(job.store, [job.run.id, *plan.searches.values()])
-    method = measures.method(job, saved.measure)
-    found = saved.measure, method, queries, monthly, entries, conclusion, model
-    return ComparisonReport(*found, notes, usd, source.template.text)
+    for contender in (today, *others):
+        _account(job, source, contender, monthly)
+        _score(contender, today, len(others), yardstick)
+    entries = [each.entry for each in (today, *others)]
+    advice = Advice(saved.measure, entries[0], entries[1:], saved.spare, job.config.learning.explore)
+    conclusion, model = advice.conclusion()
+    if not plan.drafts:
+        events.record(job.store, source.route, source.model, "compared", conclusion)
+    return ComparisonReport(
+        measure=saved.measure,
+        method=measures.method(today.replayer, saved.measure, list(cases.values())),
+        queries=max(len(each.replays) for each in others),
+        requests_per_month=monthly,
+        entries=entries,
+        conclusion=conclusion,
+        recommended=model,
+        notes=notes + _unpriced(job, entries),
+        usd=versions.cost(job.store, _runs(job, plan)),
+        baseline=source.template.text,
+        passed=advice.passed,
+    )
 
 
 def _draw(job: Job, source: Experiment, plan: Plan) -> Checkpoint:
-    measure, cases = measures.choose(job, source, plan.models[0])
-    ids = [case.id for case in unseen(cases, source, searched=bool(plan.searches))]
-    if not ids:
-        lack = Replayer(job, source, plan.models[0], scored=False).obstacle()
-        raise CausewayError(f"it needs {lack or 'more distinct queries: none is unseen'}")
-    return Checkpoint(measure, random.Random(job.run.id).sample(ids, min(len(ids), plan.queries)))
+    measure, cases = measures.choose(job, source, plan)
+    fresh = unseen(cases, source, plan.priced_by or job.run.id, searched=bool(plan.searches))
+    ids = [case.id for case in fresh[: plan.queries]]
+    return Checkpoint(measure, ids, len(fresh) - len(ids))
 
 
-def _contenders(
-    job: Job, source: Experiment, plan: Plan, scored: bool, notes: list[str]
+def _with_winners(
+    job: Job, source: Experiment, plan: Plan, contenders: Sequence[Contender], notes: list[str]
 ) -> Iterator[Contender]:
-    today = Replayer(job, source, scored=scored)
-    yield Contender(Entry(model=source.model, prompt="served"), today, _as_served(job, source))
-    for model in plan.models:
-        replayer = Replayer(job, source, model, scored=scored)
-        yield Contender(Entry(model=model, prompt="client"), replayer, lambda _: None)
+    for contender in contenders:
+        yield contender
+        model = contender.entry.model
         if winner := model in plan.searches and _winner(job, plan, model, notes):
             text = winner.render(source.template.text)
             entry = Entry(model=model, prompt="optimized", variant=winner.id, text=text)
-            yield Contender(entry, replayer, _always(winner))
-    if plan.unsearched:
-        notes.append(f"No prompt was optimized, as that needs {plan.unsearched}.")
-
-
-def _as_served(job: Job, source: Experiment) -> Callable[[str], Variant | None]:
-    rollout = source.rollout
-    if rollout.pinned or not rollout.serving:
-        return _always(source.tree.variants.get(rollout.pinned or ""))
-    release = experiments.load_release(job.store, source.route, rollout.serving)
-    return releases.as_sent(source, release)
-
-
-def _always(variant: Variant | None) -> Callable[[str], Variant | None]:
-    return lambda _: variant
+            yield Contender(entry, contender.replayer, always(winner))
 
 
 def _winner(job: Job, plan: Plan, model: str, notes: list[str]) -> Variant | None:
@@ -127,31 +115,40 @@ def _winner(job: Job, plan: Plan, model: str, notes: list[str]) -> Variant | Non
 
 def _play(
     job: Job,
-    contenders: Sequence[Contender],
+    plan: Plan,
+    today: Contender,
+    others: Sequence[Contender],
     cases: Sequence[Case],
     yardstick: measures.Yardstick,
     saved: Checkpoint,
 ) -> None:
-    """All take each batch in turn, so that a run which the cap ends early is still paired."""
+    """All take each batch in turn, so that a run which ends early is still paired."""
+    key = plan.priced_by or job.run.id  # The replies that priced it are used again.
     for start in range(0, len(cases), BATCH):
-        job.progress(f"comparing models ({start} of {len(cases)} queries)")
-        for contender in (each for each in contenders if not each.entry.error):
-            batch = [(case, contender.pick(case.query)) for case in cases[start : start + BATCH]]
-            try:
-                done = contender.replayer.run(batch, purpose="compare", key=job.run.id)
-            except Unreachable as error:
-                contender.entry.error = str(error)
-                continue
-            contender.replays |= {replay.case_id: replay for replay in done}
-            if contender is not contenders[0]:
-                yardstick.take(done)
+        if not any(each.plays for each in others):
+            return
+        job.progress(f"comparing ({start} of {len(cases)} queries)")
+        batch, spent = cases[start : start + BATCH], versions.cost(job.store, [key, job.run.id])
+        if plan.most_usd and start and spent * (start + len(batch)) / start > plan.most_usd:
+            raise BudgetSpent("more queries would have cost more than its quote")
+        if today.plays and today.entry.prompt == "served":
+            today.play(batch, key)
+        if today.entry.prompt == "logged" or not today.answered:
+            _use_the_log(today, batch)
+        for contender in (each for each in others if each.plays):
+            yardstick.take(contender.play(batch, key))
         job.checkpoint(saved)
 
 
-def _account(job: Job, contender: Contender, monthly: float) -> None:
-    """What its replies cost and took, and what was rejected."""
-    entry, replays = contender.entry, list(contender.replays.values())
-    answered = [replay for replay in replays if not replay.error]
+def _use_the_log(today: Contender, cases: Sequence[Case]) -> None:
+    if logged := today.replayer.as_logged(cases):
+        today.entry.prompt, today.entry.error = "logged", None
+        today.replays |= {replay.case_id: replay for replay in logged}
+
+
+def _account(job: Job, source: Experiment, contender: Contender, monthly: float) -> None:
+    """What its replies cost and took, what was rejected, and when its model ends."""
+    entry, answered, replays = contender.entry, contender.answered, contender.replays.values()
     entry.replies, entry.failed_checks = len(answered), sum(bool(r.faulty) for r in answered)
     entry.unanswered = sum(bool(r.error and not r.rejections) for r in replays)
     rejected = defaultdict(list)
@@ -159,10 +156,13 @@ def _account(job: Job, contender: Contender, monthly: float) -> None:
         for change, message in replay.rejections.items():
             rejected[change, not replay.error].append(message)
     entry.findings = [Finding(c, said[0], len(said), made) for (c, made), said in rejected.items()]
+    served = Counter(replay.model_version for replay in answered).most_common(1)
+    known = source.model_version if entry.model == source.model else None
+    entry.model_version = served[0][0] if served else known
+    entry.ending = retirement.of_subject(job.config, entry.model, entry.model_version)
     if not answered:
-        entry.error = entry.error or next((r.error for r in replays), "it was never asked")
+        entry.error = entry.error or next((replay.error for replay in replays), None)
         return
-    [(entry.model_version, _)] = Counter(r.model_version for r in answered).most_common(1)
     entry.latency_ms = statistics.median(replay.latency_ms or 0 for replay in answered)
     price = prices.of_subject(job.config, entry.model, entry.model_version)
     used = [(r.input_tokens, r.output_tokens or 0) for r in answered if r.input_tokens is not None]
@@ -172,17 +172,15 @@ def _account(job: Job, contender: Contender, monthly: float) -> None:
 
 
 def _score(
-    contender: Contender,
-    everyone: Sequence[Contender],
-    yardstick: measures.Yardstick,
-    measure: Measure,
+    contender: Contender, today: Contender, candidates: int, yardstick: measures.Yardstick
 ) -> None:
-    entry, today, replays = contender.entry, everyone[0], list(contender.replays.values())
-    scores = [score for replay in replays if (score := yardstick.score(replay)) is not None]
+    entry, replays, measure = contender.entry, contender.answered, yardstick.measure
+    if entry.unchanged:
+        return
     if contender is today:
-        entry.score = (
-            0.5 if measure == "preference" else statistics.fmean(scores) if scores else None
-        )
+        scores = [score for replay in replays if (score := yardstick.score(replay)) is not None]
+        mean = statistics.fmean(scores) if scores else None
+        entry.score = 0.5 if measure == "preference" else mean
         return
     if yardstick.goes_by_order(replays):
         entry.error = "the judge mostly went by the order of the replies, so it names no winner"
@@ -193,8 +191,10 @@ def _score(
     if not pairs:
         entry.error = entry.error or today.entry.error or "none of its replies could be scored"
         return
-    entry.difference = difference(list(pairs.values()), len(everyone) - 1)
-    entry.score = entry.difference.candidate
+    gap = difference(list(pairs.values()), candidates)
+    entry.score = gap.candidate
+    if measure != "agreement" or gap.standing == "as_good":  # To differ is not to be worse.
+        entry.difference = gap
     losses = sorted(
         (ours - theirs, case) for case, (theirs, ours) in pairs.items() if ours < theirs
     )
@@ -211,3 +211,10 @@ def _unpriced(job: Job, entries: Sequence[Entry]) -> list[str]:
         for model, version in served.items()
         if not prices.of_subject(job.config, model, version)
     ]
+
+
+def _runs(job: Job, plan: Plan) -> list[str]:
+    """Every run whose calls were made for it."""
+    searches = [runs.load(job.store, id) for id in plan.searches.values()]
+    tests = (runs.annex_id(search, "admit") for search in searches)
+    return [job.run.id, plan.priced_by or "", *plan.searches.values(), *tests]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from gateway.learner.comparison.planning import Plan
 from gateway.learner.comparison.report import Measure
 from gateway.learner.steps.admission import CASES
 from gateway.learner.steps.job import Job
@@ -10,11 +11,11 @@ from gateway.learner.steps.replay import Case, Replay, Replayer
 from gateway.llm.client import CallFailed, Calls, Unreachable
 from gateway.scoring import judge
 from gateway.scoring.answers import Answer
-from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning.experiments import Experiment
 from gateway.store.log import requests
 from gateway.wire.reply import logged_calls
 from policies.budgetapo import MIN_ROWS
+from policies.search.admission import MIN_PAIRS
 from reward.replies import without_thinking
 from reward.scorers import f1
 
@@ -22,20 +23,29 @@ Verdicts = dict[str, tuple[float | None, float | None]]
 """For each replay, how the judge found it when it was shown first, and when second."""
 
 
-def choose(job: Job, source: Experiment, model: str) -> tuple[Measure, list[Case]]:
+def choose(job: Job, source: Experiment, plan: Plan) -> tuple[Measure, list[Case]]:
     """The best measure that the route's data allows, and the cases that it can be taken on."""
-    scorable = Replayer(job, source, model).cases(CASES)
-    judge_alone = RouteScorer(job.config, source.route).names == ["judge"]
-    if len(scorable) >= MIN_ROWS and not judge_alone:
-        return "quality", scorable
-    if len(logged := Replayer(job, source, model, scored=False).cases(CASES)) < len(scorable) / 2:
+    model, most = plan.models[0], max(CASES, 4 * plan.queries)
+    replayer, judged = Replayer(job, source, model), bool(job.config.judge.model)
+    scorable = replayer.cases(most)
+    # A judge does better with two replies before it than with one and nothing to go by.
+    grounded = [case for case in scorable if replayer.scored_by(case) != ["judge"]]
+    if len(grounded) >= (MIN_ROWS if judged else MIN_PAIRS):
+        return "quality", grounded
+    if len(logged := Replayer(job, source, model, scored=False).cases(most)) < len(scorable) / 2:
         return "quality", scorable  # They came from a file, and have no logged reply.
-    return "preference" if job.config.judge.model else "agreement", logged
+    return "preference" if judged else "agreement", logged
 
 
-def method(job: Job, measure: Measure) -> str:
+def verdicts(measure: Measure, replayer: Replayer) -> int:
+    """The judge's calls for one reply, at most."""
+    return {"quality": replayer.calls_per_score, "preference": 2}.get(measure, 0)
+
+
+def method(replayer: Replayer, measure: Measure, cases: Sequence[Case]) -> str:
     if measure == "quality":
-        return f"scored by {', '.join(RouteScorer(job.config, job.run.route).names)}"
+        names = dict.fromkeys(name for case in cases for name in replayer.scored_by(case))
+        return f"scored by {', '.join(names)}"
     if measure == "preference":
         return "how often a judge prefers it to the logged reply, in both orders; 0.5 is level"
     return "the words that it shares with the logged reply, which says nothing of which is right"
@@ -52,23 +62,23 @@ class Yardstick:
     def __init__(
         self, job: Job, measure: Measure, cases: dict[str, Case], verdicts: Verdicts
     ) -> None:
-        self._job, self._measure, self._cases, self._verdicts = job, measure, cases, verdicts
+        self._job, self.measure, self._cases, self._verdicts = job, measure, cases, verdicts
         self._calls = Calls(job.store, job.config, job.run)
         logged = requests.each(job.store, [] if measure == "quality" else list(cases))
         self._logged = {each.id: spoken(each.reply, each.tool_calls) for each in logged}
 
     def take(self, replays: Sequence[Replay]) -> None:
         """Make whatever calls `score` will need for a candidate's replays."""
-        if self._measure == "preference":
+        if self.measure == "preference":
             due = [each for each in replays if not each.error and each.id not in self._verdicts]
             with ThreadPoolExecutor(self._job.config.learning.concurrency) as pool:
                 list(pool.map(self._judge, due))
 
     def score(self, replay: Replay) -> float | None:
-        if self._measure == "quality" or replay.error:
+        if self.measure == "quality" or replay.error:
             return replay.outcome
-        if self._measure == "agreement":
-            return f1(spoken(replay.reply, replay.tool_calls), self._logged[replay.case_id])
+        if self.measure == "agreement":
+            return f1(spoken(replay.reply, replay.tool_calls), self._logged.get(replay.case_id, ""))
         first, second = self._verdicts.get(replay.id, (None, None))
         return None if first is None or second is None else (first + second) / 2
 
@@ -76,7 +86,7 @@ class Yardstick:
         """Today's score and the candidate's, on one query."""
         if (ours := self.score(candidate)) is None:
             return None
-        if self._measure == "preference":
+        if self.measure == "preference":
             return 1 - ours, ours
         theirs = self.score(today) if today else None
         return None if theirs is None else (theirs, ours)

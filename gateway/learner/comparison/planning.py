@@ -1,130 +1,123 @@
-"""Queuing a rehearsal for each candidate and the comparison behind them, and pricing all that."""
+"""What is to be compared, and queuing it: first its price, then any searches, then itself."""
 
+import hashlib
 from collections.abc import Sequence
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gateway.config import Config
-from gateway.experiments import lacks
-from gateway.learner.comparison import measures
+from gateway.errors import CausewayError
 from gateway.learner.comparison.report import Measure
-from gateway.learner.steps.replay import Case, Replayer
-from gateway.learner.upgrade import detection, quote
-from gateway.learner.upgrade.quote import Line
-from gateway.llm.ledger import Ledger, Work
-from gateway.scoring.scorers import RouteScorer
-from gateway.store.learning import runs
+from gateway.learner.steps.replay import Case
+from gateway.learner.upgrade import detection
+from gateway.store.learning import experiments, runs
 from gateway.store.learning.experiments import Experiment
 from gateway.store.learning.runs import Run
 from gateway.store.protocol import Store
-from policies.search.admission import MAX_PAIRS
 from reward.triplets import is_test_query
 
 QUERIES = 100
 
 
+class Draft(Struct, frozen=True):
+    """A whole prompt of the team's own, with the route's placeholders in it."""
+
+    name: str
+    text: str
+
+
 class Plan(Struct, frozen=True):
-    """A `compare` run's parameters."""
+    """The parameters of a `price` run, and of the `compare` run that follows it."""
 
     models: list[str]
-    queries: int
+    """Each answers under each of the `drafts`, or if there are none, under the client's prompt."""
+    queries: int = QUERIES
+    drafts: list[Draft] = []
+    optimize: bool = True
+    budget: int | None = None
+    start: bool = True
+    """Whether to go on once it is priced."""
+
+    # The rest is what pricing found.
+    priced_by: str | None = None
+    most_usd: float | None = None
+    failed: dict[str, str] = {}
+    """The models that don't answer, and what they said."""
     searches: dict[str, str] = {}
     """Each model's `budgetapo` run."""
     new_models: list[str] = []
     """The models that have an experiment only for this."""
     unsearched: str | None = None
-    """What BudgetAPO lacked, if there are no searches."""
+    """What BudgetAPO lacked, where a model has no search."""
 
 
-class Estimate(Struct, frozen=True):
-    """The most that a comparison would spend."""
+class Estimate(Struct, frozen=True, kw_only=True):
+    """The most that a comparison will spend, by what a few of its calls cost."""
 
     route: str
     models: list[str]
     measure: Measure
     queries: int
     subject_calls: int
-    writer_calls: int
+    writer_calls: int = 0
     judge_calls: int
-    usd: float | None
-    """At list prices, for the models whose price is known. None where none is."""
-    unpriced: list[str]
+    usd: float | None = None
+    """It stops here. None where no price is known."""
+    searched: dict[str, float] = {}
+    """The models that get a search, each with its part of `usd`."""
+    unpriced: list[str] = []
+    failed: dict[str, str] = {}
     calls_free_today: int
-    unsearched: str | None
-    obstacle: str | None
+    unsearched: str | None = None
+    obstacle: str | None = None
+    """What it needs before it can start."""
+    spent_usd: float = 0.0
+    """On the few calls."""
 
     @property
     def calls(self) -> int:
         return self.subject_calls + self.writer_calls + self.judge_calls
 
 
-def unseen(cases: Sequence[Case], source: Experiment, *, searched: bool) -> list[Case]:
-    """Where no prompt in the comparison was learned from the log, every query is unseen."""
-    learned = searched or source.rollout.serving or source.rollout.pinned
-    return [case for case in cases if not learned or is_test_query(case.query)]
+def request(store: Store, source: Experiment, plan: Plan, reason: str = "") -> Run:
+    """Queue a comparison's `price` run. Only a learner is sure to have the keys for its calls."""
+    where, params = (source.route, source.model), msgspec.to_builtins(plan)
+    version = source.model_version
+    return runs.enqueue(store, *where, "price", model_version=version, params=params, reason=reason)
 
 
-def queue(
-    store: Store,
-    config: Config,
-    source: Experiment,
-    models: Sequence[str],
-    queries: int = QUERIES,
-    budget: int | None = None,
-) -> Run:
-    """Queue a search for each model where one is possible, and then the run that is returned."""
-    unsearched = _search_lacks(store, config, source, models[0])
-    searches, new_models = {}, []
-    with store.transaction(f"route:{source.route}"):
-        for model in () if unsearched else models:
-            search, is_new = detection.rehearse(store, source, model, budget)
+def start(store: Store, priced: Run, estimate: Estimate) -> Run:
+    """Queue the searches and the comparison that were priced, once. Returns the comparison."""
+    if estimate.obstacle:
+        raise CausewayError(f"it needs {estimate.obstacle}")
+    with store.transaction(f"route:{priced.route}"):
+        if started := following(store, priced):
+            return started
+        source = experiments.load(store, priced.route, priced.model)
+        plan, searches, new_models = msgspec.convert(priced.params, Plan), {}, []
+        for model, usd in estimate.searched.items():
+            search, is_new = detection.rehearse(
+                store, source, model, plan.budget, {"most_usd": usd}
+            )
             searches[model] = search.id
             new_models += [model] * is_new
-        plan = msgspec.to_builtins(Plan(list(models), queries, searches, new_models, unsearched))
-        version = source.model_version
-        return runs.enqueue(
-            store, source.route, source.model, "compare", model_version=version, params=plan
-        )
+        own = estimate.usd and estimate.usd - sum(estimate.searched.values())
+        plan = replace(plan, searches=searches, new_models=new_models, priced_by=priced.id)
+        plan = replace(plan, most_usd=own, failed=estimate.failed, unsearched=estimate.unsearched)
+        params, version = msgspec.to_builtins(plan), source.model_version
+        where = source.route, source.model
+        return runs.enqueue(store, *where, "compare", model_version=version, params=params)
 
 
-def estimate(
-    store: Store,
-    config: Config,
-    source: Experiment,
-    models: Sequence[str],
-    queries: int = QUERIES,
-    budget: int | None = None,
-) -> Estimate:
-    """What `queue` would lead to, worked out without a call."""
-    route, job = source.route, quote.dry_job(store, config, source, source.model)
-    unsearched = _search_lacks(store, config, source, models[0])
-    measure, cases = measures.choose(job, source, models[0])
-    available = len(unseen(cases, source, searched=not unsearched))
-    asked, prompts = min(queries, available), 1 if unsearched else 2
-    budget = budget or config.learning.upgrade_budget
-    search = quote.calls_for(config, route, budget, pairs=min(available, MAX_PAIRS))
-    search = replace(search, subject=0, writer=0, judge=0) if unsearched else search
-    replies = asked * prompts * len(models)
-    verdicts = {
-        "quality": (asked + replies) * RouteScorer(config, route).calls_per_score,
-        "preference": 2 * replies,
-    }.get(measure, 0)
-    subjects = [Line("subject", model, search.subject + asked * prompts) for model in models]
-    subjects.append(Line("subject", source.model, asked))
-    writer = Line("writer", "", search.writer * len(models))
-    judge = Line("judge", "", search.judge * len(models) + verdicts)
-    usd, unpriced = quote.bill(job, source, cases, [*subjects, writer, judge])
-    lack = None if asked else Replayer(job, source, models[0], scored=False).obstacle()
-    calls = sum(line.calls for line in subjects), writer.calls, judge.calls
-    free = Ledger(store, config).available(route, Work.URGENT)
-    return Estimate(
-        route, list(models), measure, asked, *calls, usd, unpriced, free, unsearched, lack
-    )
+def following(store: Store, priced: Run) -> Run | None:
+    """The comparison that a `price` run led to."""
+    made = runs.recent(store, priced.route, "compare")
+    return next((run for run in made if run.params.get("priced_by") == priced.id), None)
 
 
-def _search_lacks(store: Store, config: Config, source: Experiment, model: str) -> str | None:
-    budget = config.learning.upgrade_budget
-    lacking = lacks.of_setup(config)
-    return lacking[0] if lacking else quote.quote(store, config, source, model, budget).obstacle
+def unseen(cases: Sequence[Case], source: Experiment, key: str, *, searched: bool) -> list[Case]:
+    """The cases that no prompt in the comparison was learned from, in the order of `key`."""
+    learned = searched or source.rollout.serving or source.rollout.pinned
+    fresh = (case for case in cases if not learned or is_test_query(case.query))
+    return sorted(fresh, key=lambda case: hashlib.sha256(f"{key}{case.id}".encode()).digest())

@@ -52,7 +52,7 @@ def _warn(store: Store, route: str, ending: Retirement, now: float, who: str = "
 def _rehearse(
     store: Store, config: Config, route: RouteTraffic, source: Experiment, model: str, now: float
 ) -> float:
-    """Once, when the log has enough queries and the day enough calls."""
+    """Once, when the log has enough queries."""
     if _compared(store, source, model) or not config.writer.model:
         return math.inf
     if not lacks.may_spend(store, config, source):
@@ -63,17 +63,20 @@ def _rehearse(
     settled = min(route.last_seen + config.learning.refit_every, route.created_at + DAY)
     if queries < ENOUGH_QUERIES and now < settled:
         return settled
-    estimate = planning.estimate(store, config, source, [model])
-    wanted = min(estimate.calls, config.learning.daily_calls // 2)
-    if estimate.queries and 0 < wanted <= estimate.calls_free_today:
-        with store.transaction(f"route:{source.route}"):
-            if not _compared(store, source, model):
-                planning.queue(store, config, source, [model])
+    with store.transaction(f"route:{source.route}"):
+        if not _compared(store, source, model):
+            planning.request(store, source, planning.Plan([model]), f"{source.model} is to retire")
     return math.inf
 
 
 def _compared(store: Store, source: Experiment, model: str) -> bool:
-    """One that failed counts for a day."""
+    """One that failed or never started counts for a day."""
+    today = time.time() - DAY
     made = runs.recent(store, source.route, "compare")
-    standing = (run for run in made if not run.error or run.created_at > time.time() - DAY)
+    standing = [run for run in made if not run.error or run.created_at > today]
+    standing += (
+        run
+        for run in runs.recent(store, source.route, "price")
+        if run.reason and run.created_at > today
+    )
     return any(run.model == source.model and model in run.params["models"] for run in standing)

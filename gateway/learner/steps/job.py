@@ -9,6 +9,8 @@ from msgspec import Struct
 from gateway.config import Config
 from gateway.errors import CausewayError
 from gateway.experiments import editing, publishing
+from gateway.llm.ledger import BudgetSpent
+from gateway.store.log import versions
 from gateway.store.learning import experiments, runs
 from gateway.store.learning.experiments import Experiment
 from gateway.store.learning.ledger import day_of
@@ -87,6 +89,11 @@ class Job:
     def require_running_route(self) -> None:
         if publishing.suspended(self.store, self.config, self.run.route):
             raise CausewayError("the route is paused, or only observed")
+
+    def require_within_quote(self) -> None:
+        """A run that was quoted a price ends there. Ask only while none of its calls is open."""
+        if (most := self.run.params.get("most_usd")) and versions.cost(self.store, [self.run.id]) >= most:
+            raise BudgetSpent("it has cost as much as its quote")
 
     def change(self, experiment: Experiment) -> AbstractContextManager[None]:
         return editing.change(self.store, self.config, experiment, across_edits=self.outlives_edits)

@@ -121,6 +121,7 @@ class Replayer:
         A pair that is already stored under `key` costs nothing, so a killed run can resume.
         Raises `BudgetSpent` or `Unreachable` where no later pair could succeed.
         """
+        self._job.require_within_quote()
         blanks = [self._blank(case, variant, purpose, key) for case, variant in pairs]
         done = replays.load(self._job.store, [blank.id for blank in blanks]) if key else {}
         left = replays.unerased(self._job.store, [blank.case_id for blank in blanks])

@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from benchmarks.comparison import gate
 from policies.search.comparison import difference
 
 
@@ -19,11 +20,9 @@ def test_intervals_cover_and_a_worse_model_is_seldom_called_as_good(gap):
         assert sum(each.standing in ("better", "as_good") for each in found) <= 0.05 * 600
 
 
-def test_the_queries_that_it_asks_for_settle_it():
-    pairs = [(1, 0), (0, 1), (0, 1), *[(1, 1)] * 17]
-    first = difference(pairs)
-    assert first.standing == "undecided"
-    assert difference(pairs * (1 + -(-first.needed // len(pairs)))).standing != "undecided"
+def test_an_equal_candidate_passes_on_the_queries_that_it_asks_for():
+    passed, _, _ = gate(0.9, 0, seeds=100)
+    assert passed >= 0.8
 
 
 def test_more_candidates_widen_the_interval_and_a_few_queries_decide_nothing():

@@ -1,6 +1,6 @@
 import json
 import re
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 
 import pytest
 from aiohttp import web
@@ -8,10 +8,11 @@ from aiohttp import web
 from gateway.cli.reports import comparisons as reports
 from gateway.cli.terminal import show
 from gateway.config import Config
+from gateway.errors import CausewayError
 from gateway.learner import notify
 from gateway.learner.comparison import retiring
 from gateway.llm import catalog, rejections, retirement
-from gateway.operations import rehearsal
+from gateway.operations import comparisons
 from gateway.store.learning import events, runs
 from gateway.store.log import traffic
 from gateway.views import status
@@ -38,13 +39,17 @@ def total(body):
 def compare(shop, capsys):
     """Compares models that answer as the keywords say. Returns the view, and what is printed."""
 
-    def compared(settings=None, **models):
+    def compared(settings=None, once_priced=lambda: None, **models):
         prices = {name: {"input_usd": usd, "output_usd": usd} for name, usd in PRICES.items()}
         shop.config = shop.config.overlaid({"models": prices} | (settings or {}))
         answers = {"chat": total, "writer": shop.answer} | models
         shop.upstream.answer = lambda body: answers[body["model"]](body)
-        names = [name for name in models if name != "judge"]
-        run = rehearsal.compare(shop.store, shop.config, "shop", names)
+        names = [name for name in models if name not in ("judge", "chat")]
+        priced = comparisons.request(shop.store, shop.config, "shop", names, start=False)
+        shop.work()
+        compared.quote = comparisons.priced(shop.store, priced.id)[1]
+        run = comparisons.start(shop.store, priced.id)
+        once_priced()
         shop.work()
         show(*reports.comparison(view := comparison_view(shop.store, run.id)))
         return view, capsys.readouterr().out
@@ -52,8 +57,8 @@ def compare(shop, capsys):
     return compared
 
 
-def logged_with_replies(shop, count=40):
-    shop.log(["v1"] * count)
+def logged_with_replies(shop, count=40, **feedback):
+    shop.log(["v1"] * count, **feedback)
     shop.store.execute(
         "UPDATE request_log SET reply = CAST(CAST(right(query, 4) AS INT) + 1 AS TEXT)"
     )
@@ -64,7 +69,7 @@ def test_a_model_that_often_gives_no_reply_is_not_recommended(shop, compare):
     logged_with_replies(shop, 80)
     view, _ = compare(next=lambda body: total(body) if int(total(body)) % 8 else web.Response())
     assert view.report.recommended is None
-    assert "it gave no reply to 10 of the requests" in view.report.conclusion
+    assert "gave no reply to 10 of the requests" in view.report.conclusion
 
 
 def test_each_model_is_tried_with_both_prompts_on_unseen_queries(shop, compare):
@@ -85,10 +90,8 @@ def test_each_model_is_tried_with_both_prompts_on_unseen_queries(shop, compare):
 def test_the_cheapest_that_is_as_good_is_recommended_within_the_quoted_calls(shop, compare):
     shop.log(["v1"] * 60, reference=True)
     shop.configure(writer=None)
-    quoted = rehearsal.price_comparison(shop.store, shop.config, "shop", ["next", "weak"])
-    assert shop.upstream.received == []
     view, printed = compare(next=total, weak=total)
-    assert (view.report.recommended, view.run.subject_calls) == ("weak", quoted.subject_calls)
+    assert (view.report.recommended, len(shop.upstream.received)) == ("weak", compare.quote.calls)
     assert "Move to weak with your prompt: it is as good" in printed
 
 
@@ -97,6 +100,7 @@ def test_without_labels_it_is_agreement_and_never_quality(shop, compare):
     view, printed = compare(next=total, weak=lambda _: "7")
     assert (view.report.measure, view.report.recommended) == ("agreement", "next")
     assert "quality" not in printed.lower()
+    assert (view.report.entries[2].difference, view.report.passed) == (None, False)
     assert view.worse["weak with your prompt"][0].before.isdigit()
 
 
@@ -114,13 +118,15 @@ def test_a_judge_sees_both_orders_and_one_that_goes_by_order_names_no_winner(
     logged_with_replies(shop)
     view, printed = compare({"judge": {"model": "judge"}}, next=lambda _: "Sure", judge=judge)
     assert (view.report.measure, view.report.recommended) == ("preference", winner)
-    assert ("went by the order" in printed, view.run.judge_calls) == (not winner, 80)
+    assert ("went by the order" in printed, len(shop.upstream.calls_to("judge"))) == (
+        not winner,
+        80,
+    )
 
 
 def test_rejections_are_findings_and_not_low_scores(shop, compare):
     shop.log(["v1"] * 60, reference=True)
-    sql = "UPDATE request_log SET body = encode(replace(decode(body), '{\"model', ?))"
-    shop.store.execute(sql, ['{"temperature": 0, "max_tokens": 9, "model'])
+    with_field(shop, '"temperature": 0, "max_tokens": 9')
     shop.configure(writer=None)
 
     def strict(body):
@@ -167,10 +173,12 @@ def test_an_unknown_model_and_an_unpriced_one_each_get_a_line_and_no_guess(shop,
 
 def test_the_cap_ends_a_comparison_early_and_a_resumed_one_pays_nothing_twice(shop, compare):
     logged_with_replies(shop, 60)
-    view, printed = compare({"learning": {"daily_calls": 50}}, next=total)
+    view, printed = compare(None, lambda: shop.configure(None, daily_calls=50), next=total)
     assert (len(shop.upstream.received), "It ended early" in printed) == (50, True)
     shop.configure(writer=None)
-    shop.store.execute("UPDATE jobs SET status = 'queued', finished_at = NULL")
+    shop.store.execute(
+        "UPDATE jobs SET status = 'queued', finished_at = NULL WHERE kind = 'compare'"
+    )
     shop.work()
     assert comparison_view(shop.store, view.run.id).report.queries == 60
     assert len(shop.upstream.received) == 120
@@ -233,3 +241,110 @@ def test_from_the_warning_through_the_rehearsal_to_the_switch(shop, rehearse):
             "testing",
             1,
         )
+
+
+def replying(text, tokens=5, finish_reason="stop"):
+    choice = {"index": 0, "message": {"content": text}, "finish_reason": finish_reason}
+    usage = {"prompt_tokens": 20, "completion_tokens": tokens}
+    return web.json_response({"choices": [choice], "usage": usage})
+
+
+def with_field(shop, field):
+    sql = "UPDATE request_log SET body = encode(replace(decode(body), '{\"model', ?))"
+    shop.store.execute(sql, [f'{{{field}, "model'])
+
+
+def reasoning(body):
+    return total(body) if body["max_tokens"] > 500 else replying("", 9, "length")
+
+
+def test_a_cap_that_reasoning_uses_up_is_a_finding_and_starts_no_search(shop, compare):
+    shop.log(["v1"] * 170, reference=True)
+    with_field(shop, '"max_tokens": 9')
+    view, _ = compare(next=reasoning)
+    assert (view.report.entries[1].score, shop.runs(), view.report.passed) == (1, [], False)
+    assert "Change the client first: Raise `max_tokens`" in view.report.conclusion
+
+
+def test_an_upgrade_stops_at_such_a_cap_and_names_it(shop):
+    shop.log(["v1"] * 60, reference=True)
+    with_field(shop, '"max_tokens": 9')
+    shop.upstream.answer = lambda body: (reasoning if "max_tokens" in body else shop.answer)(body)
+    runs.enqueue(shop.store, "shop", "chat", "budgetapo")
+    shop.work()
+    assert "Raise `max_tokens`" in shop.runs()[0].result["conclusion"]
+    assert len(shop.upstream.received) < 20
+
+
+def test_a_rejected_nested_field_is_left_out(shop, compare):
+    shop.log(["v1"] * 12, reference=True)
+    with_field(shop, '"reasoning": {"effort": "minimal", "mode": "x"}')
+    error = {"error": {"message": "'minimal' is not supported.", "param": "reasoning.effort"}}
+    view, _ = compare(
+        next=lambda body: (
+            total(body)
+            if body["reasoning"] == {"mode": "x"}
+            else web.json_response(error, status=400)
+        )
+    )
+    assert [f.change for f in view.report.entries[1].findings] == ["Leave `reasoning.effort` out."]
+
+
+@pytest.mark.parametrize(
+    "gone", [("No such model.", 404), ("The model `chat` has been retired", 400)]
+)
+def test_logged_replies_stand_for_a_model_that_no_longer_answers(shop, compare, gone):
+    logged_with_replies(shop, 60, reference=True)
+    view, printed = compare(chat=lambda _: refusal(*gone), next=total)
+    assert (view.report.entries[0].label, view.report.recommended) == ("chat as logged", "next")
+    assert ("no longer answers" in printed, len(shop.upstream.calls_to("chat")) <= 4) == (
+        True,
+        True,
+    )
+
+
+def test_the_quote_follows_the_candidates_own_replies_and_is_where_it_stops(shop, compare):
+    logged_with_replies(shop, 60)
+    view, printed = compare(next=lambda body: replying(total(body), 2000))
+    assert 0.24 < view.report.usd <= compare.quote.usd < 0.4
+    assert "The comparison cost $0.26" in printed
+
+    lengths = iter([5] * 4 + [100] * 60)
+    view, printed = compare(weak=lambda body: replying(total(body), 10 * next(lengths)))
+    assert ("more than its quote" in printed, view.report.queries < 60) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("caps", "answer", "words", "most_calls"),
+    [
+        ({"daily_calls": 50}, total, "ask for 25 queries", 0),
+        ({"daily_usd": 0.1}, lambda body: replying("1", 2000), "today's daily_usd", 8),
+        ({}, lambda _: refusal("nxet is not a valid model ID"), "not a valid model", 8),
+    ],
+)
+def test_what_cannot_finish_says_so_before_it_starts(
+    shop, compare, caps, answer, words, most_calls
+):
+    logged_with_replies(shop, 60)
+    with pytest.raises(CausewayError, match=words):
+        compare({"learning": caps}, next=answer)
+    assert (len(shop.upstream.received) <= most_calls, shop.runs("compare")) == (True, [])
+
+
+def ending(days, **more):
+    return {"retires_on": str(date.today() + timedelta(days))} | more
+
+
+def test_a_model_that_is_about_to_retire_is_passed_over_and_todays_end_is_told(shop, compare):
+    logged_with_replies(shop, 60, reference=True)
+    ends = {"chat": ending(25, successor="next"), "next": ending(20, successor="last")}
+    view, _ = compare({"models": ends}, next=total)
+    assert view.report.recommended is None
+    assert re.search("next retires on .* But chat retires .* is last", view.report.conclusion)
+
+
+def test_no_successor_in_the_table_ends_as_soon_as_its_model():
+    for name in catalog._table():
+        if (old := retirement.of_subject(Config(), name)) and old.successor:
+            new = retirement.of_subject(Config(), old.successor)
+            assert new is None or new.retires_on > old.retires_on, name

@@ -1,0 +1,96 @@
+"""Who takes part in a comparison: a model under a prompt, with today's as the first."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from gateway.experiments import releases
+from gateway.learner.comparison.planning import Draft, Plan
+from gateway.learner.comparison.report import Entry
+from gateway.learner.steps.job import Job
+from gateway.learner.steps.replay import Case, Replay, Replayer
+from gateway.llm.client import Unreachable
+from gateway.store.learning import experiments
+from gateway.store.learning.experiments import Experiment
+from policies.variants import edits, rules
+from policies.variants.tree import Variant
+
+Pick = Callable[[str], Variant | None]
+
+
+@dataclass
+class Contender:
+    entry: Entry
+    replayer: Replayer
+    pick: Pick
+    replays: dict[str, Replay] = field(default_factory=dict)
+    """By case."""
+
+    @property
+    def plays(self) -> bool:
+        return not (self.entry.error or self.entry.unchanged)
+
+    @property
+    def answered(self) -> list[Replay]:
+        return [replay for replay in self.replays.values() if not replay.error]
+
+    def play(self, cases: Sequence[Case], key: str) -> list[Replay]:
+        """A model that stops answering keeps what it has played, and plays no more."""
+        try:
+            pairs = [(case, self.pick(case.query)) for case in cases]
+            done = self.replayer.run(pairs, purpose="compare", key=key)
+        except Unreachable as error:
+            self.entry.error = str(error)
+            return []
+        self.replays |= {replay.case_id: replay for replay in done}
+        return done
+
+
+def lineup(job: Job, source: Experiment, plan: Plan, *, scored: bool) -> list[Contender]:
+    """All but the optimized prompts, which the searches have yet to find."""
+    served = _as_served(job, source)
+    today = Replayer(job, source, scored=scored)
+    found = [Contender(Entry(model=source.model, prompt="served"), today, served)]
+    for model in plan.models:
+        replayer = Replayer(job, source, model, scored=scored)
+        if not plan.drafts:
+            found.append(Contender(Entry(model=model, prompt="client"), replayer, always(None)))
+        for draft in plan.drafts:
+            stays = model == source.model
+            name = draft.name if stays else f"{draft.name} on {model}"
+            entry = Entry(model=model, prompt="own", name=name, text=draft.text)
+            entry.unchanged = stays and draft.text == source.template.text
+            kept = served if stays and _keeps_its_rules(job, source, draft) else always(None)
+            found.append(Contender(entry, replayer, _as_shipped(draft, kept)))
+    for contender in found:
+        contender.entry.error = plan.failed.get(contender.entry.model)
+    return found
+
+
+def always(variant: Variant | None) -> Pick:
+    return lambda _: variant
+
+
+def _as_served(job: Job, source: Experiment) -> Pick:
+    rollout = source.rollout
+    if rollout.pinned or not rollout.serving:
+        return always(source.tree.variants.get(rollout.pinned or ""))
+    release = experiments.load_release(job.store, source.route, rollout.serving)
+    return releases.as_sent(source, release)
+
+
+def _keeps_its_rules(job: Job, source: Experiment, draft: Draft) -> bool:
+    continues = job.config.route(source.route).on_edit == "continue"
+    return continues and edits.is_small(source.template.text, draft.text)
+
+
+def _as_shipped(draft: Draft, kept: Pick) -> Pick:
+    """What users would get: the draft, and any served rules that outlive the edit."""
+
+    def pick(query: str) -> Variant:
+        variant, rest = kept(query), ""
+        if variant and variant.kind == "append":
+            pasted = edits.pasted(variant, draft.text)
+            rest = rules.without(variant.text, pasted) if pasted else variant.text
+        return Variant.of(f"{draft.text}\n\n{rest}" if rest else draft.text, "replace")
+
+    return pick
