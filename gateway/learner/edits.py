@@ -41,7 +41,11 @@ def follow(store: Store, config: Config, experiment: Experiment, template: Templ
             where = experiment.route, experiment.model
             runs.enqueue(store, *where, "recheck", reason="the prompt was edited")
     kept = "The edit is small, so what was proved is kept, under a closer watch for a while."
-    _record(store, experiment, "It is the one that was tested, so what was learned is kept." if own else kept)
+    _record(
+        store,
+        experiment,
+        "It is the one that was tested, so what was learned is kept." if own else kept,
+    )
 
 
 def recheck(job: Job) -> Summary:

@@ -1,16 +1,12 @@
 """BudgetAPO on request: for the model in use, or for those that the team may switch to."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
 
 from gateway.config import Config
 from gateway.errors import CausewayError
 from gateway.learner import jobs, survey
-from gateway.learner.comparison import planning
-from gateway.learner.comparison.planning import Estimate
 from gateway.learner.upgrade import detection
 from gateway.learner.upgrade.quote import Quote, quote
-from gateway.store.learning import runs
 from gateway.store.learning.experiments import Experiment
 from gateway.store.learning.runs import Run
 from gateway.store.log import versions

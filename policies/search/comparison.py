@@ -1,4 +1,4 @@
-"""Whether a model or a prompt is as good as today's, from the scores of both on the same queries."""
+"""Whether a model or a prompt is as good as today's, from their scores on the same queries."""
 
 import math
 from collections.abc import Sequence

@@ -44,7 +44,7 @@ def comparison(view: ComparisonView) -> Lines:
         if entry.prompt != "optimized":
             for finding in entry.findings:
                 rejected = counted(finding.requests, "request")
-                yield f"{entry.model} couldn't take {rejected}. {finding.change} ({finding.message})"
+                yield f"{entry.model} can't take {rejected}. {finding.change} ({finding.message})"
         if entry.error:
             yield f"{entry.label} has no score: {entry.error}."
     yield from report.notes

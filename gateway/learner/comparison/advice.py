@@ -79,7 +79,7 @@ class Advice:
             why = self._obstacle(entry) or self._ends_soon(entry)
             return f"Don't move yet: {entry.label} scores well, but {why}."
         if self.measure == "agreement" and any(e.score is not None for e in self.candidates):
-            return f"The replies differ from today's, and which are better can't be told. {WHAT_TO_SET}"
+            return f"Which model's replies are better can't be told. {WHAT_TO_SET}"
         gaps = [(entry, entry.difference) for entry in self.candidates if entry.difference]
         if undecided := [(entry, gap) for entry, gap in gaps if gap.needed]:
             nearest = max(undecided, key=lambda pair: pair[1].low)

@@ -63,7 +63,9 @@ def run(job: Job) -> ComparisonReport:
         _account(job, source, contender, monthly)
         _score(contender, today, len(others), yardstick)
     entries = [each.entry for each in (today, *others)]
-    advice = Advice(saved.measure, entries[0], entries[1:], saved.spare, job.config.learning.explore)
+    advice = Advice(
+        saved.measure, entries[0], entries[1:], saved.spare, job.config.learning.explore
+    )
     conclusion, model = advice.conclusion()
     if not plan.drafts:
         events.record(job.store, source.route, source.model, "compared", conclusion)
@@ -86,7 +88,9 @@ def _draw(job: Job, source: Experiment, plan: Plan) -> Checkpoint:
     measure, cases = measures.choose(job, source, plan)
     fresh = unseen(cases, source, plan.priced_by or job.run.id, searched=bool(plan.searches))
     ids = [case.id for case in fresh[: plan.queries]]
-    return Checkpoint(measure, ids, len(fresh) - len(ids))
+    judged = plan.priced_by and runs.load(job.store, plan.priced_by).checkpoint
+    verdicts = msgspec.convert(judged or {}, measures.Verdicts)
+    return Checkpoint(measure, ids, len(fresh) - len(ids), verdicts)
 
 
 def _with_winners(

@@ -76,11 +76,13 @@ def _sample(
     """Play the first queries. Returns what one more would cost each contender, with its scoring."""
     job.progress("trying a few queries, for their price")
     sample = drawn[:SAMPLE]
-    yardstick = measures.Yardstick(job, measure, {case.id: case for case in sample}, {})
+    verdicts: measures.Verdicts = {}
+    yardstick = measures.Yardstick(job, measure, {case.id: case for case in sample}, verdicts)
     for contender in playing:
         done = contender.play(sample, job.run.id)
         if contender is not playing[0]:
             yardstick.take(done)
+    job.checkpoint(verdicts)  # for the comparison
     if all(each.entry.error for each in playing[1:]):
         raise CausewayError("; ".join({each.entry.error or "": None for each in playing[1:]}))
     own = [_usd(job, each) for each in playing]

@@ -10,11 +10,11 @@ from gateway.config import Config
 from gateway.errors import CausewayError
 from gateway.experiments import editing, publishing
 from gateway.llm.ledger import BudgetSpent
-from gateway.store.log import versions
 from gateway.store.learning import experiments, runs
 from gateway.store.learning.experiments import Experiment
 from gateway.store.learning.ledger import day_of
 from gateway.store.learning.runs import Run
+from gateway.store.log import versions
 from gateway.store.protocol import Store
 from reward.embeddings import Embedder
 
@@ -92,7 +92,9 @@ class Job:
 
     def require_within_quote(self) -> None:
         """A run that was quoted a price ends there. Ask only while none of its calls is open."""
-        if (most := self.run.params.get("most_usd")) and versions.cost(self.store, [self.run.id]) >= most:
+        if (most := self.run.params.get("most_usd")) and versions.cost(
+            self.store, [self.run.id]
+        ) >= most:
             raise BudgetSpent("it has cost as much as its quote")
 
     def change(self, experiment: Experiment) -> AbstractContextManager[None]:

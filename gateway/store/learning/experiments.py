@@ -153,6 +153,14 @@ def find(store: Store, route: str | None = None) -> list[Experiment]:
     return [msgspec.json.decode(row["document"], type=Experiment) for row in rows]
 
 
+def with_whole_prompts(store: Store) -> list[Experiment]:
+    """Those whose tree may hold a variant that replaces the baseline."""
+    rows = store.query(
+        "SELECT document FROM experiments WHERE strpos(document, ?) > 0", ['"replace"']
+    )
+    return [msgspec.json.decode(row["document"], type=Experiment) for row in rows]
+
+
 def load(store: Store, route: str, model: str) -> Experiment:
     sql = "SELECT document FROM experiments WHERE route = ? AND model = ?"
     if not (rows := store.query(sql, [route, model])):

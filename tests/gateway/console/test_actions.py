@@ -109,7 +109,7 @@ def test_a_minor_model_is_compared_with_the_busiest(console, scene):
     template = experiments.load(scene.store, scene.support, MODEL).template
     experiments.create(scene.store, Experiment(scene.support, "minor", Baseline(template)))
     console.post(link("/compare", name=scene.support, model="minor", models=MODEL))
-    run = runs.recent(scene.store, scene.support, "compare")[0]
+    run = runs.recent(scene.store, scene.support, "price")[0]
     assert (run.model, run.params["models"]) == ("minor", [MODEL])
 
 

@@ -101,13 +101,13 @@ def test_the_check_after_an_edit_is_made_though_learning_has_spent_its_calls(sho
 
 
 def test_a_comparison_is_not_held_to_the_share_that_its_searches_used(shop):
-    shop.configure(daily_calls=400)
+    shop.configure(daily_calls=500)
     shop.log(["v1"] * 120, reference=True)
     for route in "abcde":
         run = runs.enqueue(shop.store, route, "chat", "fit")
         Ledger(shop.store, shop.config).charge(run, "subject", "chat", None)
         runs.finish(shop.store, run.id)
-    planning.queue(shop.store, shop.config, shop.experiment(), ["next"])
+    planning.request(shop.store, shop.experiment(), planning.Plan(["next"], budget=46))
     shop.work()
     assert shop.runs("compare")[0].result["conclusion"].startswith("Move to next")
 

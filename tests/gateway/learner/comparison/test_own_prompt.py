@@ -6,14 +6,16 @@ import pytest
 
 from gateway.cli.app import run
 from gateway.experiments.editing import change
-from gateway.learner import edits
+from gateway.learner import edits, survey
 from gateway.operations import comparisons, control
 from gateway.store.connect import open_store
 from gateway.store.learning import events, splits
+from gateway.store.log import requests
 from policies.routes.templates import Template
 from tests.gateway.learner import conftest
 from tests.gateway.learner.conftest import BASELINE, Shop
 from tests.harness import query_of, system_of
+from tests.harness.live import request
 
 EDITED = f"{BASELINE} Be brief."
 
@@ -94,3 +96,11 @@ def test_an_edited_copy_is_tested_in_its_place_and_known_when_it_is_shipped(shop
     told = " ".join(event.reason for event in events.recent(shop.store, "shop"))
     assert (f"now sends variant {added.id}" in told, "starts over" in told) == (True, False)
     assert not shop.experiment().rollout.at_risk
+
+
+def test_a_shipped_prompt_that_becomes_a_new_route_brings_its_history(shop):
+    shop.log(["v1"] * 5)
+    added = control.add_variant(shop.store, shop.config, "shop", "Sum up.", whole=True)
+    requests.add(shop.store, [request(route="new", model="chat", baseline="Sum up.")])
+    survey.current(shop.store, shop.config, "new")
+    assert f"now sends variant {added.id}" in events.recent(shop.store, "new")[-1].reason
