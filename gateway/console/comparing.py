@@ -60,7 +60,9 @@ class Comparing:
         seen = premises(self.store, self.config, view.run.route, view.run.model).stamp(
             "add_variant"
         )
-        plot = plots.against_cost(view.report)
+        entries = view.report.entries if view.report else ()
+        charted = not any(entry.prompt in ("own", "logged") for entry in entries)
+        plot = plots.against_cost(view.report) if charted else None
         return self.render("comparison.html", view=view, plot=plot, seen=seen)
 
     def _request_price(self, wanted: _Wanted) -> Response:

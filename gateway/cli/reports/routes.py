@@ -73,7 +73,7 @@ def status(
         + (f" ({spend.unpriced_calls:,} with no known price)." if spend.unpriced_calls else ".")
     )
     for model in spend.unpriced_models:
-        yield plain(f"daily_usd doesn't count {model}. {prices.how_to_state(model)}", "yellow")
+        yield plain(f"{prices.if_unpriced(model)}. {prices.how_to_state(model)}", "yellow")
 
 
 def _state(route: RouteStatus) -> Text:

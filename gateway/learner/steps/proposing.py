@@ -68,6 +68,8 @@ class Proposer:
         self, write: Callable[..., list[str]], origin: Origin, parent: Variant | None, n: int
     ) -> Iterator[Variant]:
         """New children for CPO's tree, each planted as it comes."""
+        if parent and parent.kind != self._route.rewrite:
+            return  # A child of a whole prompt would be appended to the baseline.
         known = [variant.text for variant in self._experiment.tree]
         write = partial(write, parent.text if parent else "", queries=self._queries)
         for text in self.screened(write, n, known):

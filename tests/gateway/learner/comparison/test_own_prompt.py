@@ -29,7 +29,7 @@ def answer(body):
 def compare(tmp_path, upstream, capsys):
     """The command, on a route of 80 referenced requests with no writer."""
     shop = Shop(None, upstream)
-    with open_store(shop.config.overlaid({"data": tmp_path}), create=True) as shop.store:
+    with open_store(shop.config.overlaid({"data": tmp_path})) as shop.store:
         shop.log(["v1"] * 80, reference=True)
     upstream.answer = answer
     (tmp_path / "c.toml").write_text("learning.calls_per_minute = 100000")
