@@ -18,7 +18,8 @@ import numpy as np
 from gateway.config import Config
 from gateway.experiments import publishing
 from gateway.learner import watch
-from gateway.learner.comparison.report import ComparisonReport, Entry, Finding, recommend
+from gateway.learner.comparison.advice import Advice
+from gateway.learner.comparison.report import ComparisonReport, Entry, Finding
 from gateway.learner.upgrade.report import ScoredPrompt, UpgradeReport
 from gateway.store.learning import events, experiments, ledger, runs, splits
 from gateway.store.learning.experiments import Baseline, Experiment
@@ -192,7 +193,7 @@ class Scene:
         said = f"'temperature' is not supported with this model.{self.suffix}"
         for entry in entries[1:]:
             entry.findings = [Finding("Leave `temperature` out.", said, 100, made=True)]
-        verdict = recommend("quality", entries)
+        verdict = Advice("quality", entries[0], entries[1:], 0, 0.1).conclusion()
         report = ComparisonReport(
             "quality", "scored by exact", 100, 86_000, entries, *verdict, [], 0.6
         )

@@ -60,18 +60,18 @@ class Comparing:
         seen = premises(self.store, self.config, view.run.route, view.run.model).stamp(
             "add_variant"
         )
-        entries = view.report.entries if view.report else ()
-        charted = not any(entry.prompt in ("own", "logged") for entry in entries)
-        plot = plots.against_cost(view.report) if charted else None
+        plot = plots.against_cost(view.report)
         return self.render("comparison.html", view=view, plot=plot, seen=seen)
 
     def _request_price(self, wanted: _Wanted) -> Response:
         """The form opens with today's prompt in it, which is no candidate until it is edited."""
         edited = wanted.prompt.strip() not in ("", self._baseline(wanted).strip())
-        asked = wanted.models.replace(",", " ").split(), {YOURS: wanted.prompt} if edited else {}
+        models = wanted.models.replace(",", " ").split()
+        asked = wanted.name, models, {YOURS: wanted.prompt} if edited else {}, wanted.model
         try:
-            where, options = (self.store, self.config, wanted.name), {"queries": wanted.queries}
-            run = comparisons.request(*where, *asked, wanted.model, start=False, **options)
+            run = comparisons.request(
+                self.store, self.config, *asked, queries=wanted.queries, start=False
+            )
         except (NotFound, StoreError):
             raise
         except CausewayError as error:

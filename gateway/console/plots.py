@@ -29,6 +29,8 @@ _GROUPS: MappingProxyType[str, tuple[str, Tone]] = MappingProxyType(
 _PROMPTS: MappingProxyType[str, tuple[str, Tone]] = MappingProxyType(
     {
         "served": ("Today, as served", "neutral"),
+        "logged": ("Today, as logged", "neutral"),
+        "own": ("Your edited prompt", "accent"),
         "client": ("Your prompt", "trial"),
         "optimized": ("Optimized prompt", "accent"),
     }

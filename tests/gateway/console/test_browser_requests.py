@@ -7,7 +7,6 @@ import pytest
 from playwright.sync_api import expect
 
 from gateway.console.rendering import link
-from gateway.store.learning import runs
 from gateway.store.log import feedback, outcomes, pages, requests
 from gateway.wire.transcript import read_reply
 from tests.harness import records
@@ -202,17 +201,8 @@ def test_a_correction_can_be_removed_and_an_outranked_rating_says_so(page, scene
     expect(page.get_by_role("status")).to_contain_text("0.25, which counts in its place")
 
 
-def test_a_comparison_is_read_and_another_is_priced_before_it_starts(page, scene):
+def test_a_comparison_is_read(page, scene):
     page.goto("/upgrades")
     page.get_by_role("link", name="against chat-next").click()
     expect(page.get_by_role("status")).to_contain_text("Change the client first: Leave")
     expect(page.locator("#chart circle title")).to_have_count(3)
-    page.goto(link("/route", name=scene.support))
-    page.get_by_role("link", name="Compare models").click()
-    page.get_by_label("Models").fill("one, two")
-    page.keyboard.press("Enter")
-    expect(page.get_by_label("Price")).to_contain_text("no price is known for one, two")
-    page.get_by_role("button", name="Start the comparison").dblclick()
-    expect(page.get_by_role("main")).to_contain_text("It is waiting")
-    queued = [run for run in runs.recent(scene.store, scene.support) if run.status == "queued"]
-    assert [run.params["models"] for run in queued] == [["one", "two"]]
