@@ -11,6 +11,7 @@ CONFIG = """
 refit_every = "6h"
 calls_per_minute = 100000
 features = "full"
+optimizer = "paper"
 pool = 2
 probes = 0
 cycle_replays = 160

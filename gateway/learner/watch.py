@@ -12,7 +12,7 @@ from gateway.llm import prices
 from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import experiments, runs, tallies
 from gateway.store.learning.experiments import Experiment
-from gateway.store.log import traffic
+from gateway.store.log import feedback, traffic
 from gateway.store.protocol import Store
 from policies.rollout.lifecycle import Rollout
 from policies.variants.release import Release
@@ -37,14 +37,15 @@ def watch(store: Store, config: Config, route: str, model: str) -> float:
 def _look(store: Store, config: Config, experiment: Experiment, now: float) -> None:
     route, model, rollout = experiment.route, experiment.model, experiment.rollout
     last_look = tallies.counted_at(store, route, model)
-    overdue = last_look < now - min(QUIET_LOOK, time.monotonic() - STARTED) or _pressing(
-        rollout, config, now
-    )
+    quiet = min(QUIET_LOOK, time.monotonic() - STARTED)
+    overdue = last_look < now - quiet or _pressing(rollout, config, now)
     if not (overdue or rollout.at_risk or rollout.starved):
         return
     changed = tallies.touched(store, route, model, rollout.oldest_epoch, last_look)
     if not (overdue or changed):
         return
+    if overdue and rollout.at_risk:
+        feedback.marker(store, config, route)  # Marks by a scorer since revised are made again.
     scorer = RouteScorer(config, route)
     scope = tallies.Scope(route, model, scorer.version, scorer.needs_reference)
     if price := prices.of_subject(config, model, experiment.model_version):

@@ -34,6 +34,6 @@ class Misses(Struct, frozen=True):
         return why and f"{percent(self.share)} of recent requests couldn't be rewritten: {why}."
 
 
-def misses(store: Store, route: traffic.RouteTraffic) -> Misses:
-    reasons = traffic.misses(store, route.name, route.last_seen - _LOOK_BACK, LATEST)
+def misses(store: Store, route: traffic.RouteTraffic, since: float = 0.0) -> Misses:
+    reasons = traffic.misses(store, route.name, max(since, route.last_seen - _LOOK_BACK), LATEST)
     return Misses(sum(reasons.values()), reasons)

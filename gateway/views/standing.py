@@ -147,7 +147,8 @@ def _warnings(
     if rollout.served.since < rollout.comparable and not (lift and lift.low > 0):
         checks = runs.finished(store, experiment.route, experiment.model, "recheck", 1)
         found = (gist(run) for run in checks if run.created_at >= experiment.baseline.edited_at)
-        yield " ".join([f"{release} has shown no gain since the edit.", *found])
+        advice = "Roll it back if that lasts."
+        yield " ".join([f"{release} has shown no gain since the edit.", *found, advice])
 
 
 def _waiting_for(rollout: Rollout, now: Serving, days: float | None) -> str:

@@ -51,7 +51,7 @@ class RouteStatus(Struct, kw_only=True):
     doing: str = ""
     """What a background job is doing for it now."""
     rollout: Standing | None = None
-    missed: Misses
+    missed: Misses = Misses()
     spend: Spend
     application_usd: float | None = None
     """What its own requests have cost today, where their price is known."""
@@ -78,7 +78,6 @@ def _status(
         requests=route.requests,
         outcomes=tally.outcomes + tally.imports,
         scoring=_scoring(store, config, route.name),
-        missed=misses(store, route),
         spend=Ledger(store, config).spend(route.name),
         application_usd=bills.application_usd(store, config, route.name),
         reactions=reactions.of_route(store, route.name),
@@ -92,6 +91,7 @@ def _status(
             else experiments.load(store, route.name, model)
         )
     except NotFound:
+        status.missed = misses(store, route)
         needs = [Need(lacks.UNSORTED)] if route.name == UNSORTED else needs or [Need(lacks.TRAFFIC)]
     else:
         recent = runs.recent(store, route.name)
@@ -99,6 +99,7 @@ def _status(
         awaited = [_for_the_cycle(store, config, experiment, status.reactions)]
         awaited += (r.progress.removeprefix("waiting for ") for r in recent if r.status == "queued")
         status.rollout = rollout = standing(store, config, experiment)
+        status.missed = misses(store, route, experiment.since)
         status.model, status.model_version = experiment.model, experiment.model_version
         if ending := retirement.of_subject(config, experiment.model, experiment.model_version):
             status.retires_on, status.successor = ending.retires_on, ending.successor

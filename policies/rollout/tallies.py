@@ -18,7 +18,6 @@ CALLED = "called"  # 1 for a conversation that was offered tools and called one
 TRIED = "tried"  # and for one that called a tool with which the route often goes wrong
 ERRORS = "errors"  # 1 for a conversation that met an upstream error; every conversation has it
 COST = "cost"  # of the whole conversation, in input tokens' worth
-REQUESTS = "requests"  # in the conversation
 CHECK = "check:"  # the prefix of each free check
 
 # Who got a conversation: a release's number, an explored variant's id, or None for the holdout.

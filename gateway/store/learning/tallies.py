@@ -31,7 +31,6 @@ from policies.rollout.tallies import (
     JUDGED,
     OUTCOME,
     REACTED,
-    REQUESTS,
     TRIED,
     Group,
     Raters,
@@ -131,9 +130,6 @@ _SUMS = f"""
         FROM conversations WHERE tried IS NOT NULL
         UNION ALL
         SELECT epoch, arm, release, variant, '{COST}', cost, 0, NULL
-        FROM conversations WHERE requests > 0
-        UNION ALL
-        SELECT epoch, arm, release, variant, '{REQUESTS}', requests, 0, NULL
         FROM conversations WHERE requests > 0
     )
     SELECT epoch, arm, release, variant, metric, count(*) AS size, sum(amount) AS total,

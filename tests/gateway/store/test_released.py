@@ -2,6 +2,7 @@
 
 import json
 import tarfile
+import time
 from datetime import datetime
 from operator import itemgetter
 from pathlib import Path
@@ -10,8 +11,13 @@ import pytest
 
 from gateway.cli import app
 from gateway.config import Config
+from gateway.learner import watch
+from gateway.learner.jobs import Worker
 from gateway.store.connect import open_store
+from gateway.store.learning import runs
 from gateway.store.log import requests
+from gateway.views import status
+from tests.harness.shop import Shop
 
 ARCHIVES = sorted((Path(__file__).parent / "released").glob("*.tar.xz"))
 
@@ -23,6 +29,9 @@ def expected(request, tmp_path, monkeypatch):
     with tarfile.open(request.param) as archive:
         archive.extraction_filter = getattr(tarfile, "data_filter", None)  # From Python 3.11.4.
         archive.extractall()
+    # A split lapses within hours, so it is read a minute after it was written.
+    clock, age = time.time, time.time() - Path("expected.json").stat().st_mtime - 60
+    monkeypatch.setattr(time, "time", lambda: clock() - age)
     return json.loads(Path("expected.json").read_text())
 
 
@@ -88,3 +97,21 @@ def test_a_backup_restores_into_duckdb(causeway, expected):
 def test_a_backup_restores_into_postgres(causeway, expected, postgres_url):
     causeway("restore", "backup.duckdb", "--store", postgres_url)
     assert_reads_the_same(causeway, expected["backup"], "restored", postgres_url)
+
+
+@pytest.mark.parametrize("expected", ARCHIVES[-1:], indirect=True, ids=lambda path: path.name)
+def test_a_learner_carries_on_with_the_live_test_and_the_queued_job(expected, upstream):
+    Shop(upstream)
+    settings = {"writer": {"model": "writer"}, "learning": {"calls_per_minute": 10**6}}
+    config = Config(data="data", upstream={"url": upstream.url}, **settings)
+    [before] = [each["rollout"] for each in expected["data"]["status"] if each["name"] == "trial"]
+    with open_store(config) as store:
+        watch.watch(store, config, "trial", "subject")
+        [trial] = status.routes(store, config, "trial")
+        assert (trial.state, trial.rollout.challenger) == ("testing", before["challenger"])
+        assert trial.rollout.test.scored >= before["test"]["scored"]
+
+        worker = Worker(store, config)
+        while not (run := runs.recent(store, "shop", "budgetapo")[0]).finished_at:
+            assert worker.work("shop")
+        assert (run.status, 0 < run.subject_calls <= 60) == ("done", True)

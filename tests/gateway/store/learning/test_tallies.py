@@ -11,7 +11,6 @@ from policies.rollout.tallies import (
     JUDGED,
     OUTCOME,
     REACTED,
-    REQUESTS,
 )
 from tests.harness.live import MODEL, ROUTE, Live, request
 
@@ -32,7 +31,7 @@ def test_a_conversation_is_one_unit_and_its_own_score_overrides_its_turns(any_st
     live.rate(request_id=turns[0].id, score=1.0)
     live.rate(request_id=turns[1].id, score=0.0)
     sums = {OUTCOME: Moments.of([0.5]), ERRORS: Moments.of([1]), COST: Moments.of([30])}
-    sums |= {REQUESTS: Moments.of([2]), FEEDBACK: sums[OUTCOME]}
+    sums |= {FEEDBACK: sums[OUTCOME]}
     assert count(any_store) == {1: {3: sums}}
     live.rate(conversation="c", score=0.25)
     assert count(any_store)[1][3][OUTCOME] == Moments.of([0.25])
@@ -73,7 +72,7 @@ def test_each_source_is_also_tallied_alone_and_a_failure_is_not_a_zero(any_store
     for judge in ("judge:a", "judge:b"):
         source = tallies.Scope(ROUTE, MODEL, judge, needs_reference=False)
         counted = count(any_store, source, changed=())[1][3]
-        assert {name: counted[name] for name in counted.keys() - {COST, REQUESTS, CARRIED_ON}} == {
+        assert {name: counted[name] for name in counted.keys() - {COST, CARRIED_ON}} == {
             OUTCOME: Moments.of([0]),
             JUDGED: Moments.of([scores[judge]]),
             REACTED: Moments.of([0.25]),
