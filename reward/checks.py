@@ -3,6 +3,7 @@
 They are easy to game, since an empty object is valid JSON: good for a veto, poor as a goal.
 """
 
+import functools
 import re
 from collections.abc import Mapping, Sequence
 from itertools import islice
@@ -12,6 +13,7 @@ import msgspec
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
+    from jsonschema.protocols import Validator
 
 Schema = Mapping[str, Any]
 
@@ -59,15 +61,12 @@ def valid_tool_calls(calls: Sequence[tuple[str, str]], tools: Mapping[str, Schem
 
 
 def _violation(value: Any, schema: Schema) -> str:
-    from jsonschema import Draft202012Validator, SchemaError, validators
-    from referencing import Registry
+    from jsonschema import SchemaError
     from referencing.exceptions import Unresolvable
 
     try:
-        dialect = validators.validator_for(schema, default=Draft202012Validator)
-        dialect.check_schema(dict(schema))
-        # Schemas come from clients, and the default registry would fetch any URL in a `$ref`.
-        errors = list(islice(dialect(schema, registry=Registry()).iter_errors(value), MOST_ERRORS))
+        validator = _validator(msgspec.json.encode(dict(schema)))
+        errors = list(islice(validator.iter_errors(value), MOST_ERRORS))
     except (
         SchemaError,
         Unresolvable,
@@ -78,6 +77,19 @@ def _violation(value: Any, schema: Schema) -> str:
     ) as fault:
         raise BadSchema(f"the JSON schema can't be used: {fault}".splitlines()[0]) from None
     return "; ".join(dict.fromkeys(map(_wanted, errors)))
+
+
+@functools.lru_cache(maxsize=64)
+def _validator(encoded: bytes) -> "Validator":
+    """Checking a schema takes far longer than checking a reply against it."""
+    from jsonschema import Draft202012Validator, validators
+    from referencing import Registry
+
+    schema = msgspec.json.decode(encoded)
+    dialect: type[Validator] = validators.validator_for(schema, default=Draft202012Validator)
+    dialect.check_schema(schema)
+    # Schemas come from clients, and the default registry would fetch any URL in a `$ref`.
+    return dialect(schema, registry=Registry())
 
 
 def _wanted(error: "ValidationError") -> str:

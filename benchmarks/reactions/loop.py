@@ -7,14 +7,13 @@ import argparse
 import random
 import re
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import pydantic
 
-from tests.harness import Gateway, Upstream, desk
+from tests.harness import Gateway, Upstream, desk, eventually
 
 CONFIG = """
 [learning]
@@ -24,6 +23,10 @@ probe_every = "6h"
 daily_calls = 4000
 """
 ROUND, MOST = 50, 3000
+KEEPING_UP = f"""
+    SELECT 1 FROM routes JOIN readings ON route = name WHERE CASE WHEN document LIKE '%decides_:true%'
+    THEN CAST(document->>'settled' AS INTEGER) ELSE CAST(document->>'noticed' AS INTEGER) END
+    > requests - {2 * ROUND}"""
 
 Play = Callable[[], bool]
 
@@ -73,7 +76,7 @@ class Run:
     def round(self) -> float:
         """The share of a round's first answers that were wrong. The learner keeps up with it."""
         wrong = sum(not self.play() for _ in range(ROUND)) / ROUND
-        time.sleep(1)
+        eventually(lambda: self.gateway.sql(KEEPING_UP), 600)
         self.gateway.rest()
         return wrong
 
@@ -82,7 +85,7 @@ class Run:
         for played in range(ROUND, MOST + 1, ROUND):
             wrong, [route] = self.round(), self.gateway.routes()
             spent = self.models.spent["learning", "calls"] - calls
-            if shown != (shown := (route["state"], route["waiting_for"][:40])):
+            if shown != (shown := (route["state"], route["waiting_for"][:25])):
                 print(f"  {played}: {wrong:.0%} wrong, {spent} calls, {shown}", flush=True)
             if route["state"] == "serving":
                 return f"serving after {played:,} conversations and {spent:,} background calls"
@@ -99,8 +102,8 @@ class Run:
         return f"{rounds * ROUND:,} more: {wrong:.1%} wrong; {calls} calls, {share:.1%} of the bill"
 
     def _approve(self, route: str) -> None:
-        for variant in self.gateway.json("show", "--route", route)["variants"]:
-            if variant["status"] == "pending":
+        for node in self.gateway.json("show", "--route", route)["variants"]:
+            if (variant := node["variant"])["status"] == "pending":
                 self.approvals += 1
                 self.gateway.run("approve", variant["id"], "--route", route)
 

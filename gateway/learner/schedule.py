@@ -6,6 +6,7 @@ from itertools import takewhile
 
 from gateway.config import Config
 from gateway.experiments import publishing
+from gateway.scoring.reactions import following
 from gateway.store.learning import runs, triplets
 from gateway.store.learning.experiments import Experiment
 from gateway.store.learning.runs import Run
@@ -14,6 +15,8 @@ from gateway.store.log.traffic import RouteTraffic
 from gateway.store.protocol import Store
 
 MAX_BACKOFF = 3600.0
+WAITS_FOR_REACTIONS = 20
+"""Cycles that a new, judged route may skip while it is seen whether its users say more."""
 
 
 def queue_if_due(
@@ -34,6 +37,9 @@ def queue_if_due(
     if kind == "recheck":
         runs.enqueue(store, *where, kind, reason="the judge has yet to see the edited prompt")
         return math.inf
+    patience = route.created_at + WAITS_FOR_REACTIONS * every
+    if time.time() < patience and following.may_replace_judge(store, config, route.name):
+        return time.time() + every
     before = next((run.params for run in last if "data" in run.params and not run.error), {})
     now = _inputs(store, config, experiment, before.get("reactions"))
     changed = {key for key in now if now[key] != before.get(key)}

@@ -3,7 +3,9 @@
 import functools
 import logging
 import math
+import threading
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import takewhile
 
@@ -29,29 +31,46 @@ FURTHEST_BEHIND = 50_000
 """Requests. A route that outruns the learner is followed from nearer its end."""
 FEWEST_FAILURES, JUDGE_GIVES_WAY = 5, 0.03
 """How many failures make reactions a route's outcomes, and what share if a judge could score it."""
+TO_TELL = 60
+"""Conversations, after which it is known whether the judge has to give way."""
 CLOCK_SKEW, REST_AFTER_FAILURE = 60.0, 30.0
+
+_FOLLOWING = defaultdict[str, threading.Lock](threading.Lock)
+"""A job that catches up takes turns with the learner, so that no message is paid for twice."""
 
 
 def follow(store: Store, config: Config, route: str) -> float:
     """Take one step along a route's log. Returns when the next is due, if no request comes."""
     if not config.route(route).store_text:
         return math.inf
-    follower = _Follower(store, config, route)
-    try:
-        behind = follower.notice()
-        due = follower.settle()
-    except (BudgetSpent, Unreachable) as error:
-        log.warning("reactions on route %r go unread: %s", route, error)
-        return time.time() + REST_AFTER_FAILURE
-    finally:
-        follower.save()
+    with _FOLLOWING[route]:
+        follower = _Follower(store, config, route)
+        try:
+            behind = follower.notice()
+            due = follower.settle()
+        except (BudgetSpent, Unreachable) as error:
+            log.warning("reactions on route %r go unread: %s", route, error)
+            return time.time() + REST_AFTER_FAILURE
+        finally:
+            follower.save()
     return 0.0 if behind else due
 
 
 def catch_up(store: Store, config: Config, route: str) -> None:
     """Do all that is due now, for a command that can't count on a learner."""
+    logged = readings.logged(store, route)
     while follow(store, config, route) <= time.time():
-        pass
+        if readings.load(store, route).settled > logged:  # Traffic may never pause.
+            return
+
+
+def may_replace_judge(store: Store, config: Config, route: str) -> bool:
+    """Whether reactions may be about to take the judge's place, whose cycle would be wasted."""
+    reading = readings.load(store, route)
+    if reading.decides or config.route(route).score or not config.judge.model:
+        return False
+    telling = readings.kinds(store, route, AT_ONCE) - {"schema", "regenerated"}
+    return bool(telling) and reading.pace.gathered.size < TO_TELL
 
 
 class _Follower:
@@ -104,6 +123,9 @@ class _Follower:
         if due:
             self._count(due, paid="message" in kinds)
         reading.settled = waiting[len(due)].serial - 1 if len(due) < len(waiting) else last
+        if due and not reading.decides:
+            self._examine()
+            self._decide()
         if due or (last < reading.noticed and not waiting):
             return 0.0
         return waiting[0].created_at + quiet if waiting else math.inf
@@ -153,9 +175,9 @@ class _Follower:
         reading, config = self._reading, self._config
         if reading.decides or config.route(self._route).score:
             return
-        kinds: list[Kind] = ["validator", "regenerated", "tool"]
+        kinds: list[Kind] = ["validator", "tool"]
         kinds += ["message"] if reading.trusts(reader.model(config, self._route)) else []
-        kinds += [] if config.judge.model else ["schema"]
+        kinds += [] if config.judge.model else ["schema", "regenerated"]
         window = min(AT_ONCE, reading.noticed)
         failures, rated = readings.sources(
             self._store, self._route, kinds, reading.noticed - window
@@ -172,7 +194,8 @@ class _Follower:
         cycled = any(
             run.status == "done" and run.params.get("reactions") == pace.since for run in recent
         )
-        idle = not self._tested and all(run.finished_at for run in recent)
+        busy = (runs.is_busy(self._store, self._route, each.model) for each in self._experiments)
+        idle = not (self._tested or any(busy))
         pace.follow(era, now, cycled=cycled, idle=idle)
 
     def _examine(self) -> None:

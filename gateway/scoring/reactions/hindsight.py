@@ -20,7 +20,7 @@ from gateway.wire.reply import logged_calls
 from reward.records import field_matches
 from reward.scorers import f1
 
-MOST_FAILURES, FEWEST_QUIET = 200, 20
+FEWEST_FAILURES, MOST_FAILURES, FEWEST_QUIET = 4, 200, 20
 """Cases. There are as many that drew no complaint as that did, to show what a rule breaks."""
 
 
@@ -49,6 +49,8 @@ class Hindsight:
         if not self.applies:
             return
         failed = readings.scored(self._store, self._name, model, 0, MOST_FAILURES)
+        if len(failed) < FEWEST_FAILURES:
+            return  # Replays would have nothing to tell, so variants are tried live.
         quiet = readings.scored(self._store, self._name, model, 1, 2 * MOST_FAILURES)
         asked = {query for _, query, _ in failed}
         logged = requests.each(self._store, [id for id, _, _ in quiet], whole=False)

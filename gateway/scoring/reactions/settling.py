@@ -102,8 +102,11 @@ class Settler:
         def read(id: str, answer: Answer) -> Reaction:
             failed, cause, wanted = reader.read(self.calls(), Passage.of(answer, drawn[id].said))
             verdict = {"failed": failed, "cause": cause, "wanted": wanted}
-            return replace(drawn[id], **verdict, chance=self.chance, reader=self.reader)
+            chance = 1.0 if id in kept_in else self.chance
+            return replace(drawn[id], **verdict, chance=chance, reader=self.reader)
 
+        revised = (c for c in conversations if not is_sampled(c[0].conversation, self.chance))
+        kept_in = {step.id for steps in revised for step in steps}
         unread = [
             each.request_id
             for steps in conversations

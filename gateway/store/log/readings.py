@@ -206,7 +206,8 @@ def scored(
 ) -> list[tuple[str, str, float]]:
     """The id, query and time of the latest requests with this outcome by reactions.
 
-    A second try is left out: its history already holds what was wanted.
+    A second try is left out, as its history already holds what was wanted. So is a regenerated
+    reply, since nobody said what was.
     """
     sql = f"""
         SELECT id, left(query, 4000) AS query, created_at FROM request_log JOIN (
@@ -215,6 +216,8 @@ def scored(
         ) AS latest ON request_id = id
         WHERE route = ? AND model = ?
           AND NOT EXISTS (SELECT 1 FROM reactions WHERE next_id = id AND failed)
+          AND NOT EXISTS (
+              SELECT 1 FROM reactions WHERE reactions.request_id = id AND kind = 'regenerated')
           AND NOT EXISTS (
               SELECT 1 FROM outcomes AS rated WHERE rated.request_id = id AND {BY_PEOPLE}
                 AND abs(outcome - ?) > 0.5)
