@@ -24,9 +24,8 @@ daily_calls = 4000
 """
 ROUND, MOST = 50, 3000
 KEEPING_UP = f"""
-    SELECT 1 FROM routes JOIN readings ON route = name WHERE CASE WHEN document LIKE '%decides_:true%'
-    THEN CAST(document->>'settled' AS INTEGER) ELSE CAST(document->>'noticed' AS INTEGER) END
-    > requests - {2 * ROUND}"""
+    SELECT 1 FROM routes JOIN readings ON route = name
+    WHERE CAST(document->>'noticed' AS INTEGER) > requests - {2 * ROUND}"""
 
 Play = Callable[[], bool]
 
