@@ -30,7 +30,7 @@ def test_approving_a_variant_leads_to_its_test_with_no_new_data(shop):
 def test_a_writer_that_has_run_dry_is_left_alone(shop):
     shop.configure(cycle_replays=60)
     shop.log(["v1"] * 40, reference=True)
-    assert [cycle(shop).writer_calls for _ in range(2)] == [2 + 4 + 4, 0]  # with 4 checks
+    assert [cycle(shop).writer_calls for _ in range(2)] == [2 + 4, 0]
 
 
 def test_too_few_test_queries_admit_nothing_and_leave_it_to_live_traffic(shop):
