@@ -21,6 +21,12 @@ from policies.variants.tree import Variant
 
 def follow(store: Store, config: Config, experiment: Experiment, template: Template) -> None:
     """Inside a `change`, move an experiment to its edited baseline."""
+    old, before = experiment.template.text, _in_use(experiment)
+    verdict = _follow(store, config, experiment, template)
+    _record(store, experiment, verdict, before, edits.described(old, template.text))
+
+
+def _follow(store: Store, config: Config, experiment: Experiment, template: Template) -> str:
     reworded = edits.rewords(experiment.template.text, template.text)
     pasted = _adopt(store, experiment, template)
     if own := shipping.shipped(experiment, template):
@@ -29,8 +35,7 @@ def follow(store: Store, config: Config, experiment: Experiment, template: Templ
     why = _reason_to_restart(config, experiment, template, at_stake, pasted)
     if why and (at_stake or not own):  # A prompt that was tested here brings its own proof.
         experiment.baseline = Baseline(template)
-        _restart(store, experiment, why)
-        return
+        return _restart(experiment, why)
     _retire_losers(store, config, experiment)
     experiment.carry_over(template)
     if reworded:
@@ -40,12 +45,7 @@ def follow(store: Store, config: Config, experiment: Experiment, template: Templ
         if lacks.may_spend(store, config, experiment):
             where = experiment.route, experiment.model
             runs.enqueue(store, *where, "recheck", reason="the prompt was edited")
-    kept = "The edit is small, so what was proved is kept, under a closer watch for a while."
-    _record(
-        store,
-        experiment,
-        "It is the one that was tested, so what was learned is kept." if own else kept,
-    )
+    return "It is the one that was tested." if own else "The edit is small."
 
 
 def recheck(job: Job) -> Summary:
@@ -59,7 +59,8 @@ def recheck(job: Job) -> Summary:
         with job.change(experiment):
             experiment.rollout.held = False
             if why:
-                _restart(job.store, experiment, why)
+                before = _in_use(experiment)
+                _record(job.store, experiment, _restart(experiment, why), before)
         if why:
             return Summary(f"The route started over: {why}.")
     if (number := experiment.rollout.serving) is None:
@@ -143,12 +144,24 @@ def _retire_losers(store: Store, config: Config, experiment: Experiment) -> None
             experiment.tree.mark(variant.id, "retired")
 
 
-def _restart(store: Store, experiment: Experiment, why: str) -> None:
+def _restart(experiment: Experiment, why: str) -> str:
     experiment.tree.rebase()
     experiment.start_over("the application's system prompt changed")
-    _record(store, experiment, f"The route starts over: {why}.")
+    return f"The route starts over: {why}."
 
 
-def _record(store: Store, experiment: Experiment, outcome: str) -> None:
-    message = f"The application's system prompt changed. {outcome}"
+def _in_use(experiment: Experiment) -> list[str]:
+    rollout = experiment.rollout
+    numbered = [f"Release {n}" for n in (rollout.serving, rollout.challenger) if n]
+    return [*numbered, f"The pin of {rollout.pinned}"] if rollout.pinned else numbered
+
+
+def _record(
+    store: Store, experiment: Experiment, verdict: str, before: list[str], words: str = ""
+) -> None:
+    """Say what became of all that was in use. The changed `words` get a line that `forget` cuts."""
+    kept = _in_use(experiment)
+    fates = " ".join(f"{each} {'stays' if each in kept else 'ends'}." for each in before)
+    said = f"{verdict} {fates or 'Nothing was being served or tested.'}\n{words}".rstrip()
+    message = f"The application's system prompt changed. {said}"
     events.record(store, experiment.route, experiment.model, "baseline_changed", message)

@@ -12,7 +12,7 @@ from typing import ParamSpec
 from gateway.config import Config
 from gateway.errors import CausewayError
 from gateway.experiments import lacks
-from gateway.learner import notify, schedule, watch
+from gateway.learner import schedule, watch
 from gateway.learner.agenda import Agenda
 from gateway.learner.comparison import retiring
 from gateway.learner.jobs import Worker
@@ -46,7 +46,7 @@ ABANDONED_SECONDS = 30 * 86_400
 """After this long, its model's retirement is no longer news."""
 
 
-def main(config: Config, beat: Callable[[], None] = lambda: None) -> None:
+def main(config: Config, beat: Callable[[], None], notify: Callable[[Store, Config], None]) -> None:
     """Learn until told to stop. `beat` tells a supervisor that the main loop is turning."""
     with open_store(config) as store:
         worker, patrol, setup = (
@@ -67,7 +67,7 @@ def main(config: Config, beat: Callable[[], None] = lambda: None) -> None:
         lister = Lister(SentenceEmbedder(config.learning.embedder, cache_size=10_000))
         listing = Scoring(store, config, "listing the problems of", lister)
         _repeat("listing problems", listing.go_round, stopping, 2 * ROUND_SECONDS)
-        _repeat("notifying", lambda: notify.deliver(store, config), stopping)
+        _repeat("notifying", partial(notify, store, config), stopping)
         for _ in range(JOB_THREADS):
             _repeat("running jobs", worker.work, stopping, JOB_THREADS * TICK_SECONDS)
         try:

@@ -55,8 +55,9 @@ def run(role: str, lifeline: Lifeline, descriptors: list[int]) -> None:
         keeper.main(lifeline.config, lifeline.beat, lifeline.ready)
     elif role == "learner":
         from gateway.learner.main import main as learn
+        from gateway.operations import notify
 
-        learn(lifeline.config, lifeline.beat)
+        learn(lifeline.config, lifeline.beat, notify.deliver)
     else:
         from gateway.server.serving import proxy
 

@@ -185,7 +185,7 @@ class Replayer:
     def _case(self, request: Request, reference: str | None) -> Case:
         if self._flagged.covers(request.query, request.conversation):
             raise NotReplayable(_FLAGGED)
-        if (baseline := self._experiment.as_of_today(request.baseline)) is None:
+        if (baseline := self._experiment.baseline.as_of_today(request.baseline)) is None:
             raise NotReplayable("have another system prompt than its current one")
         earlier = functools.partial(
             replays.earlier_turn, self._job.store, key_hash=request.key_hash

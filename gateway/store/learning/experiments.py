@@ -98,13 +98,6 @@ class Experiment(Struct):
         """When the model version or the baseline's text last changed."""
         return max(self.known_since, self.baseline.edited_at)
 
-    @property
-    def forebears(self) -> list[Baseline]:
-        return [Baseline(each) for each in self.baseline.forebears]
-
-    def as_of_today(self, logged: str) -> str | None:
-        return self.baseline.as_of_today(logged)
-
     def prompts(self) -> dict[str, str]:
         """The whole prompt, placeholders unfilled, of the baseline and each variant, by id."""
         baseline = self.template.text

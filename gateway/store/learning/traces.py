@@ -134,7 +134,11 @@ def prune_examples(store: Store) -> None:
 
 
 def prune_words(store: Store, route: str) -> None:
-    """The same for the words that mark its segments."""
+    """The same for the words that mark its segments. Its history stops quoting edits."""
+    sql = """
+        UPDATE events SET reason = split_part(reason, chr(10), 1)
+        WHERE route = ? AND kind = 'baseline_changed'"""
+    store.execute(sql, [route])
 
     def stored(words: Sequence[str]) -> set[str]:
         sql = f"""

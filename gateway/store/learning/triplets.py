@@ -115,7 +115,7 @@ def imported(store: Store, experiment: Experiment) -> list[Triplet]:
 
 def _era(experiment: Experiment, earlier: bool) -> tuple[str, list[object]]:
     same = "r.route = ? AND r.model = ? AND r.baseline_version = ANY(?)"
-    forebears = (each.template for each in experiment.forebears if earlier)
+    forebears = experiment.baseline.forebears if earlier else ()
     versions = [template.version for template in (experiment.template, *forebears)]
     params = [experiment.route, experiment.model, versions, experiment.since]
     if earlier:

@@ -3,7 +3,7 @@ import pytest
 from gateway.experiments.editing import change
 from gateway.learner import edits, schedule
 from gateway.operations import control
-from gateway.store.learning import events
+from gateway.store.learning import events, traces
 from gateway.store.log import traffic
 from policies.routes.templates import SETTLED, Template
 from tests.harness import Gateway, eventually
@@ -30,10 +30,17 @@ def edit(shop):
 
 
 def test_a_small_edit_keeps_the_release_with_a_wider_holdout_and_replays_check_it(shop, edit):
-    assert "what was proved is kept" in edit(SMALL)
+    assert "The edit is small. Release 1 stays.\n“Be kind.” was added." in edit(SMALL)
     shares = {share.arm: share.fraction for share in shop.experiment().rollout.shares}
     assert shares == pytest.approx({"holdout": 0.24, "serving": 0.76})
     assert "scored 1.00 against 0.00" in shop.runs("recheck")[0].result["summary"]
+
+
+def test_an_erasure_takes_the_quoted_words_out_of_the_history(shop, edit):
+    edit(SMALL)
+    traces.prune_words(shop.store, "shop")
+    [event] = events.of_kinds(shop.store, "shop", ["baseline_changed"])
+    assert event.reason.endswith("Release 1 stays.")
 
 
 def test_replays_withdraw_a_release_that_the_edit_has_made_harmful(shop, edit):

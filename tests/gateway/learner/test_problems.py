@@ -4,8 +4,8 @@ from itertools import islice
 
 from gateway.cli import app
 from gateway.config import Config
-from gateway.learner import notify
 from gateway.learner.problems import causes, listing, naming
+from gateway.operations import notify
 from gateway.operations.forgetting import forget
 from gateway.operations.problems import dismiss
 from gateway.store.connect import open_store

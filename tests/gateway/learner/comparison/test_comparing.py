@@ -9,10 +9,9 @@ from gateway.cli.reports import comparisons as reports
 from gateway.cli.terminal import show
 from gateway.config import Config
 from gateway.errors import CausewayError
-from gateway.learner import notify
 from gateway.learner.comparison import retiring
 from gateway.llm import catalog, rejections, retirement
-from gateway.operations import comparisons
+from gateway.operations import comparisons, notify
 from gateway.store.learning import events, runs
 from gateway.store.log import traffic
 from gateway.views import status

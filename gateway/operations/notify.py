@@ -4,17 +4,20 @@ import html
 import json
 import logging
 import time
+from contextlib import suppress
 from types import MappingProxyType
 from urllib.parse import urlencode
 
 from msgspec.structs import replace
 
 from gateway.config import Config
+from gateway.errors import NotFound
 from gateway.learner.problems import naming
 from gateway.llm.http import fetch
-from gateway.store.learning import outbox, problems
+from gateway.store.learning import experiments, outbox, problems
 from gateway.store.learning.events import Event
 from gateway.store.protocol import Store
+from gateway.views.standing import standing
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +25,7 @@ HEADLINES = MappingProxyType(
     {
         "promoted": "Promotion",
         "withdrawn": "Withdrawal",
+        "resumed": "Release resumed",
         "expired": "Release expired",
         "rollback": "Rollback",
         "upgrade": "Model change",
@@ -37,7 +41,6 @@ HEADLINES = MappingProxyType(
 )
 TIMEOUT = 5.0
 LEASE = 60.0
-LONGEST_WAIT = 600.0
 STALE_AFTER = 86_400.0
 LONGEST_TEXT = 2000
 _BAD_MESSAGE = (400, 413, 422)  # sending it again would only hold up the events behind it
@@ -55,7 +58,7 @@ def deliver(store: Store, config: Config, now: float | None = None) -> None:
     if claimed is None:
         return
     event, failures = claimed
-    body = json.dumps(message(_titled(store, event), config)).encode()
+    body = json.dumps(message(_titled(store, event), config, _now(store, config, event))).encode()
     status = fetch(config.notify.webhook.get_secret_value(), body, timeout=TIMEOUT).status
     if 200 <= status < 300:
         outbox.finish(store, event)
@@ -63,15 +66,16 @@ def deliver(store: Store, config: Config, now: float | None = None) -> None:
         log.warning("The webhook refused event %s with %s; it is dropped", event.id, status)
         outbox.finish(store, event)
     else:
-        wait = min(2.0 ** min(failures + 1, 10), LONGEST_WAIT)
+        wait = min(2.0 ** min(failures + 1, 10), outbox.LONGEST_WAIT)
         log.warning("The webhook gave %s; trying again in %.0f s", status or "no answer", wait)
         outbox.hold(store, now + wait, failures + 1)
 
 
-def message(event: Event, config: Config) -> dict[str, object]:
+def message(event: Event, config: Config, now: str = "") -> dict[str, object]:
     """Slack's `text`, with the event's own fields beside it for receivers that are programs."""
     where = event.route and f" on {event.route}"
     text = _inert(f"{HEADLINES[event.kind]}{where}. {event.reason}"[:LONGEST_TEXT])
+    text += now and f"\nNow: {_inert(now)}"
     if config.notify.console_url and event.kind == "compared":
         text += f"\n{config.notify.console_url}/upgrades"
     elif config.notify.console_url and (problem := _problem_of(event)):
@@ -97,6 +101,13 @@ def _titled(store: Store, event: Event) -> Event:
     found = [p for p in problems.of_route(store, event.route) if p.id == _problem_of(event)]
     title = "".join(f"“{each}”. " for each in naming.titles(store, found).values())
     return replace(event, reason=title + event.reason)
+
+
+def _now(store: Store, config: Config, event: Event) -> str:
+    """What the route's users get as the message is posted, in the words of every screen."""
+    with suppress(NotFound):
+        return standing(store, config, experiments.load(store, event.route, event.model)).summary
+    return ""
 
 
 def _inert(text: str) -> str:

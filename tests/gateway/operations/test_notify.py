@@ -8,9 +8,10 @@ import pytest
 
 from gateway.config import Config, load
 from gateway.errors import ConfigError
-from gateway.learner import notify
+from gateway.operations import notify
 from gateway.store.learning import events, ledger
 from tests.harness import free_port
+from tests.harness.live import Live
 
 
 class Receiver(BaseHTTPRequestHandler):
@@ -89,3 +90,13 @@ def test_no_message_gives_away_the_webhooks_url(store, caplog):
     with pytest.raises(ConfigError, match=r"notify\.webhook") as refusal:
         load(notify={"webhook": "hooks/s3cret"})
     assert "s3cret" not in caplog.text + str(refusal.value)
+
+
+def test_a_message_says_what_users_get_now_and_no_prompt(store, slack):
+    live = Live(store)
+    variant = live.offer("Be good.")
+    live.until("promoted")
+    notify.deliver(store, slack.config)
+    [text] = [post["text"] for post in slack.posts]
+    assert f"Now: 95% get variant {variant.id}, 5% get the baseline. Release 1 gains +100" in text
+    assert variant.text not in text
