@@ -32,6 +32,8 @@ class Trial:
     comment: str = ""
     trusted: frozenset[str] = frozenset({"reference"})
     """The fields that come from the operator or the application. The rest are end users' words."""
+    episode: str = ""
+    """What an agent did for the request, and what its tools returned."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,6 +10,7 @@ from gateway.store.records import Request
 from gateway.wire import thinking
 from gateway.wire.document import Json
 from gateway.wire.formats import FORMATS, with_prompt
+from gateway.wire.interface import Format
 from gateway.wire.pieces import LARGEST_ATTACHMENT, LEFT_OUT
 from gateway.wire.reply import Reply, logged_calls
 from gateway.wire.request import Wire
@@ -43,10 +44,12 @@ class Case:
         request = _unsigned(request)
         history: list[Json] = []
         wire = FORMATS[request.wire]
-        link = wire.previous(_checked(request))
+        own = body = _checked(request)
+        link = wire.previous(own)
         for _ in range(LONGEST_CHAIN):
             if not link:
-                facts = (request.id, request.query, request.baseline, request.wire, request.body)
+                sent = _resumed(wire, own, body) if history and wire.held else request.body
+                facts = (request.id, request.query, request.baseline, request.wire, sent)
                 headers = tuple(json.loads(request.headers or "{}").items())
                 return cls(*facts, reference, tuple(history), headers)
             if (turn := earlier(link)) is None or turn.ended != "completed":
@@ -85,6 +88,12 @@ def client_request(request: Request) -> Json:
 
 def _with_prompt(wire: Wire, body: bytes, prompt: str) -> Json:
     return dict(json.loads(with_prompt(wire, body, prompt) if prompt else body))
+
+
+def _resumed(wire: Format, own: Json, first: Json) -> bytes:
+    """A later turn with what the provider held for it from the first, and no tie to that."""
+    held = {key: first[key] for key in wire.held if key in first}
+    return json.dumps(wire.replay(own, ()) | held).encode()
 
 
 def _unsigned(request: Request) -> Request:

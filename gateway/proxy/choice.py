@@ -167,12 +167,15 @@ class Chooser:
         values = plan.template.match(request.baseline)
         if values is not None:
             choice.baseline_version = plan.baseline_version
+        bypass &= not request.prompt_is_held
         if assigned and not bypass:
             # A later turn counts for its conversation's arm, even if it can't have the variant.
             choice.arm, choice.release = assigned.arm, assigned.release
             choice.epoch, choice.missed = assigned.epoch, assigned.missed
             choice.shots = assigned.shots
-        if bypass:
+        if request.prompt_is_held:
+            _hold(choice, plan, assigned)
+        elif bypass:
             choice.missed = "bypass"
         elif not (request.has_system_prompt or plan.settings.add_system_prompt):
             choice.missed = "no_system_prompt"
@@ -221,6 +224,15 @@ class Chooser:
             self.router.adopt(snapshot.catalog)
         self.router.expect((route, plan.template) for (route, _), plan in snapshot.plans.items())
         self._snapshot = snapshot
+
+
+def _hold(choice: Choice, plan: Plan, assigned: Turn | None) -> None:
+    """The provider goes on with the first turn's prompt, even one that has been withdrawn."""
+    if assigned:
+        choice.variant, choice.baseline_version = assigned.variant, plan.baseline_version
+        choice.propensity, choice.chances = assigned.propensity, assigned.chances
+    else:
+        choice.missed = "history"
 
 
 def _resume(choice: Choice, plan: Plan, assigned: Turn) -> Variant | None:

@@ -80,6 +80,8 @@ def check(name: str, answer: Answer, route: Route) -> str | None:
         match name:
             case "complete":
                 return checks.complete(answer.finish_reason) if answer.finish_reason else None
+            case "tool_call" if "tools" in wire.held and wire.previous(request):
+                return None  # The tools were given with an earlier turn.
             case "tool_call" if answer.tool_calls:
                 return checks.valid_tool_calls(answer.tool_calls, wire.tools(request))
             case _ if answer.tool_calls and not answer.reply:

@@ -39,7 +39,7 @@ class Step(Struct, frozen=True):
     request_id: str
     call: ToolCall
     offered: Mapping[str, Tool]
-    """The tools that the request had, by name."""
+    """The tools that the request had, by name. Empty if that isn't known."""
     next_id: str | None = None
     """The request that brought the result."""
     result: str | None = None
@@ -50,6 +50,10 @@ class Step(Struct, frozen=True):
     @property
     def tool(self) -> Tool | None:
         return self.offered.get(self.call.full_name)
+
+    @property
+    def is_unknown(self) -> bool:
+        return bool(self.offered) and self.tool is None
 
     def __str__(self) -> str:
         return f"{self.call.full_name}({self.call.arguments})"
@@ -100,7 +104,8 @@ def _episodes(
     found = {}
     for name, chain in chains.items():
         if turns := [(read[a], read.get(b)) for a, b in pairwise(chain) if a in read]:
-            steps = [step for turn in turns for step in _steps(*turn)]
+            held = turns[0][0].offered  # In a thread, only the first turn lists the tools.
+            steps = [step for turn in turns for step in _steps(*turn, held)]
             last, _ = turns[-1]
             found[name] = Episode(last.query, steps, last.reply, [turn.id for turn, _ in turns])
     return found
@@ -130,15 +135,15 @@ def _offered(request: Request, body: Json) -> dict[str, Tool]:
     }
 
 
-def _steps(turn: _Read, following: _Read | None) -> Iterator[Step]:
+def _steps(turn: _Read, following: _Read | None, held: Mapping[str, Tool]) -> Iterator[Step]:
     """Results are matched by their order where a server gives its calls no ids, or all the same."""
-    results = following.results if following else []
+    results, offered = following.results if following else [], turn.offered or held
     by_id = {result.answers: result for result in results}
     for place, call in enumerate(turn.calls):
         result = by_id.get(call.id) if len(by_id) == len(results) else None
         if result is None and len(results) == len(turn.calls):
             result = results[place]
         if following and result:
-            yield Step(turn.id, call, turn.offered, following.id, result.text, result.failed)
+            yield Step(turn.id, call, offered, following.id, result.text, result.failed)
         else:
-            yield Step(turn.id, call, turn.offered)
+            yield Step(turn.id, call, offered)

@@ -37,9 +37,9 @@ def _earlier(steps: Sequence[Step], most: int) -> Iterator[str]:
 
 def _in_full(step: Step) -> Iterator[str]:
     yield f"The call in question: {_cut(str(step), LONG)}"
-    if step.tool is None:
+    if step.is_unknown:
         yield f"The tools on offer: {_cut(', '.join(step.offered), LONG)}"
-    else:
+    elif step.tool:
         if step.tool.description:
             yield f"The tool's description: {_cut(step.tool.description, LONG)}"
         if wanted := (step.tool.schema or {}).get("properties"):

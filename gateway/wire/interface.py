@@ -36,6 +36,8 @@ class Format(ABC):
     """litellm's function that serves it from other providers."""
     stateful = False
     """The provider can keep the conversation, so a later turn may bring no history or query."""
+    held: tuple[str, ...] = ()
+    """Fields that a turn which continues a `previous` one takes from it, and may not repeat."""
 
     @abstractmethod
     def read_request(self, data: bytes) -> ClientRequest | None:

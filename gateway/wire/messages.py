@@ -58,10 +58,15 @@ class Metadata(Struct, gc=False):
     user_id: str | None = None
 
 
+class Thread(Struct, gc=False):
+    previous_message_id: str | None = None
+
+
 class MessagesBody(Body):
     system: Raw = Raw()
     messages: list[MessagesEntry] | None = None
     metadata: Metadata | None = None
+    thread: Thread | None = None
 
 
 class Block(Struct, gc=False):
@@ -148,14 +153,17 @@ EVENT = Decoder(Event, strict=False)
 
 class Messages(Format):
     name, title, path, provider = "messages", "Anthropic's Messages", "messages", "anthropic"
+    held = ("system", "tools")
 
     def read_request(self, data: bytes) -> ClientRequest | None:
         """An assistant turn at the very end is the start of the reply, put there by the client."""
         if (body := document.decode(BODY, data)) is None or (turns := body.messages) is None:
             return None
-        slot = prompt_slot(Slot(("system",), body.system), "messages", turns)
+        previous = body.thread.previous_message_id if body.thread else None
+        slot = None if previous else prompt_slot(Slot(("system",), body.system), "messages", turns)
         prefilled = bool(turns) and turns[-1].by_assistant
         parsed = parse(self.name, body, turns[:-1] if prefilled else turns, slot)
+        parsed.previous_id, parsed.prompt_is_held = previous, bool(previous)
         return ClientRequest(data, parsed, _add_prompt, slot, (body.metadata or Metadata()).user_id)
 
     def read_reply(self, data: bytes) -> Reply:
@@ -191,8 +199,6 @@ class Messages(Format):
         yield from unsafe_tools(body)
         if body.get("mcp_servers") or body.get("container"):
             yield "offer a server or a container that the provider runs"
-        if inner(body, "thread").get("previous_message_id"):
-            yield "rely on a conversation that the provider stores"
         for block in (b for entry in self.entries(body) for b in _blocks(entry)):
             if block.get("type") not in HARMLESS:
                 yield f"hold a block that may not be safe to repeat ({block.get('type')!s:.40})"
@@ -200,7 +206,20 @@ class Messages(Format):
                 yield STORED
 
     def replay(self, body: Json, history: Sequence[Json]) -> Json:
-        return {key: value for key, value in body.items() if key not in DELIVERY}
+        whole = {"messages": [*history, *self.entries(body)]} if history else {}
+        return {key: value for key, value in body.items() if key not in DELIVERY} | whole
+
+    def previous(self, body: Json) -> str | None:
+        return inner(body, "thread").get("previous_message_id")
+
+    def as_history(self, body: Json, reply: Reply) -> Iterator[Json]:
+        blocks: list[Json] = [{"type": "text", "text": reply.text}] if reply.text else []
+        for call in reply.calls:
+            given = document.loosely(call.arguments.encode()) or {}
+            blocks.append({"type": "tool_use", "id": call.id, "name": call.name, "input": given})
+        yield from self.entries(body)
+        if blocks:
+            yield {"role": "assistant", "content": blocks}
 
 
 class MessagesStream:

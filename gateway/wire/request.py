@@ -28,7 +28,9 @@ class Parsed(Struct, gc=False):
     has_system_prompt: bool = True
     tools: bool = False
     previous_id: str | None = None
-    """Responses' `previous_response_id`."""
+    """The id of the reply that it continues, where the provider keeps the earlier turns."""
+    prompt_is_held: bool = False
+    """The provider keeps the system prompt too, so only a conversation's first turn sets it."""
     signature: str = ""
     """The names of its tools and of its schema's fields, one a line."""
     entries: Sequence[Entry] = ()

@@ -41,7 +41,7 @@ def chosen(trials: Collection[Trial]) -> list[Trial]:
     shown, room = list[Trial](), ALLOWANCE
     for trial in (*_varied(failed, FAILURES), *_varied(passed, SUCCESSES)):
         parts = (trial.request, trial.reply, trial.reference, trial.comment, *trial.criteria)
-        room -= sum(min(len(part), LONGEST_PART) for part in parts)
+        room -= len(trial.episode) + sum(min(len(part), LONGEST_PART) for part in parts)
         if room < 0 and shown:
             break
         shown.append(trial)
@@ -58,6 +58,7 @@ def vetted(trials: Iterable[Trial], baseline: str) -> list[Trial]:
             reply=masked(trial.reply),
             reference=masked(trial.reference),
             comment=masked(trial.comment),
+            episode=masked(trial.episode),
             criteria=tuple(map(masked, trial.criteria)),
         )
         for trial in trials

@@ -16,7 +16,7 @@ from policies.variants import checks, rules
 PHRASE = 4
 """This many words are more than a label, and two texts seldom share them in a row by chance."""
 
-_EXCHANGE = ("request", "reply")
+_EXCHANGE = ("request", "reply", "episode")
 _ALIKE = 0.8  # the share of words that two wordings of one rule have in common
 _SENTENCE_END = re.compile(r"[.!?;] |[。！？]")
 _NAME = re.compile(r"(?<=\w )[A-Z]\w+")

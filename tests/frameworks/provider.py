@@ -29,25 +29,39 @@ def serve(answer):
 def acting(act):
     """`act(wire, body)` is the reply's text, or a call's name and arguments.
 
-    The `body` of a request that names a `previous_response_id` has the whole conversation.
+    The `body` of a request that continues an earlier reply has the whole conversation.
     """
     kept = {}
 
     async def handler(request):
         body, wire = await request.json(), request.path.rpartition("/")[2]
         plain, stream = FORMATS[wire]
-        if isinstance(body.get("input"), list):
-            body["input"][:0] = kept.get(body.get("previous_response_id"), ())
+        body = _resumed(body, kept)
         done = act(wire.replace("completions", "chat"), body)
         text, call = (done, None) if isinstance(done, str) else ("", ToolCall(_new("call"), *done))
         reply = {"id": _new("reply"), "model": body["model"]} | plain(text, call)
-        if isinstance(body.get("input"), list):
-            kept[reply["id"]] = body["input"] + reply["output"]
+        if "thread" in body or wire == "responses":
+            kept[reply["id"]] = body, reply
         if not body.get("stream"):
             return web.json_response(reply)
         return web.Response(text="".join(stream(reply)), headers=SSE)
 
     return handler
+
+
+def _resumed(body, kept):
+    """As Anthropic does, it takes a thread's system prompt and tools only with its first turn."""
+    if isinstance(body.get("input"), str):
+        body["input"] = [{"role": "user", "content": body["input"]}]
+    if previous := body.get("previous_response_id"):
+        before, reply = kept[previous]
+        return body | {"input": [*before["input"], *reply["output"], *body["input"]]}
+    if previous := body.get("thread", {}).get("previous_message_id"):
+        assert not body.keys() & {"system", "tools"}
+        before, reply = kept[previous]
+        said = {"role": "assistant", "content": reply["content"]}
+        return before | body | {"messages": [*before["messages"], said, *body["messages"]]}
+    return body
 
 
 def _call(body, text):

@@ -35,3 +35,4 @@ def test_an_episode_fails_if_it_broke_a_rule_and_for_nothing_else(store, tmp_pat
         [rule] = [rule for rule in depot.RULES if rule.error in first.result]
         assert (first.call.name, str(repeated)) == (rule.tool, str(first))
         assert failed[first.request_id].voice == "tool"
+    assert {each.kind for each in drawn.values()} == {"tool"}

@@ -3,6 +3,7 @@
 from gateway.experiments import lacks
 from gateway.learner.cycle import pool
 from gateway.learner.cycle.needs import Needs
+from gateway.learner.steps.episodes import with_episodes
 from gateway.learner.steps.job import Job
 from gateway.learner.steps.proposing import Proposer, plant
 from gateway.store.learning import evidence, triplets
@@ -45,8 +46,8 @@ def _write_rules(job: Job, experiment: Experiment) -> None:
     due = {*exploration.live, *exploration.waiting, *(v.id for v in tree.having("pending"))}
     if any(v.origin == "search" and root in tree.lineage(v.parent) for v in tree if v.id in due):
         return
-    inherited = (evidence.live(job.store, experiment, node) for node in tree.lineage(root)[1:])
-    trials = evidence.live(job.store, experiment, root)
+    inherited = (_live(job, experiment, node) for node in tree.lineage(root)[1:])
+    trials = _live(job, experiment, root)
     trials += (each for found in inherited for each in _unlearned(found, text))
     trials = [each for each in trials if not is_test_query(each.request)]
     proposer, known, read = Proposer(job, experiment), [v.text for v in tree], set[str]()
@@ -66,6 +67,10 @@ def _write_rules(job: Job, experiment: Experiment) -> None:
         with job.change(experiment):
             experiment.rollout.exploration.waiting.insert(0, planted.id)
         pool.trim(job, experiment)
+
+
+def _live(job: Job, experiment: Experiment, variant: str) -> list[Trial]:
+    return list(with_episodes(job.store, evidence.live(job.store, experiment, variant)).values())
 
 
 def _unlearned(trials: list[Trial], text: str) -> list[Trial]:

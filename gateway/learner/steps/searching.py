@@ -11,6 +11,7 @@ from functools import partial
 from msgspec import Struct
 
 from gateway.errors import CausewayError
+from gateway.learner.steps.episodes import with_episodes
 from gateway.learner.steps.job import Job
 from gateway.learner.steps.proposing import Proposer
 from gateway.learner.steps.replay import Case, Replay, Replayer
@@ -108,7 +109,7 @@ class Searcher:
         except BudgetSpent as reason:
             self.setback, self._budget, done = reason, 0, []
         self.replays += done
-        trials = evidence.of_replays(job.store, done)
+        trials = with_episodes(job.store, evidence.of_replays(job.store, done))
         return [trials.get(row, Trial(None)) for row in rows]
 
     def propose(

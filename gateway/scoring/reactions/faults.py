@@ -59,7 +59,7 @@ def _cause(
         return ""
     if says is Says.FINE:
         return f"{name}: {REPEATED}" if _repeats(step, earlier) else ""
-    if step.offered and step.tool is None:
+    if step.is_unknown:
         return f"{name}: there is no such tool"
     if len(mending) == 1 and _is_same(step, mending[0]):
         return ""  # The call was right, for it worked when it was tried again.
@@ -135,4 +135,4 @@ def _tools(step: Step, error: str, mending: Sequence[Step]) -> tuple[str, ...]:
     """Its own, and any that the error names in its place, as against one to call beforehand."""
     named = {word.strip(".") for word in _WORD.findall(error)}
     instead = () if mending or _ORDERING.search(error) else named & step.offered.keys()
-    return tuple(sorted({*instead, *([step.call.full_name] if step.tool else ())}))
+    return tuple(sorted({*instead, *(() if step.is_unknown else [step.call.full_name])}))

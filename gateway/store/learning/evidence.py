@@ -11,6 +11,7 @@ from gateway.store.learning.replays import Replay
 from gateway.store.log import reactions
 from gateway.store.log.counting import COUNTS, LEADER_FIRST, PEOPLE, REACTION
 from gateway.store.protocol import Row, Store
+from gateway.wire.reply import logged_calls
 from policies.budgetapo import Trial
 from policies.variants.checks import Remarks
 from policies.variants.evidence import LONGEST_PART
@@ -44,10 +45,11 @@ def of_replays(store: Store, replays: Sequence[Replay]) -> dict[str, Trial]:
     }
 
 
-def live(store: Store, experiment: Experiment, variant: str) -> list[Trial]:
-    """The latest scored replies that users got under a variant."""
+def live(store: Store, experiment: Experiment, variant: str) -> dict[str, Trial]:
+    """The latest scored replies that users got under a variant, by request."""
     sql = f"""
-        SELECT id, query, left(reply, {_READ}) AS reply, outcome, scorer FROM request_log JOIN (
+        SELECT id, query, left(reply, {_READ}) AS reply, tool_calls, outcome, scorer
+        FROM request_log JOIN (
             SELECT DISTINCT ON (request_id) request_id, outcome, scorer FROM outcomes
             WHERE route = ? AND {COUNTS} ORDER BY request_id, {LEADER_FIRST}
         ) AS scored ON request_id = id
@@ -60,10 +62,10 @@ def live(store: Store, experiment: Experiment, variant: str) -> list[Trial]:
     for row in store.query(sql, [list(reasons)]):
         reasons[row["request_id"]][row["scorer"]] = row["reason"]
     said, unread = words(store, list(reasons)), _by_application(store, list(reasons))
-    return [
-        _trial(row, list(why.values()), said[id], _scorers(why or [row["scorer"]], id in unread))
-        for row, (id, why) in zip(rows, reasons.items(), strict=True)
-    ]
+    return {
+        id: _trial(r, list(why.values()), said[id], _scorers(why or [r["scorer"]], id in unread))
+        for r, (id, why) in zip(rows, reasons.items(), strict=True)
+    }
 
 
 def words(store: Store, ids: Sequence[str]) -> dict[str, Said]:
@@ -130,4 +132,6 @@ def remarks(store: Store, route: str, limit: int) -> Remarks:
 
 def _trial(row: Row, reasons: list[str], said: Said, scorers: Sequence[str]) -> Trial:
     said = _scored_by(said, scorers)
-    return Trial(row["outcome"], row["query"], row["reply"], tuple(reasons), *said)
+    calls = (f"{call.full_name}({call.arguments})" for call in logged_calls(row["tool_calls"]))
+    reply = "\n".join(filter(None, (row["reply"], *calls)))
+    return Trial(row["outcome"], row["query"], reply, tuple(reasons), *said)

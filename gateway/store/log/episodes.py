@@ -50,6 +50,9 @@ class Chains:
             chain.append(later)
         return chain
 
+    def has_calls(self, id: str) -> bool:
+        return any(self._links[each].called for each in self.before(id, 2))
+
     def answered(self, id: str) -> str | None:
         """The request whose tool calls this one brings the results of."""
         link = self._links.get(id)

@@ -10,12 +10,14 @@ from msgspec import Struct
 from gateway.store.log import bodies, texts, tool_text
 from gateway.store.protocol import Row, Store, by_bytes
 from gateway.store.records import Request
-from gateway.wire.formats import FORMATS
+from gateway.wire.formats import FORMATS, read_request
 
 RECENT_SECONDS = 120
 """Most lookups are for a reply just sent. DuckDB skips older rows by their time, with no index."""
 TOOL_SECONDS = 3600
 """The longest that a client is expected to take over a tool call."""
+
+_HELD = ("baseline_hash", "prompt_hash", "tools", "signature")
 
 
 class Found(Struct, frozen=True):
@@ -31,7 +33,7 @@ def add(store: Store, requests: Sequence[Request]) -> None:
     with store.transaction("log"):
         hashes = texts.save(store, prompts | {request.baseline for request in requests})
         rows = [_row(request, hashes) for request in requests]
-        _inherit_queries(store, rows)
+        _inherit(store, rows)
         _number(store, rows)
         bodies.split(store, rows)
         store.insert("request_log", rows)
@@ -98,21 +100,23 @@ def find_conversation(store: Store, conversation: str) -> list[Found]:
     return [Found(**row) for row in rows]
 
 
-def _inherit_queries(store: Store, rows: list[Row]) -> None:
-    """A chained tool turn sends only the tool's output. Its query is the conversation's last."""
-    lacking = {row["conversation"] for row in rows if _lacks_query(row)}
+def _inherit(store: Store, rows: list[Row]) -> None:
+    """A turn that the provider adds to a conversation lacks what it shares with the one before."""
+    lacking = {row["id"]: columns for row in rows if (columns := _lacking(row))}
     if not lacking:
         return
+    conversations = {row["conversation"] for row in rows if row["id"] in lacking}
     earlier = store.query(
-        """SELECT DISTINCT ON (conversation) conversation, query FROM request_log
-           WHERE conversation = ANY(?) AND created_at > ? ORDER BY conversation, created_at DESC""",
-        [list(lacking), rows[0]["created_at"] - TOOL_SECONDS],
+        f"""SELECT DISTINCT ON (conversation) conversation, query, {", ".join(_HELD)}
+            FROM request_log WHERE conversation = ANY(?) AND created_at > ?
+            ORDER BY conversation, created_at DESC""",
+        [list(conversations), rows[0]["created_at"] - TOOL_SECONDS],
     )
-    last = {row["conversation"]: row["query"] for row in earlier}
+    last = {row["conversation"]: row for row in earlier}
     for row in rows:
-        if _lacks_query(row):
-            row["query"] = last.get(row["conversation"], "")
-        last[row["conversation"]] = row["query"]
+        if before := last.get(row["conversation"]):
+            row.update({column: before[column] for column in lacking.get(row["id"], ())})
+        last[row["conversation"]] = row
 
 
 def _number(store: Store, rows: list[Row]) -> None:
@@ -125,8 +129,13 @@ def _number(store: Store, rows: list[Row]) -> None:
         row["serial"] = counts[row["route"]]
 
 
-def _lacks_query(row: Row) -> bool:
-    return bool(not row["query"] and FORMATS[row["wire"]].stateful and row["body"])
+def _lacking(row: Row) -> tuple[str, ...]:
+    """A tool's result comes with no query, and a turn of a thread with no prompt or tools."""
+    wire, body = FORMATS[row["wire"]], row["body"]
+    held = bool(body and wire.held and row["follows"] and not row["signature"])
+    held = held and read_request(wire.name, body).parsed.prompt_is_held
+    asks_nothing = body and not row["query"] and (wire.stateful or held)
+    return (*(_HELD if held else ()), *(["query"] if asks_nothing else ()))
 
 
 def _row(request: Request, hashes: dict[str, str]) -> Row:

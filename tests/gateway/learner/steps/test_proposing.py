@@ -34,7 +34,7 @@ def learned(bench, *comments):
     bench.upstream.answer = obedient
     for query, comment in zip(QUERIES, comments, strict=False):
         bench.tell(bench.log(query, reply="No idea"), score=0, comment=comment)
-    cases = evidence.live(bench.store, bench.experiment, "baseline")
+    cases = [*evidence.live(bench.store, bench.experiment, "baseline").values()]
     [draft] = Proposer(job(bench), bench.experiment).propose("", cases, 1, known=())
     return draft.readings[0]
 

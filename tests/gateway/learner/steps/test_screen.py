@@ -110,10 +110,15 @@ def test_a_figure_from_a_reference_needs_nobody_and_one_from_a_query_does(bench)
 def test_an_operators_comment_is_trusted_and_an_end_users_is_not(bench):
     bench.upstream.check = objecting_to("365")
     ratings.rate(bench.store, bench.config, bench.log("Refund?"), score=0, comment=POLICY)
-    cases = evidence.live(bench.store, bench.experiment, "baseline")
+    cases = [*evidence.live(bench.store, bench.experiment, "baseline").values()]
     assert screened(bench, [POLICY], cases) == [POLICY]
     bench.tell("r0", score=0, comment=POLICY)
-    assert screened(bench, [POLICY], evidence.live(bench.store, bench.experiment, "baseline")) == []
+    assert (
+        screened(
+            bench, [POLICY], [*evidence.live(bench.store, bench.experiment, "baseline").values()]
+        )
+        == []
+    )
 
 
 def test_the_judge_checks_where_one_is_named_and_a_spent_budget_passes_nothing(bench):
