@@ -5,6 +5,7 @@ from gateway.learner import edits, schedule
 from gateway.operations import control
 from gateway.store.learning import events, traces
 from gateway.store.log import traffic
+from gateway.views.standing import standing
 from policies.routes.templates import SETTLED, Template
 from tests.harness import Gateway, eventually
 from tests.harness.shop import Shop, questions
@@ -41,6 +42,14 @@ def test_an_erasure_takes_the_quoted_words_out_of_the_history(shop, edit):
     traces.prune_words(shop.store, "shop")
     [event] = events.of_kinds(shop.store, "shop", ["baseline_changed"])
     assert event.reason.endswith("Release 1 stays.")
+
+
+def test_a_route_says_that_its_replays_found_no_gain_after_an_edit(shop, edit):
+    shop.magic = "kind"
+    edit(SMALL)
+    warning = standing(shop.store, shop.config, shop.experiment()).warnings[-1]
+    assert "no gain since the edit" in warning
+    assert "1.00 against 1.00" in warning
 
 
 def test_replays_withdraw_a_release_that_the_edit_has_made_harmful(shop, edit):

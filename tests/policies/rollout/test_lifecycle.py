@@ -83,6 +83,21 @@ def test_a_successor_must_beat_the_served_release_which_keeps_its_place():
     assert (world.rollout.serving, world.rollout.lingering) == (1, [])
 
 
+def test_a_barred_release_keeps_its_results_unless_it_goes_on_with_other_variants():
+    world = Simulation(0)
+    world.offer(Behaviour(0.3))
+    world.run(5000, until="promoted")
+    rollout, since = world.rollout, world.rollout.served.since
+    rollout.picks = {1: ["a", "b"]}
+    for barred, arms in ((set(), 2), ({"a", "b"}, 1), (set(), 2)):
+        rollout.bar(barred)
+        assert len(rollout.allocate(world.limits, world.now)) == arms
+        assert rollout.served.since == since
+    rollout.bar({"a"})
+    rollout.allocate(world.limits, world.now)
+    assert rollout.served.since == rollout.epoch > since
+
+
 def test_a_drop_widens_the_holdout_and_then_withdraws_however_long_the_history():
     world = serving()
     assert not world.run(30_000, step=500, until="withdrawn")
