@@ -169,6 +169,15 @@ def as_reply(wire: Wire, entries: list[Json]) -> Json:
     return {"choices": [{"message": message}]}
 
 
+def tool(wire: Wire, name: str, arguments: set[str]) -> Json:
+    """As much of a tool's definition as its calls show."""
+    schema = {"type": "object", "properties": {each: {} for each in sorted(arguments)}}
+    if wire == "messages":
+        return {"name": name, "input_schema": schema}
+    function = {"name": name, "parameters": schema}
+    return {"type": "function"} | (function if wire == "responses" else {"function": function})
+
+
 def wire_of(call: Logged) -> Wire:
     """The format of its reply, which may show Anthropic's where a plain request didn't."""
     return "messages" if call.reply and call.reply.get("type") == "message" else call.wire

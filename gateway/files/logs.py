@@ -1,7 +1,7 @@
 """Read conversations that have no score, as the requests that an application once sent."""
 
 import hashlib
-from collections import Counter, defaultdict
+from collections import Counter, OrderedDict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby, islice
@@ -16,12 +16,14 @@ from gateway.files.exports import Logged, Record
 from gateway.files.reading import Reading, rows_of
 from gateway.files.spool import Spool
 from gateway.files.tables import Source
-from gateway.wire.document import Json
+from gateway.wire.document import Json, inner, objects
 from gateway.wire.formats import FORMATS
 from gateway.wire.reply import Reply
 from gateway.wire.request import Wire
+from reward.replies import whole_json
 
 LOOKED_AT = 200
+MOST_OPEN = 100_000
 FOLLOWERS = 8
 """Turns that every row begins with are examples, if this many different messages come next."""
 HISTORY = 40
@@ -96,31 +98,22 @@ def calls_in(rows: Spool[Logged], model: str, baseline: str | None) -> Iterator[
 
     `model` and `baseline` are for rows that state none.
     """
-    examples, alike = _examples(rows), Counter[bytes]()
-    unfinished: dict[bytes, list[bytes]] = defaultdict(list)
+    examples, threads, tools = _examples(rows), _Threads(), _unlisted_tools(rows)
     for session, group in groupby(rows.by(_order), lambda row: row.session):
         seen, history = set[bytes](), list[Json]()
-        for row in group:
-            row = _completed(row, model, baseline, history if session else [])
+        for given in group:
+            row = _completed(given, model, baseline, history)
+            if tools and not row.request.get("tools"):
+                row.request["tools"] = [exports.tool(row.wire, *each) for each in tools.items()]
             entries = exports.entries_of(row)
-            if session and row.wire == "chat" and row.reply and "choices" in row.reply:
-                said = chats.message_of(row.reply["choices"][0]["message"] | {"role": "assistant"})
-                history = [*chats.without_prompt(entries)[1], said][-HISTORY:]
-            steps = [step for step in _steps(row, entries) if step.start > examples]
-            if not steps:
+            if not (steps := [step for step in _steps(row, entries) if step.start > examples]):
                 continue
             if session:
                 name, new = _digest(session), [step for step in steps if step.ending not in seen]
                 seen.update(step.ending for step in steps)
+                history = _history(row, entries)
             else:
-                # A row goes on from an earlier one that ended where it has been.
-                known = [n for n, step in enumerate(steps[:-1], 1) if unfinished.get(step.whole)]
-                if known:
-                    name, new = unfinished[steps[known[-1] - 1].whole].pop(), steps[known[-1] :]
-                else:
-                    alike[steps[0].whole] += 1
-                    name, new = _digest(steps[0].whole.hex(), alike[steps[0].whole]), steps
-                unfinished[steps[-1].whole].append(name)
+                name, new = threads.place(row, steps)
             for step in new:
                 yield _call(row, entries, step, name, steps[-1].start - step.start)
 
@@ -132,6 +125,37 @@ class _Step(NamedTuple):
     reply: Reply | None
     ending: bytes
     whole: bytes
+
+
+class _Threads:
+    """Without a session, a row goes on from an earlier one that ended where it has been."""
+
+    def __init__(self) -> None:
+        self._open: OrderedDict[bytes, list[bytes]] = OrderedDict()
+        self._alike: Counter[int] = Counter()
+
+    def place(self, row: Logged, steps: list[_Step]) -> tuple[bytes, list[_Step]]:
+        """Its conversation's name, and the steps that are new."""
+        answered = [step.whole for step in steps if step.reply]
+        known = [n for n, step in enumerate(steps[:-1], 1) if self._open.get(step.whole)]
+        if known:
+            name, steps = self._open[steps[known[-1] - 1].whole].pop(), steps[known[-1] :]
+        else:
+            opening = _digest(steps[-1].whole, row.at, row.user)
+            self._alike[hash(opening)] += 1
+            name = _digest(opening, self._alike[hash(opening)])
+        if answered:
+            self._open.setdefault(answered[-1], []).append(name)
+        if len(self._open) > MOST_OPEN:
+            self._open.popitem(last=False)
+        return name, steps
+
+
+def _history(row: Logged, entries: list[Json]) -> list[Json]:
+    if not (row.wire == "chat" and row.reply and (choices := objects(row.reply.get("choices")))):
+        return []
+    said = chats.message_of(inner(choices[0], "message") | {"role": "assistant"})
+    return [*chats.without_prompt(entries)[1], said][-HISTORY:]
 
 
 def _steps(row: Logged, entries: list[Json]) -> Iterator[_Step]:
@@ -178,6 +202,19 @@ def _completed(row: Logged, model: str, baseline: str | None, history: list[Json
         field = "instructions" if row.wire == "responses" else "system"
         request[field] = request.get(field) or baseline
     return row._replace(request=request)
+
+
+def _unlisted_tools(rows: Spool[Logged]) -> dict[str, set[str]]:
+    """The tools that were called where a row lists none, with the names of their arguments."""
+    found: dict[str, set[str]] = {}
+    for row in rows:
+        if not row.request.get("tools"):
+            turns = FORMATS[row.wire].turns(row.request)
+            calls = [call for turn in turns for call in turn.calls]
+            for call in (*calls, *(_read(row).calls if row.reply else ())):
+                given = whole_json(call.arguments)
+                found.setdefault(call.name, set()).update(given if isinstance(given, dict) else ())
+    return found
 
 
 def _examples(rows: Spool[Logged]) -> int:

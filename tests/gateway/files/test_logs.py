@@ -10,10 +10,10 @@ from gateway.files import logs
 from gateway.files.tables import Source
 from gateway.proxy.importing import import_log
 from gateway.scoring.reactions import following
-from gateway.store.log import requests
+from gateway.store.log import reactions, requests
 
 SYSTEM = {"role": "system", "content": "You take orders."}
-ERROR = "Error: there is no such item"
+ERROR = "Error: invalid argument, item is required"
 
 
 def chat(n):
@@ -124,6 +124,10 @@ def test_each_reply_is_logged_once_in_its_conversation(imported, store, shape):
         assert [row.query for row in turns] == ["Hello", f"Order item {n}.", f"Order item {n}."]
         assert [row.follows for row in turns] == [None, turns[0].id, turns[1].id]
         assert f"call_{n}" in turns[1].tool_calls
+    following.catch_up(store, Config(), "shop")
+    assert [(each.kind, each.said) for each in reactions.latest(store, "shop", 9, failed=True)] == [
+        ("tool", ERROR)
+    ] * 2
 
 
 def test_a_validators_complaint_is_an_outcome_even_with_no_reply_to_it(imported, store):
@@ -153,6 +157,18 @@ def test_anthropics_and_responses_shapes_keep_their_format(imported, store):
     assert [row.reply for row in rows] == ["", said["content"]] * 2
     assert [row.follows for row in rows] == [None, rows[0].id, None, rows[2].id]
     assert {row.baseline for row in rows} == {"Be brief."}
+
+
+def test_conversations_that_open_alike_in_two_files_stay_apart(imported, store):
+    assert [imported([row]).added for row in whole()] == [3, 3]
+    assert len({row.conversation for row in logged(store)}) == 2
+
+
+def test_traces_that_hold_only_their_own_turn_are_joined_by_their_session(imported, store):
+    said = [("Where?", "Rome"), ("No, the parcel.", "Oslo")]
+    imported([{"sessionId": "s", "input": asked, "output": reply} for asked, reply in said])
+    first, second = logged(store)
+    assert (second.follows, second.query, second.reply) == (first.id, *said[1])
 
 
 def test_few_shot_turns_are_not_replies(imported, store):
