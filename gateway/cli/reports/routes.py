@@ -178,6 +178,12 @@ def _variant(node: Node, view: RouteView) -> Lines:
     if variant.doubt and variant.status == "held":
         why = f"It waits for approval, since {variant.doubt.reason}."
         yield Padding.indent(plain(why, "yellow"), indent + 2)
+    if review := node.review:
+        lines = [review.passed, *(f"From {e.request_id}: {e.cause}" for e in review.episodes)]
+        for verb, step in (("Mends", review.mended), ("Breaks", review.broken)):
+            if step:
+                lines += f"{verb}: {step.query}", f"Before: {step.before}", f"After: {step.after}"
+        yield from (Padding.indent(plain(one_line(line)[:300]), indent + 2) for line in lines)
     change = plain(variant.text, "green") if variant.kind == "append" else None
     yield Padding.indent(change or marked(view.baseline, node.prompt), indent + 2)
 
