@@ -4,12 +4,17 @@ import json
 
 import pytest
 from aiohttp import web
+from starlette.testclient import TestClient
 
+from gateway.cli.reports import routes
+from gateway.cli.terminal import show
+from gateway.console.app import create_console
 from gateway.learner import jobs
 from gateway.operations import control
 from gateway.scoring.answers import Answer
 from gateway.scoring.reactions import steps
 from gateway.scoring.reactions.reader import Passage
+from gateway.store.journal.appending import Journal
 from gateway.store.learning import experiments
 from gateway.store.log.reactions import Reaction
 from gateway.views.route.page import route_view
@@ -40,7 +45,7 @@ def work(traffic, tools, episodes):  # noqa: F811
             turns.append({"role": "tool", "tool_call_id": "c", "content": result})
 
 
-def test_a_person_is_asked_only_about_rules_that_passed_and_sees_why(traffic):  # noqa: F811
+def test_a_person_is_asked_only_about_rules_that_passed_and_sees_why(traffic, capsys):  # noqa: F811
     models = depot.Models()
 
     async def handler(request):
@@ -64,7 +69,7 @@ def test_a_person_is_asked_only_about_rules_that_passed_and_sees_why(traffic):  
 
     models.insists_on = None
     [cycle] = jobs.learn(traffic.store, traffic.config, ROUTE)
-    [node] = route_view(traffic.store, traffic.config, ROUTE).variants
+    [node] = (view := route_view(traffic.store, traffic.config, ROUTE)).variants
     review = node.review
     assert (node.variant.status, cycle.subject_calls < 250) == ("pending", True)
     assert sorted(review.rules) == sorted(f"- {rule.stated}" for rule in depot.RULES)
@@ -73,6 +78,11 @@ def test_a_person_is_asked_only_about_rules_that_passed_and_sees_why(traffic):  
     assert "[calls " in review.mended.before != review.mended.after
     assert review.broken is None
     assert not experiments.current(traffic.store, ROUTE).rollout.at_risk
+    console = create_console(traffic.store, traffic.config, Journal(traffic.config.data / "own"))
+    page = TestClient(console).get("/route", params={"name": ROUTE}).text
+    assert all(part in page for part in ("One that it mends", review.episodes[0].request_id))
+    show(*routes.route(view))
+    assert "Mends: " in capsys.readouterr().out
 
     assert not jobs.learn(traffic.store, traffic.config, ROUTE)[0].subject_calls
     control.approve(traffic.store, traffic.config, ROUTE, node.variant.id)
