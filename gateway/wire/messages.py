@@ -136,7 +136,7 @@ class Message(Struct, gc=False):
         return reply
 
 
-class Event(Struct, gc=False):
+class StreamEvent(Struct, gc=False):
     type: str | None = None
     index: int = 0
     message: Message | None = None
@@ -148,7 +148,7 @@ class Event(Struct, gc=False):
 
 BODY = Decoder(MessagesBody)
 MESSAGE = Decoder(Message, strict=False)
-EVENT = Decoder(Event, strict=False)
+EVENT = Decoder(StreamEvent, strict=False)
 
 
 class Messages(Format):
@@ -233,20 +233,20 @@ class MessagesStream:
         return self.closed or self._message.stop_reason is not None
 
     def add(self, data: bytes) -> None:
-        match event := document.salvage(EVENT, data) or Event():
-            case Event("content_block_delta", delta=Block() as delta):
+        match event := document.salvage(EVENT, data) or StreamEvent():
+            case StreamEvent("content_block_delta", delta=Block() as delta):
                 _, pieces = self._blocks.setdefault(event.index, (Block("text"), []))
                 pieces.append(delta.text or delta.partial_json or "")
-            case Event("content_block_start", content_block=Block() as block):
+            case StreamEvent("content_block_start", content_block=Block() as block):
                 self._blocks[event.index] = block, [block.text or ""]
-            case Event("message_start", message=Message() as message):
+            case StreamEvent("message_start", message=Message() as message):
                 self._message = message
-            case Event("message_delta"):
+            case StreamEvent("message_delta"):
                 self._message.stop_reason = (event.delta or Block()).stop_reason
                 self._count(event.usage or Usage())
-            case Event("message_stop"):
+            case StreamEvent("message_stop"):
                 self.closed = True
-            case Event() if event.type == "error" or event.error:
+            case StreamEvent() if event.type == "error" or event.error:
                 self._error = complaints.in_field(event.error) or complaints.NO_MESSAGE
                 self.closed = True
 

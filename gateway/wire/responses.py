@@ -121,7 +121,7 @@ class Response(Struct, gc=False):
         return "length" if reason == "max_output_tokens" else reason
 
 
-class Event(Struct, gc=False):
+class StreamEvent(Struct, gc=False):
     type: str | None = None
     delta: str | Json | None = None
     message: str | None = None
@@ -132,7 +132,7 @@ class Event(Struct, gc=False):
 
 BODY = Decoder(ResponsesBody)
 RESPONSE = Decoder(Response, strict=False)
-EVENT = Decoder(Event, strict=False)
+EVENT = Decoder(StreamEvent, strict=False)
 
 
 class Responses(Format):
@@ -224,7 +224,7 @@ class ResponsesStream:
         return deliberate and self._open is None and bool(reply.text or reply.calls)
 
     def add(self, data: bytes) -> None:
-        event = document.salvage(EVENT, data) or Event()
+        event = document.salvage(EVENT, data) or StreamEvent()
         self._response = event.response or self._response
         if event.type in WORDS and isinstance(event.delta, str):
             if not (self._open and self._open.phase == "commentary"):
