@@ -58,6 +58,9 @@ def run(job: Job) -> ComparisonReport:
             "If mostly wrong ones were corrected, that flatters the candidates."
         )
 
+    if today.replayer.in_hindsight:
+        played = [case for case in cases.values() if case.id in today.replays]
+        yardstick.weights = measures.weights(job, played)
     monthly = versions.requests_per_month(job.store, source.route, source.model, time.time())
     for contender in (today, *others):
         _account(job, source, contender, monthly)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from statistics import fmean
 
 from gateway.learner.comparison.planning import Plan
 from gateway.learner.comparison.report import Measure
@@ -12,7 +13,7 @@ from gateway.llm.client import CallFailed, Calls, Unreachable
 from gateway.scoring import judge
 from gateway.scoring.answers import Answer
 from gateway.store.learning.experiments import Experiment
-from gateway.store.log import requests
+from gateway.store.log import outcomes, reactions, readings, requests
 from gateway.wire.reply import logged_calls
 from policies.budgetapo import MIN_ROWS
 from policies.search.admission import MIN_PAIRS
@@ -51,6 +52,22 @@ def method(replayer: Replayer, measure: Measure, cases: Sequence[Case]) -> str:
     return "the words that it shares with the logged reply, which says nothing of which is right"
 
 
+def weights(job: Job, cases: Sequence[Case]) -> dict[str, float]:
+    """What makes cases that are scored by reactions stand for the route's traffic.
+
+    They hold as many failures as quiet replies, which would flatter a prompt that mends a few of
+    the former and breaks a few of the latter.
+    """
+    unreferenced = [case.id for case in cases if case.reference is None]
+    counted = readings.counted(job.store, unreferenced)
+    quiet = {id: outcome == 1 for id, outcome in counted.items()}
+    usual = outcomes.recent_mean(job.store, job.run.route, reactions.SCORER)
+    if usual is None or len(set(quiet.values())) < 2:
+        return {}
+    here = fmean(quiet.values())
+    return {id: usual / here if was else (1 - usual) / (1 - here) for id, was in quiet.items()}
+
+
 def spoken(reply: str, tool_calls: str | None) -> str:
     calls = (f"[calls {call.name} with {call.arguments}]" for call in logged_calls(tool_calls))
     return "\n".join([without_thinking(reply), *calls]).strip()
@@ -63,6 +80,7 @@ class Yardstick:
         self, job: Job, measure: Measure, cases: dict[str, Case], verdicts: Verdicts
     ) -> None:
         self._job, self.measure, self._cases, self._verdicts = job, measure, cases, verdicts
+        self.weights: dict[str, float] = {}
         self._calls = Calls(job.store, job.config, job.run)
         logged = requests.each(job.store, [] if measure == "quality" else list(cases))
         self._logged = {each.id: spoken(each.reply, each.tool_calls) for each in logged}
@@ -76,7 +94,7 @@ class Yardstick:
 
     def score(self, replay: Replay) -> float | None:
         if self.measure == "quality" or replay.error:
-            return replay.outcome
+            return replay.outcome and replay.outcome * self.weights.get(replay.case_id, 1)
         if self.measure == "agreement":
             return f1(spoken(replay.reply, replay.tool_calls), self._logged.get(replay.case_id, ""))
         first, second = self._verdicts.get(replay.id, (None, None))

@@ -114,3 +114,13 @@ def beside_feedback(store: Store, route: str, scorer: str, limit: int) -> list[t
 
 def _last_hash(share: float) -> str:
     return f"{round(share * 0xFFFF):04x}" if share else ""
+
+
+def recent_mean(store: Store, route: str, scorer: str, rows: int = 5000) -> float | None:
+    sql = """
+        SELECT avg(outcome) AS mean FROM (
+            SELECT outcome FROM outcomes WHERE route = ? AND scorer = ?
+            ORDER BY created_at DESC LIMIT ?
+        ) AS latest"""
+    mean: float | None = store.query(sql, [route, scorer, rows])[0]["mean"]
+    return mean

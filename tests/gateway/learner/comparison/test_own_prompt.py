@@ -10,12 +10,12 @@ from gateway.learner import edits, survey
 from gateway.operations import comparisons, control
 from gateway.store.connect import open_store
 from gateway.store.learning import events, splits
-from gateway.store.log import requests
+from gateway.store.log import outcomes, reactions, readings, requests
+from gateway.store.log.outcomes import Outcome
 from policies.routes.templates import Template
 from tests.gateway.learner import conftest
 from tests.gateway.learner.conftest import BASELINE, Shop
-from tests.harness import query_of, system_of
-from tests.harness.live import request
+from tests.harness import live, query_of, system_of
 
 EDITED = f"{BASELINE} Be brief."
 
@@ -101,6 +101,40 @@ def test_an_edited_copy_is_tested_in_its_place_and_known_when_it_is_shipped(shop
 def test_a_shipped_prompt_that_becomes_a_new_route_brings_its_history(shop):
     shop.log(["v1"] * 5)
     added = control.add_variant(shop.store, shop.config, "shop", "Sum up.", whole=True)
-    requests.add(shop.store, [request(route="new", model="chat", baseline="Sum up.")])
+    requests.add(shop.store, [live.request(route="new", model="chat", baseline="Sum up.")])
     survey.current(shop.store, shop.config, "new")
     assert f"now sends variant {added.id}" in events.recent(shop.store, "new")[-1].reason
+
+
+def test_reactions_score_a_draft_in_the_proportions_of_the_traffic(shop):
+    shop.log(["v1"] * 100)
+    shop.configure(writer=None)
+    reacted = [Outcome(f"req_{1000 + n}", reactions.SCORER, float(n >= 10)) for n in range(100)]
+    outcomes.save(shop.store, "shop", reacted)
+    readings.save(shop.store, "shop", readings.Reading(decides=True))
+    shop.upstream.answer = lambda body: (
+        "" if "brief" in system_of(body) and answer(body) > "1010" else answer(body)
+    )
+    comparisons.request(shop.store, shop.config, "shop", prompts={"new": EDITED})
+    shop.work()
+    report = shop.runs("compare")[0].result
+    assert (report["method"], report["queries"]) == ("scored by reactions", 30)
+    assert report["conclusion"].startswith("new is worse, by 90 points")
+
+
+def test_as_good_and_cheaper_is_promoted_and_its_result_outlives_shipping(store, monkeypatch):
+    route, shorter = live.Live(store), "You answer for a shop, briefly."
+    plain = live.request
+
+    def costed(**fields):
+        tokens = 100 if fields["variant"] == "baseline" else 40
+        return plain(**fields, input_tokens=20, output_tokens=tokens)
+
+    monkeypatch.setattr(live, "request", costed)
+    control.add_variant(store, route.config, "shop", shorter)
+    promoted = route.until("promoted", scores=lambda _: {"feedback": 1.0}, count=400)
+    assert "costs 50% less" in promoted.reason
+    with change(store, route.config, experiment := route.experiment):
+        edits.follow(store, route.config, experiment, Template.literal(shorter))
+    assert any("won its live test, and that result carries" in e.reason for e in route.events)
+    assert route.sent() == {"baseline"}
