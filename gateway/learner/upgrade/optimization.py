@@ -148,9 +148,10 @@ def _with_search(
         for each in found.candidates
     ]
     setback = f" It was cut short: {searcher.setback}." if searcher.setback else ""
+    changes = " ".join({change: None for each in searcher.replays for change in each.rejections})
     return replace(
         report,
-        conclusion=report.conclusion + setback,
+        conclusion=report.conclusion + setback + (changes and f" Change the client: {changes}"),
         baseline=baseline,
         prompt=winner.render(baseline) if winner else baseline,
         candidates=candidates,

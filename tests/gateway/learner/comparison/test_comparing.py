@@ -276,7 +276,7 @@ def test_an_upgrade_stops_at_such_a_cap_and_names_it(shop):
 
 
 def test_a_rejected_nested_field_is_left_out(shop, compare):
-    shop.log(["v1"] * 12, reference=True)
+    shop.log(["v1"] * 60, reference=True)
     with_field(shop, '"reasoning": {"effort": "minimal", "mode": "x"}')
     error = {"error": {"message": "'minimal' is not supported.", "param": "reasoning.effort"}}
     view, _ = compare(
@@ -287,6 +287,7 @@ def test_a_rejected_nested_field_is_left_out(shop, compare):
         )
     )
     assert [f.change for f in view.report.entries[1].findings] == ["Leave `reasoning.effort` out."]
+    assert "Leave `reasoning.effort` out." in shop.runs()[0].result["conclusion"]
 
 
 @pytest.mark.parametrize(
