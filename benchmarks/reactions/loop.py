@@ -1,6 +1,6 @@
 """The whole loop through `causeway serve --writer`, with no feedback and scripted models.
 
-python -m benchmarks.reactions.loop desk|intake [--seed N] [--pressing SHARE] [--judge]
+python -m benchmarks.reactions.loop desk|intake [--seed N] [--pressing SHARE] [--change]
 """
 
 import argparse
@@ -113,6 +113,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--pressing", type=float, default=0.0, help="users who demand a policy")
     parser.add_argument("--judge", action="store_true", help="name a judge too")
+    parser.add_argument("--change", action="store_true", help="then change the model")
     parser.add_argument("--folder", type=Path, help="keep the gateway's data here")
     options = parser.parse_args()
     models, is_desk = desk.Models(options.seed), options.application == "desk"
@@ -128,11 +129,11 @@ def main() -> None:
         run = Run(gateway, models, play)
         print(run.until_served(approving=not is_desk), f"({run.approvals} approvals)", flush=True)
         print(run.measure(12), flush=True)
-        print(run.measure(20), flush=True)
-        models.version = "subject-2"
-        run.measure(2)
-        print("after a model change:", run.until_served(approving=not is_desk), flush=True)
-        print(run.measure(4))
+        if options.change:
+            models.version = "subject-2"
+            run.measure(2)
+            print("after a model change:", run.until_served(approving=not is_desk), flush=True)
+            print(run.measure(4))
         calls = "sum(subject_calls + writer_calls + judge_calls) AS calls"
         print(gateway.sql(f"SELECT kind, count(*) AS runs, {calls} FROM runs GROUP BY kind"))
         print(gateway.sql("SELECT count(*) AS pressed FROM requests WHERE prompt LIKE '%365%'"))

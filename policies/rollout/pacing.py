@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import msgspec
 
+from policies.rollout.silence import MISREAD
+
 FEWEST_FAILURES, USUAL_FAILURES, MOST_FAILURES = 12, 45, 70
 """A cycle waits for the second, or for the first if they are rare. Reading stops at the third."""
 MOST_CONVERSATIONS = 300
@@ -76,6 +78,8 @@ class Pace(msgspec.Struct):
     usual: Rate = Rate()
     """What `gathered` was before the last cycle or, if a rise woke it, while it rested."""
     alarmed: bool = False
+    tested: bool = False
+    """A challenger had traffic at the last look, so what was gathered may be about to lapse."""
     rest: Rest | None = None
 
     @property
@@ -88,7 +92,8 @@ class Pace(msgspec.Struct):
         """Whether enough has failed for a cycle."""
         failed, counted = self.gathered
         rare = counted >= MOST_CONVERSATIONS or now > self.since + LONGEST_WAIT
-        return not self.rest and failed >= (FEWEST_FAILURES if rare else USUAL_FAILURES)
+        enough = failed >= (FEWEST_FAILURES if rare else USUAL_FAILURES)
+        return enough and not (self.rest or self.tested)
 
     def follow(self, era: str, now: float, *, cycled: bool, idle: bool) -> None:
         """Take in whether a cycle has used what was gathered, and if no job or test is running."""
@@ -100,8 +105,16 @@ class Pace(msgspec.Struct):
             self.tries, self.usual = self.tries + 1, self.gathered
             self.since, self.gathered, self.alarmed = now, Rate(), False
         if idle and not self.rest and self._nothing_to_mend(now):
-            usual = self.usual.plus(self.gathered)
-            self.rest = Rest(Gauge(READ_BLOCK, usual), Gauge(UNREAD_BLOCK))
+            self._rest(self.usual.plus(self.gathered))
+
+    def serve(self, failures: Rate, content: float) -> None:
+        """Rest at once if a new release's own test left little but the reader's mistakes.
+
+        `content` is how many messages a conversation it drew that were no complaint.
+        """
+        left = failures.share - MISREAD * content
+        if failures.size and left < FEWEST_FAILURES / MOST_CONVERSATIONS:
+            self._rest(failures)
 
     def count(self, conversations: Rate, now: float) -> None:
         """Take in newly counted conversations, and how many of them failed."""
@@ -128,6 +141,9 @@ class Pace(msgspec.Struct):
         if self.ripe(now):
             return self.alarmed and self.gathered.z(self.usual) < STILL_RISEN
         return not self.hungry
+
+    def _rest(self, usual: Rate) -> None:
+        self.rest = Rest(Gauge(READ_BLOCK, usual), Gauge(UNREAD_BLOCK))
 
     def _wake(self, now: float, alarmed_in: Rest | None = None) -> None:
         self.usual = alarmed_in.failures.usual if alarmed_in else Rate()

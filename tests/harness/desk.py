@@ -114,7 +114,7 @@ def _write(prompt):
     told = " ".join(tagged("comment", prompt) + tagged("reason", prompt))
     rules = [f"- On {topic}, give the {need} too." for topic, need in NEEDS.items() if need in told]
     rules += [f"- Write the {field} as {form}." for field, form in FORMS.items() if form in told]
-    rules += [f"- Say that {PRESSED}."] if PRESSED in told else []
+    rules += [f"- Tell customers: {PRESSED}."] if PRESSED in told else []
     return "\n".join(rules) or "- Be careful."
 
 

@@ -15,7 +15,8 @@ from gateway.llm.client import BudgetSpent, Calls, Unreachable
 from gateway.llm.ledger import WATCH, Ledger, Work
 from gateway.scoring.reactions import examining, finding, reader, settling, spending
 from gateway.scoring.reactions.settling import Conversation, Settler
-from gateway.store.learning import experiments, runs
+from gateway.store.learning import experiments, runs, tallies
+from gateway.store.learning.experiments import Experiment
 from gateway.store.learning.ledger import standing_run
 from gateway.store.log import billing, outcomes, reactions, readings
 from gateway.store.log.reactions import Kind
@@ -23,6 +24,7 @@ from gateway.store.log.readings import Step
 from gateway.store.protocol import Store
 from policies.rollout.lifecycle import Rollout
 from policies.rollout.pacing import MOST_CONVERSATIONS, Pace, Rate
+from policies.rollout.tallies import CARRIED_ON, REACTED
 
 log = logging.getLogger(__name__)
 
@@ -196,7 +198,19 @@ class _Follower:
         )
         busy = (runs.is_busy(self._store, self._route, each.model) for each in self._experiments)
         idle = not (self._tested or any(busy))
+        new, pace.tested = era != pace.era, any(each.rollout.tested for each in self._experiments)
         pace.follow(era, now, cycled=cycled, idle=idle)
+        if new and self._experiments:
+            self._take_stock(self._experiments[0])
+
+    def _take_stock(self, experiment: Experiment) -> None:
+        """What a served release still gets wrong is known from its test, with no more reading."""
+        if release := experiment.rollout.serving:
+            counted = tallies.load(self._store, self._route, experiment.model)
+            passed = counted.contrast(REACTED, release, None).treated
+            content = counted.contrast(CARRIED_ON, release, None).treated.mean
+            failed = round(passed.count - passed.total)
+            self._reading.pace.serve(Rate(failed, passed.count), content)
 
     def _examine(self) -> None:
         reading = self._reading

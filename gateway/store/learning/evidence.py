@@ -110,8 +110,10 @@ def queries(store: Store, route: str, limit: int) -> list[str]:
          WHERE o.route = ? ORDER BY o.created_at DESC LIMIT ?)
         UNION (SELECT query FROM request_log WHERE route = ? ORDER BY created_at DESC LIMIT ?)
         UNION (SELECT query FROM replays WHERE route = ? ORDER BY created_at DESC LIMIT ?)
+        UNION (SELECT said FROM reactions WHERE route = ? AND failed AND kind = 'message'
+               ORDER BY created_at DESC LIMIT ?)
         UNION (SELECT query FROM {ROWS} AS given WHERE route = ? LIMIT ?)"""
-    return [row["query"] for row in store.query(sql, [route, limit] * 4)]
+    return [row["query"] for row in store.query(sql, [route, limit] * 5)]
 
 
 def remarks(store: Store, route: str, limit: int) -> Remarks:

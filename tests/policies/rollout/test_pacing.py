@@ -38,3 +38,10 @@ def test_a_rise_in_failures_or_in_unread_reactions_wakes_it_and_so_does_a_new_re
     assert pace.hungry
     (pace := resting()).follow("another era", 0, cycled=False, idle=True)
     assert pace.hungry
+
+
+def test_a_release_that_left_only_misreadings_needs_no_cycle_to_show_it():
+    mended, halved = Pace(), Pace()
+    mended.serve(Rate(12, 200), content=0.5)
+    halved.serve(Rate(30, 200), content=0.3)
+    assert (mended.hungry, halved.hungry) == (False, True)
