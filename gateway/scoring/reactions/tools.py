@@ -37,14 +37,14 @@ class Results:
     def reactions(self) -> Iterator[Reaction]:
         verdicts = {v.step.request_id: v for e in self._episodes.values() for v in self._judge(e)}
         replies = readings.replies(self._store, verdicts, self._since)
-        for id, (step, _, cause, wanted, tools) in verdicts.items():
+        for id, (step, error, cause, wanted, tools) in verdicts.items():
             if id in replies:
                 yield Reaction(
                     *replies[id],
                     kind="tool",
                     voice="tool",
                     next_id=step.next_id,
-                    said=step.result or "",
+                    said=(step.result or "") if error else "",
                     failed=bool(cause),
                     cause=cause,
                     wanted=wanted[:LONGEST_TEXT],

@@ -75,7 +75,7 @@ class Totals(NamedTuple):
     episodes: int
     steps: int
     errors: int
-    """Steps whose tool returned an error, whoever's fault it was, or was called again in vain."""
+    """Steps whose tool returned an error, whoever's fault it was."""
     wrong: int
     """Steps whose call was at fault."""
     input_tokens: int
@@ -94,7 +94,7 @@ def totals(store: Store, route: str, model: str, since: float) -> list[Totals]:
             ORDER BY created_at DESC LIMIT {LATEST}
         )
         SELECT r.arm, count(*) FILTER (WHERE caller.id IS NULL) AS episodes, count(*) AS steps,
-               count(*) FILTER (WHERE kind = 'tool') AS errors,
+               count(*) FILTER (WHERE kind = 'tool' AND said <> '') AS errors,
                count(*) FILTER (WHERE r.called AND failed AND kind <> 'message') AS wrong,
                sum(r.input_tokens) AS input_tokens, sum(r.output_tokens) AS output_tokens,
                sum(r.cached_tokens) AS cached_tokens, bool_or(r.called) AS called

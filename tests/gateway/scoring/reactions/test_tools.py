@@ -5,9 +5,11 @@ import uuid
 
 import pytest
 
+from gateway.learner.steps.episodes import with_episodes
 from gateway.scoring import episodes, excerpts
 from gateway.store.log import bodies, requests
 from gateway.views.route.episodes import per_episode
+from policies.budgetapo import Trial
 from tests.gateway.proxy.rig import completion
 from tests.gateway.scoring.reactions.conftest import ROUTE
 
@@ -21,7 +23,7 @@ TOOLS = [
 ]
 
 
-def play(traffic, *steps, query="Where is order 1234?", then=None):
+def play(traffic, *steps, query="Where is order 1234?"):
     """A step is a tool, its `order_id` and its result. Returns the replies, and the answer last."""
     turns = [{"role": "system", "content": "You run a depot."}, {"role": "user", "content": query}]
     replies, user = [], uuid.uuid4().hex
@@ -140,6 +142,16 @@ def test_an_episode_is_one_record_whichever_request_names_it(any_traffic):
     [average] = per_episode(any_traffic.store, config, ROUTE, "subject", 0)
     assert (average.episodes, average.steps) == (2, 3)
     assert (average.tool_errors, average.wrong_calls) == (1, 0.5)
+
+
+def test_evidence_recalls_what_an_earlier_result_said_of_the_thing_that_was_refused(traffic):
+    cards = json.dumps({f"card_{n}": {"balance": n, "note": "x" * 90} for n in range(100, 140)})
+    _, refused, answer = play(traffic, ("find", "me", cards), ("refund", "card_120", "Error: low"))
+    traffic.follow()
+    failed, fine = Trial(0, criteria=("low",)), Trial(1)
+    shown = with_episodes(traffic.store, {id_of(refused): failed, id_of(answer): fine, "x": failed})
+    assert '"card_120": {"balance": 120' in shown[id_of(refused)].episode
+    assert (shown[id_of(answer)], shown["x"]) == (fine, failed)
 
 
 @pytest.mark.parametrize("size", [100, 3 * bodies.SLICE])
