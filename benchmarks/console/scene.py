@@ -19,7 +19,7 @@ from gateway.config import Config
 from gateway.experiments import publishing
 from gateway.learner import watch
 from gateway.learner.comparison.advice import Advice
-from gateway.learner.comparison.report import ComparisonReport, Entry, Finding
+from gateway.learner.comparison.report import ComparisonReport, Finding, Scorecard
 from gateway.learner.upgrade.report import ScoredPrompt, UpgradeReport
 from gateway.store.learning import events, experiments, ledger, runs, splits
 from gateway.store.learning.experiments import Baseline, Experiment
@@ -184,11 +184,13 @@ class Scene:
 
     def _compare(self) -> None:
         new = f"chat-next{self.suffix}"
-        entries = [Entry(model=MODEL, prompt="served", score=0.74, usd_per_1000=1.9, replies=100)]
+        entries = [
+            Scorecard(model=MODEL, prompt="served", score=0.74, usd_per_1000=1.9, replies=100)
+        ]
         for prompt, gained, usd in (("client", -12, 0.8), ("optimized", 9, 0.95)):
             pairs = [(float(n < 74), float(n < 74 + gained)) for n in range(100)]
             gap = difference(pairs)
-            entries.append(Entry(model=new, prompt=prompt, score=gap.candidate, difference=gap))
+            entries.append(Scorecard(model=new, prompt=prompt, score=gap.candidate, difference=gap))
             entries[-1].usd_per_1000, entries[-1].replies = usd, 100
         said = f"'temperature' is not supported with this model.{self.suffix}"
         for entry in entries[1:]:

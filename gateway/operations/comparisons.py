@@ -9,7 +9,7 @@ from gateway.config import Config
 from gateway.errors import CausewayError, NotFound
 from gateway.learner import jobs, survey
 from gateway.learner.comparison import planning
-from gateway.learner.comparison.planning import Draft, Estimate, Plan
+from gateway.learner.comparison.planning import Draft, Estimate, Parameters
 from gateway.llm import endpoints
 from gateway.operations import drafting
 from gateway.operations.rehearsal import printable
@@ -31,7 +31,7 @@ def request(
 ) -> Run:
     """Queue the pricing of a comparison with `today`, by default the most requested model.
 
-    `prompts` are whole prompts by their names, and `options` are more of the `Plan`.
+    `prompts` are whole prompts by their names, and `options` are more of the `Parameters`.
     """
     source = survey.current(store, config, route, today)
     if not source.model:
@@ -51,7 +51,7 @@ def request(
             and endpoints.listed(config, name).url == url
         ):
             raise CausewayError(f"{name} and {source.model} both lead to one Azure deployment")
-    return planning.request(store, source, Plan(names, drafts=drafts, **options))
+    return planning.request(store, source, Parameters(names, drafts=drafts, **options))
 
 
 def priced(store: Store, run_id: str) -> tuple[Run, Estimate | None]:

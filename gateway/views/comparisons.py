@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from gateway.errors import NotFound
 from gateway.learner.comparison.measures import spoken
-from gateway.learner.comparison.report import ComparisonReport, Entry
+from gateway.learner.comparison.report import ComparisonReport, Scorecard
 from gateway.store.learning import evidence, replays, runs
 from gateway.store.learning.runs import Run
 from gateway.store.log import pages, requests
@@ -47,7 +47,7 @@ def _outline(store: Store, run_id: str) -> ComparisonView:
     return ComparisonView(msgspec.structs.replace(run, result=None, checkpoint=None), report)
 
 
-def _worse(store: Store, entry: Entry) -> list[Changed]:
+def _worse(store: Store, entry: Scorecard) -> list[Changed]:
     """Those that the store still has."""
     ids = [id for before, after, _ in entry.worse for id in (before, after)]
     played = replays.load(store, ids)

@@ -6,7 +6,7 @@ from gateway.cli.reports.changes import marked
 from gateway.cli.reports.upgrades import side_by_side
 from gateway.cli.terminal import Lines, facts, heading, plain, table
 from gateway.learner.comparison.planning import Estimate
-from gateway.learner.comparison.report import ComparisonReport, Entry
+from gateway.learner.comparison.report import ComparisonReport, Scorecard
 from gateway.views.comparisons import ComparisonView
 from gateway.views.figures import UNKNOWN, ago, count, counted, dollars, gist, points, score
 
@@ -59,7 +59,7 @@ def comparison(view: ComparisonView) -> Lines:
             yield from (heading(f"How {entry.label} was read"), marked(report.baseline, entry.text))
 
 
-def _row(entry: Entry, *, graded: bool) -> tuple[str, ...]:
+def _row(entry: Scorecard, *, graded: bool) -> tuple[str, ...]:
     gap = entry.difference
     against = gap and f"{points(gap.estimate)} ({points(gap.low)} to {points(gap.high)})"
     return (

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gateway.learner.comparison.report import Entry, Measure
+from gateway.learner.comparison.report import Measure, Scorecard
 from policies.search.comparison import MARGIN, Difference
 
 WHAT_TO_SET = (
@@ -16,8 +16,8 @@ WHAT_TO_SET = (
 @dataclass(frozen=True)
 class Advice:
     measure: Measure
-    today: Entry
-    candidates: Sequence[Entry]
+    today: Scorecard
+    candidates: Sequence[Scorecard]
     spare_queries: int
     """Those that the log has, and the comparison didn't use."""
     explore: float
@@ -41,7 +41,7 @@ class Advice:
         warning = f" But {ending.sentence(time.time())}" if ending else ""
         return self._stay(good) + warning, None
 
-    def _on_a_draft(self, entry: Entry) -> str:
+    def _on_a_draft(self, entry: Scorecard) -> str:
         if entry.unchanged:
             return f"{entry.label} is today's prompt, unchanged."
         if self.measure == "agreement" and entry.score is not None:
@@ -58,7 +58,7 @@ class Advice:
             verdict = f"{entry.label} is {_how_good(gap)}"
         return f"{verdict}. {self._cost(entry)}{_changes(entry)}"
 
-    def _move_to(self, entry: Entry) -> str:
+    def _move_to(self, entry: Scorecard) -> str:
         if self.measure == "agreement":
             verdict = (
                 f"Try {entry.label}: it agrees with the logged replies as well as today's does"
@@ -74,7 +74,7 @@ class Advice:
             )
         return said + (f" {entry.ending.sentence(time.time())}" if entry.ending else "")
 
-    def _stay(self, good: Sequence[Entry]) -> str:
+    def _stay(self, good: Sequence[Scorecard]) -> str:
         for entry in good:
             why = self._obstacle(entry) or self._ends_soon(entry)
             return f"Don't move yet: {entry.label} scores well, but {why}."
@@ -89,18 +89,18 @@ class Advice:
         causes = dict.fromkeys(entry.error for entry in self.candidates if entry.error)
         return f"Nothing could be compared: {'; '.join(causes)}."
 
-    def _more(self, entry: Entry, gap: Difference) -> str:
+    def _more(self, entry: Scorecard, gap: Difference) -> str:
         more = gap.needed or 0
         said = f"about {more:,} more queries would settle {entry.label}"
         if more > self.spare_queries:
             return f"{said}, and the log has {self.spare_queries:,} more that can be used"
         return f"{said}, so pass --queries {gap.queries + more}"
 
-    def _is_safe(self, entry: Entry) -> bool:
+    def _is_safe(self, entry: Scorecard) -> bool:
         good = self.measure != "agreement" and _is_good(entry.difference)
         return good and not (entry.findings or self._obstacle(entry))
 
-    def _obstacle(self, entry: Entry) -> str | None:
+    def _obstacle(self, entry: Scorecard) -> str | None:
         today = self.today
         if blocking := [finding for finding in entry.findings if not finding.made]:
             return f"it rejected {sum(finding.requests for finding in blocking):,} of the requests"
@@ -112,7 +112,7 @@ class Advice:
             return f"{entry.failed_checks:,} of its replies failed a check"
         return None
 
-    def _ends_soon(self, entry: Entry) -> str | None:
+    def _ends_soon(self, entry: Scorecard) -> str | None:
         now, ours, theirs = time.time(), entry.ending, self.today.ending
         if ours and (
             ours.is_near(now) or (theirs and theirs.is_near(now) and not ours.outlasts(theirs))
@@ -120,13 +120,13 @@ class Advice:
             return ours.sentence(now).rstrip(".")
         return None
 
-    def _rank(self, entry: Entry) -> tuple[bool, bool, float, float]:
+    def _rank(self, entry: Scorecard) -> tuple[bool, bool, float, float]:
         """The cheapest that is better, else the cheapest that is as good."""
         gap, usd = entry.difference, entry.usd_per_1000
         better = gap and gap.standing == "better" and self.measure != "agreement"
         return not better, usd is None, usd or 0, -gap.estimate if gap else 0
 
-    def _cost(self, entry: Entry) -> str:
+    def _cost(self, entry: Scorecard) -> str:
         ours, theirs = entry.usd_per_1000, self.today.usd_per_1000
         if ours is None:
             return "Its cost is unknown."
@@ -144,6 +144,6 @@ def _how_good(gap: Difference | None) -> str:
     return f"as good, to within {100 * MARGIN:g} points"
 
 
-def _changes(entry: Entry) -> str:
+def _changes(entry: Scorecard) -> str:
     changes = dict.fromkeys(finding.change for finding in entry.findings)
     return f" Change the client first: {' '.join(changes)}" if changes else ""

@@ -11,8 +11,8 @@ from msgspec import Struct
 from gateway.learner.comparison import measures
 from gateway.learner.comparison.advice import Advice
 from gateway.learner.comparison.contenders import Contender, always, lineup
-from gateway.learner.comparison.planning import Plan, unseen
-from gateway.learner.comparison.report import ComparisonReport, Entry, Finding, Measure
+from gateway.learner.comparison.planning import Parameters, unseen
+from gateway.learner.comparison.report import ComparisonReport, Finding, Measure, Scorecard
 from gateway.learner.steps.job import Job
 from gateway.learner.steps.replay import Case
 from gateway.learner.upgrade.report import UpgradeReport
@@ -37,7 +37,7 @@ class Checkpoint(Struct):
 
 def run(job: Job) -> ComparisonReport:
     """Its searches were queued ahead of it, and a route's jobs run in order."""
-    plan, source = msgspec.convert(job.run.params, Plan), job.experiment()
+    plan, source = msgspec.convert(job.run.params, Parameters), job.experiment()
     if (saved := msgspec.convert(job.run.checkpoint, Checkpoint | None)) is None:
         job.checkpoint(saved := _draw(job, source, plan))
     notes = [f"Not every prompt was optimized, as that needs {plan.unsearched}."]
@@ -87,7 +87,7 @@ def run(job: Job) -> ComparisonReport:
     )
 
 
-def _draw(job: Job, source: Experiment, plan: Plan) -> Checkpoint:
+def _draw(job: Job, source: Experiment, plan: Parameters) -> Checkpoint:
     measure, cases = measures.choose(job, source, plan)
     fresh = unseen(cases, source, plan.priced_by or job.run.id, searched=bool(plan.searches))
     ids = [case.id for case in fresh[: plan.queries]]
@@ -97,18 +97,22 @@ def _draw(job: Job, source: Experiment, plan: Plan) -> Checkpoint:
 
 
 def _with_winners(
-    job: Job, source: Experiment, plan: Plan, contenders: Sequence[Contender], notes: list[str]
+    job: Job,
+    source: Experiment,
+    plan: Parameters,
+    contenders: Sequence[Contender],
+    notes: list[str],
 ) -> Iterator[Contender]:
     for contender in contenders:
         yield contender
         model = contender.entry.model
         if winner := model in plan.searches and _winner(job, plan, model, notes):
             text = winner.render(source.template.text)
-            entry = Entry(model=model, prompt="optimized", variant=winner.id, text=text)
+            entry = Scorecard(model=model, prompt="optimized", variant=winner.id, text=text)
             yield Contender(entry, contender.replayer, always(winner))
 
 
-def _winner(job: Job, plan: Plan, model: str, notes: list[str]) -> Variant | None:
+def _winner(job: Job, plan: Parameters, model: str, notes: list[str]) -> Variant | None:
     search = runs.load(job.store, plan.searches[model])
     report = msgspec.convert(search.result, UpgradeReport | None)
     if search.error and model in plan.new_models:
@@ -122,7 +126,7 @@ def _winner(job: Job, plan: Plan, model: str, notes: list[str]) -> Variant | Non
 
 def _play(
     job: Job,
-    plan: Plan,
+    plan: Parameters,
     today: Contender,
     others: Sequence[Contender],
     cases: Sequence[Case],
@@ -211,7 +215,7 @@ def _score(
     ]
 
 
-def _unpriced(job: Job, entries: Sequence[Entry]) -> list[str]:
+def _unpriced(job: Job, entries: Sequence[Scorecard]) -> list[str]:
     served = {each.model: each.model_version for each in entries if each.replies}
     return [
         f"{model} has no cost here. {prices.how_to_state(model)}"
@@ -220,7 +224,7 @@ def _unpriced(job: Job, entries: Sequence[Entry]) -> list[str]:
     ]
 
 
-def _runs(job: Job, plan: Plan) -> list[str]:
+def _runs(job: Job, plan: Parameters) -> list[str]:
     """Every run whose calls were made for it."""
     searches = [runs.load(job.store, id) for id in plan.searches.values()]
     tests = (runs.annex_id(search, "admit") for search in searches)

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from gateway.experiments import releases
-from gateway.learner.comparison.planning import Draft, Plan
-from gateway.learner.comparison.report import Entry
+from gateway.learner.comparison.planning import Draft, Parameters
+from gateway.learner.comparison.report import Scorecard
 from gateway.learner.steps.job import Job
 from gateway.learner.steps.replay import Case, Replay, Replayer
 from gateway.llm.client import Unreachable
@@ -19,7 +19,7 @@ Pick = Callable[[str], Variant | None]
 
 @dataclass
 class Contender:
-    entry: Entry
+    entry: Scorecard
     replayer: Replayer
     pick: Pick
     replays: dict[str, Replay] = field(default_factory=dict)
@@ -45,19 +45,19 @@ class Contender:
         return done
 
 
-def lineup(job: Job, source: Experiment, plan: Plan, *, scored: bool) -> list[Contender]:
+def lineup(job: Job, source: Experiment, plan: Parameters, *, scored: bool) -> list[Contender]:
     """All but the optimized prompts, which the searches have yet to find."""
     served = _as_served(job, source)
     today = Replayer(job, source, scored=scored)
-    found = [Contender(Entry(model=source.model, prompt="served"), today, served)]
+    found = [Contender(Scorecard(model=source.model, prompt="served"), today, served)]
     for model in plan.models:
         replayer = Replayer(job, source, model, scored=scored)
         if not plan.drafts:
-            found.append(Contender(Entry(model=model, prompt="client"), replayer, always(None)))
+            found.append(Contender(Scorecard(model=model, prompt="client"), replayer, always(None)))
         for draft in plan.drafts:
             stays = model == source.model
             name = draft.name if stays else f"{draft.name} on {model}"
-            entry = Entry(model=model, prompt="own", name=name, text=draft.text)
+            entry = Scorecard(model=model, prompt="own", name=name, text=draft.text)
             entry.unchanged = stays and draft.text == source.template.text
             kept = served if stays and _keeps_its_rules(job, source, draft) else always(None)
             found.append(Contender(entry, replayer, _as_shipped(draft, kept)))

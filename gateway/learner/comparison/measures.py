@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from statistics import fmean
 
-from gateway.learner.comparison.planning import Plan
+from gateway.learner.comparison.planning import Parameters
 from gateway.learner.comparison.report import Measure
 from gateway.learner.steps.admission import CASES
 from gateway.learner.steps.job import Job
@@ -24,7 +24,7 @@ Verdicts = dict[str, tuple[float | None, float | None]]
 """For each replay, how the judge found it when it was shown first, and when second."""
 
 
-def choose(job: Job, source: Experiment, plan: Plan) -> tuple[Measure, list[Case]]:
+def choose(job: Job, source: Experiment, plan: Parameters) -> tuple[Measure, list[Case]]:
     """The best measure that the route's data allows, and the cases that it can be taken on."""
     model, most = plan.models[0], max(CASES, 4 * plan.queries)
     replayer, judged = Replayer(job, source, model), bool(job.config.judge.model)

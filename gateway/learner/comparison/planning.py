@@ -27,7 +27,7 @@ class Draft(Struct, frozen=True):
     text: str
 
 
-class Plan(Struct, frozen=True):
+class Parameters(Struct, frozen=True):
     """The parameters of a `price` run, and of the `compare` run that follows it."""
 
     models: list[str]
@@ -80,7 +80,7 @@ class Estimate(Struct, frozen=True, kw_only=True):
         return self.subject_calls + self.writer_calls + self.judge_calls
 
 
-def request(store: Store, source: Experiment, plan: Plan, reason: str = "") -> Run:
+def request(store: Store, source: Experiment, plan: Parameters, reason: str = "") -> Run:
     """Queue a comparison's `price` run. Only a learner is sure to have the keys for its calls."""
     where, params = (source.route, source.model), msgspec.to_builtins(plan)
     version = source.model_version
@@ -95,7 +95,7 @@ def start(store: Store, priced: Run, estimate: Estimate) -> Run:
         if started := following(store, priced):
             return started
         source = experiments.load(store, priced.route, priced.model)
-        plan, searches, new_models = msgspec.convert(priced.params, Plan), {}, []
+        plan, searches, new_models = msgspec.convert(priced.params, Parameters), {}, []
         for model, usd in estimate.searched.items():
             search, is_new = detection.rehearse(
                 store, source, model, plan.budget, {"most_usd": usd}

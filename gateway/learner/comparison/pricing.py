@@ -10,7 +10,7 @@ from gateway.errors import CausewayError
 from gateway.experiments import lacks
 from gateway.learner.comparison import measures, planning
 from gateway.learner.comparison.contenders import Contender, lineup
-from gateway.learner.comparison.planning import Estimate, Plan
+from gateway.learner.comparison.planning import Estimate, Parameters
 from gateway.learner.comparison.report import Measure
 from gateway.learner.steps.job import Job
 from gateway.learner.steps.replay import Case, Replayer
@@ -26,13 +26,13 @@ HEADROOM = 1.5  # for what so few replies don't show
 
 
 def run(job: Job) -> Estimate:
-    estimate = _estimate(job, msgspec.convert(job.run.params, Plan), job.experiment())
+    estimate = _estimate(job, msgspec.convert(job.run.params, Parameters), job.experiment())
     if job.run.params["start"]:
         planning.start(job.store, job.run, estimate)
     return estimate
 
 
-def _estimate(job: Job, plan: Plan, source: Experiment) -> Estimate:
+def _estimate(job: Job, plan: Parameters, source: Experiment) -> Estimate:
     measure, cases = measures.choose(job, source, plan)
     wanted = plan.optimize and not plan.drafts
     unsearched = _search_lacks(job, source, plan.models[0]) if wanted else None
@@ -121,7 +121,7 @@ def _priced(job: Job, estimate: Estimate, playing: Sequence[Contender], usd: flo
 def _with_search(
     job: Job,
     source: Experiment,
-    plan: Plan,
+    plan: Parameters,
     estimate: Estimate,
     contender: Contender,
     usd_each: float,

@@ -22,7 +22,7 @@ class Finding(Struct, frozen=True):
     """The comparison made the change itself. Otherwise those requests are left out."""
 
 
-class Entry(Struct, kw_only=True):
+class Scorecard(Struct, kw_only=True):
     """One model under one prompt. The first of a report is today's model, as it is served."""
 
     model: str
@@ -67,7 +67,7 @@ class ComparisonReport(Struct, frozen=True):
     method: str
     queries: int
     requests_per_month: float
-    entries: list[Entry]
+    entries: list[Scorecard]
     conclusion: str
     recommended: str | None
     """The model to move to, if the conclusion names one."""

@@ -65,7 +65,9 @@ def _rehearse(
         return settled
     with store.transaction(f"route:{source.route}"):
         if not _compared(store, source, model):
-            planning.request(store, source, planning.Plan([model]), f"{source.model} is to retire")
+            planning.request(
+                store, source, planning.Parameters([model]), f"{source.model} is to retire"
+            )
     return math.inf
 
 

@@ -107,7 +107,7 @@ def test_a_comparison_is_not_held_to_the_share_that_its_searches_used(shop):
         run = runs.enqueue(shop.store, route, "chat", "fit")
         Ledger(shop.store, shop.config).charge(run, "subject", "chat", None)
         runs.finish(shop.store, run.id)
-    planning.request(shop.store, shop.experiment(), planning.Plan(["next"], budget=46))
+    planning.request(shop.store, shop.experiment(), planning.Parameters(["next"], budget=46))
     shop.work()
     assert shop.runs("compare")[0].result["conclusion"].startswith("Move to next")
 
