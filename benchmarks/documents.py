@@ -1,6 +1,6 @@
 """Peak memory of the commands that read the whole log, when each request is a 200 KB document.
 
-python -m benchmarks.documents FOLDER REQUESTS
+python -m benchmarks.documents FOLDER REQUESTS [backup] [restore] [learn] [forget]
 """
 
 import json
@@ -67,7 +67,7 @@ def measure(folder: Path, *arguments: str) -> str:
     return f"exit {status >> 8}, {usage.ru_maxrss >> 10} MiB, {seconds:.0f} s of CPU"
 
 
-def main(folder: Path, count: int) -> None:
+def main(folder: Path, count: int, wanted: list[str]) -> None:
     data = Folder.create(folder / "causeway-data")
     if not data.database.exists():
         if (child := os.fork()) == 0:  # A command's peak would otherwise start at this process's.
@@ -79,8 +79,9 @@ def main(folder: Path, count: int) -> None:
         Shop(upstream)
         (folder / "causeway.toml").write_text(CONFIG.format(url=upstream.url))
         for arguments in COMMANDS:
-            print(f"{arguments[0]}: {measure(folder, *arguments)}", flush=True)
+            if arguments[0] in (wanted or arguments):
+                print(f"{arguments[0]}: {measure(folder, *arguments)}", flush=True)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]))
+    main(Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3:])

@@ -54,7 +54,7 @@ def grouping(folder: Path) -> None:
 def alerts(months: int = 12) -> None:
     """Twenty steady problems, looked at every 15 minutes. Then how soon a change is told."""
     rng = np.random.default_rng(0)
-    for a_look, swing in ((5, 0.0), (25, 0.0), (25, 0.3)):
+    for a_look, swing in ((5, 0.0), (25, 0.0), (5, 0.3)):
         size = 30 * LOOKS_A_DAY * a_look
         daily = 1 + swing * np.sin(np.arange(size) * 2 * np.pi / (LOOKS_A_DAY * a_look))
         false = sum(len(_told(rng, s * daily, a_look)) for _ in range(months) for s in SHARES)

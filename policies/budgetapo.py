@@ -34,6 +34,8 @@ class Trial:
     """The fields that come from the operator or the application. The rest are end users' words."""
     episode: str = ""
     """What an agent did for the request, and what its tools returned."""
+    problem: int | None = None
+    """Where the request failed live, the place of its problem. The commonest is 0."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,16 +6,18 @@ python -m benchmarks.episodes.airline DATA/tau-airline
 import json
 import sys
 import tempfile
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import pyarrow.parquet as pq
 
+from gateway.learner.problems import listing
 from gateway.scoring import episodes, excerpts
 from gateway.scoring.reactions.following import catch_up
 from gateway.store.engines.duckdb import DuckStore
 from gateway.store.log import reactions
+from gateway.views.problems import listed
+from reward.embeddings import SentenceEmbedder
 from tests.gateway.proxy.rig import Rig, Script, completion
 
 ROUTE = "airline"
@@ -54,11 +56,10 @@ def main(folder: str) -> None:
         both = len(flagged & failed)
         print(f"{len(flagged)} of {len(runs)} runs have a failed step, and {len(failed)} failed")
         print(f"precision {both / len(flagged):.2f}, recall {both / len(failed):.2f}")
-        found = reactions.latest(store, ROUTE, 10_000, failed=True)
-        kinds = {"".join(c for c in each.cause if not c.isdigit()): each for each in found}
-        counts = Counter("".join(c for c in each.cause if not c.isdigit()) for each in found)
-        print(*(f"{count:3} {kind}" for kind, count in counts.most_common()), sep="\n")
-        for each in (kinds[kind] for kind, _ in counts.most_common(3)):
+        listing.update(store, rig.config, ROUTE, SentenceEmbedder())
+        problems = listed(store, ROUTE)
+        print(*(f"{each.count:3} {each.title}" for each in problems), sep="\n")
+        for each in reactions.load(store, [p.examples[-1] for p in problems[:3]]).values():
             [episode] = episodes.around(store, [each.request_id]).values()
             print(
                 "", episode.query, excerpts.excerpt(episode, each.request_id, each.said), sep="\n"

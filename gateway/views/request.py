@@ -16,6 +16,7 @@ from gateway.store.protocol import Store
 from gateway.store.records import Feedback, Request
 from gateway.views.figures import percent, points
 from gateway.views.misses import REASONS
+from gateway.views.problems import ProblemView, of_request
 from gateway.views.reactions import described
 from policies.variants.tree import BASELINE
 from reward.checks import CUT_SHORT
@@ -34,6 +35,7 @@ class RequestView(Struct, frozen=True):
     """What came after the reply and how it was read, in words."""
     failed_steps: dict[str, str]
     """The replies of its conversation that something found fault with, and why."""
+    problem: ProblemView | None
     cut_off: bool
     unreplayable: str | None
     """Why it can't be replayed, in words that follow "such requests"."""
@@ -64,6 +66,7 @@ def request_view(store: Store, id: str) -> RequestView:
         reaction,
         described(reaction) if reaction else "",
         {id: each.cause for id, each in drawn.items() if each.failed},
+        of_request(store, request.id),
         request.finish_reason in CUT_SHORT,
         _unreplayable(store, request),
     )

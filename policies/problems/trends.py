@@ -69,7 +69,7 @@ def rise(cases: Sequence[Case], alike: Sequence[Case], first: int, last: int) ->
         stretch *= 2
         if now < FEWEST_CASES:
             continue
-        read_before, read_now = (_read(_within(alike, *span), *span) for span in spans)
+        read_before, read_now = (_read(alike, *span) for span in spans)
         chance = USUAL_SWING * read_now / (USUAL_SWING * read_now + read_before)
         rates = Rise(before / read_before, now / read_now)
         if rates.now >= RISE * rates.before and bdtrc(now - 1, before + now, chance) < RISE_ALPHA:
@@ -99,10 +99,10 @@ def comparison(
     return Comparison(release, contrast.treated.mean, contrast.control.mean, contrast.count, rarer)
 
 
-def _within(cases: Sequence[Case], after: int, last: int) -> list[float]:
-    start, end = (bisect(cases, serial, key=itemgetter(0)) for serial in (after, last))
-    return [case.weight for case in cases[start:end]]
+def _within(cases: Sequence[Case], after: int, last: int) -> range:
+    return range(*(bisect(cases, serial, key=itemgetter(0)) for serial in (after, last)))
 
 
-def _read(weights: Sequence[float], after: int, last: int) -> float:
+def _read(alike: Sequence[Case], after: int, last: int) -> float:
+    weights = [alike[place].weight for place in _within(alike, after, last)]
     return (last - after) * (len(weights) / sum(weights) if weights else 1)

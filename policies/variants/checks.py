@@ -21,6 +21,7 @@ SHARED_BY = 3
 """Words that this many queries have are nobody's own, and a prompt may hold them."""
 
 _LABEL_WORDS = 4
+_SHOWN = 2000  # characters at each end of a query
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese, Chinese
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 _BLANK = re.compile(r"\{\{[^{}\n]{1,60}\}\}|\$?\{[A-Za-z_]\w{0,60}\}")
@@ -183,9 +184,14 @@ class _NewWording:
         return self._runs[length] & runs(theirs, length) if length else set()
 
 
+def _ends(query: str) -> str:
+    """No writer is shown the middle of a document."""
+    return query if len(query) <= 2 * _SHOWN else f"{query[:_SHOWN]}\n{query[-_SHOWN:]}"
+
+
 def _copies_query(new: _NewWording, queries: set[str]) -> bool:
     holders: Counter[Words] = Counter()
-    for query in queries:
+    for query in map(_ends, queries):
         if _copies_details(new, query):
             return True
         if len(theirs := words(query)) >= _LABEL_WORDS:

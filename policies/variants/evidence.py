@@ -4,7 +4,7 @@ They hold users' text. `vetted` takes links and personal data out before any wri
 """
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -28,18 +28,21 @@ def is_failure(trial: Trial) -> bool:
     return trial.outcome is not None and trial.outcome < (1 if named else POOR)
 
 
-def chosen(trials: Collection[Trial]) -> list[Trial]:
-    """Failures that differ from each other, then a few successes. Earlier trials win ties.
+def chosen(trials: Collection[Trial], seen: Container[Trial] = ()) -> list[Trial]:
+    """A failure of each problem, commonest first, then others that differ, then a few successes.
 
-    Failures with no stated cause are shown only if there are no others.
+    Earlier trials win ties, and those that the writer has `seen` stand for no problem. Failures
+    with no stated cause are shown only if there are no others.
     """
     failed = sorted(filter(is_failure, trials), key=lambda trial: (trial.outcome or 0) >= POOR)
     failed = list(filter(_lesson, failed)) or failed
     if not failed:
         return []
     passed = [trial for trial in trials if trial.outcome == 1]
+    known = {t.problem: t for t in reversed(failed) if t.problem is not None and t not in seen}
+    leading = [known[place] for place in sorted(known)]
     shown, room = list[Trial](), ALLOWANCE
-    for trial in (*_varied(failed, FAILURES), *_varied(passed, SUCCESSES)):
+    for trial in (*_varied(failed, FAILURES, leading), *_varied(passed, SUCCESSES)):
         parts = (trial.request, trial.reply, trial.reference, trial.comment, *trial.criteria)
         room -= len(trial.episode) + sum(min(len(part), LONGEST_PART) for part in parts)
         if room < 0 and shown:
@@ -65,13 +68,16 @@ def vetted(trials: Iterable[Trial], baseline: str) -> list[Trial]:
     ]
 
 
-def _varied(trials: Sequence[Trial], most: int) -> list[Trial]:
-    """Farthest first, by what went wrong and then by the request."""
-    left = {each: (_words(_lesson(each)), _words(each.request)) for each in trials[:_LOOKED_AT]}
+def _varied(trials: Sequence[Trial], most: int, first: Sequence[Trial] = ()) -> list[Trial]:
+    """After the `first`, the farthest each time, by what went wrong and then by the request."""
+    left = {
+        each: (_words(_lesson(each)), _words(each.request))
+        for each in (*first, *trials[:_LOOKED_AT])
+    }
     likeness = dict.fromkeys(left, 0.0)
     picked: list[Trial] = []
     while left and len(picked) < most:
-        picked.append(min(left, key=likeness.__getitem__))
+        picked.append(next(iter(first[len(picked) :]), None) or min(left, key=likeness.__getitem__))
         lesson, request = left.pop(picked[-1])
         for each, theirs in left.items():
             alike = 2 * _overlap(lesson, theirs[0]) + _overlap(request, theirs[1])

@@ -3,22 +3,30 @@
 from gateway.learner.cycle import exploring, fitting, improving, offering, pool, trying
 from gateway.learner.cycle.needs import Needs
 from gateway.learner.cycle.trying import Method
+from gateway.learner.problems import listing
 from gateway.learner.steps.job import Job, Summary
 from gateway.learner.steps.replay import Replayer
 from gateway.llm.ledger import BudgetSpent
+from gateway.scoring.reactions import following
 from gateway.store.learning import runs
 from reward.triplets import CannotLearn
 
 
 def run(job: Job) -> Summary:
     """Find and try variants, fit the reward model on the results, and admit what is better."""
+    if job.asked:  # No learner may be running, to have read them.
+        following.catch_up(job.store, job.config, job.run.route)
     experiment, needs, said = job.experiment(), Needs(), ""
     pool.adopt_imports(job, experiment)
+    if job.writes_rules:
+        listing.update(job.store, job.config, job.run.route, job.embedder)
     replayer = Replayer(job, experiment)
     method, cases = trying.method(job, experiment, replayer, needs)
 
     with needs.noted():
-        if method is Method.LIVE:
+        if trying.only_dismissed(job):
+            said = "Nothing was tried, as only dismissed problems remain. "
+        elif method is Method.LIVE:
             exploring.explore(job, experiment, needs)
         elif (replays := trying.allowance(job, replayer)) <= 0:
             raise BudgetSpent("this route's share of the daily caps is spent until midnight UTC")

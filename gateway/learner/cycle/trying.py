@@ -13,12 +13,13 @@ from gateway.learner.steps.replay import Case, Replayer
 from gateway.learner.steps.searching import require_outcomes
 from gateway.llm.ledger import Ledger, Work
 from gateway.scoring.scorers import RouteScorer
-from gateway.store.learning import runs, splits, triplets
+from gateway.store.learning import problems, runs, splits, triplets
 from gateway.store.learning.experiments import Experiment
 from policies import allocation
 from policies.search.admission import MAX_PAIRS, MIN_PAIRS
 from reward.triplets import MAX_QUERY_CHARS, Triplet, is_test_query
 
+ALL_BUT_STRAYS = 0.95
 MIN_CASES = 20
 ROUND = 60
 RETRY_AFTER_SECONDS = 86_400
@@ -46,7 +47,13 @@ def method(
         return Method.LIVE, []
     mode, tools = publishing.mode(store, job.config, route), splits.switches(store, route).tools
     sparing = replayer.in_hindsight or (tools and mode == "review")
-    return Method.WINNER if sparing else Method.TREE, cases
+    dismissed = problems.dismissed(store, [case.id for case in cases])
+    return Method.WINNER if sparing else Method.TREE, [c for c in cases if c.id not in dismissed]
+
+
+def only_dismissed(job: Job) -> bool:
+    """Whether all that has gone wrong of late is what an operator doesn't want mended."""
+    return problems.dismissed_share(job.store, job.run.route) >= ALL_BUT_STRAYS
 
 
 def allowance(job: Job, replayer: Replayer) -> int:

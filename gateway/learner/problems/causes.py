@@ -1,6 +1,7 @@
 """Giving each failed reply its one cause, from the most telling thing that is said of it."""
 
 import random
+from collections import Counter
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 from gateway.store.learning import evidence, failures
 from gateway.store.learning.evidence import Said
 from gateway.store.learning.failures import Failure, Report, Source
+from gateway.store.log import reactions
 from gateway.store.protocol import Store
 from policies.problems import wording
 from policies.variants.checks import masked
@@ -20,11 +22,6 @@ LONGEST_LABEL, SHORTEST_ERROR = 3, 4  # words
 JUDGED_LATELY = 200
 
 _AMONG_OTHER_WORDS = "The right answer comes among other words"
-_REACTIONS: dict[str | None, Source] = {
-    "tool": "tool",
-    "message": "complaint",
-    "regenerated": "regenerated",
-}
 
 
 def note(store: Store, route: str, since: float) -> None:
@@ -36,9 +33,9 @@ def note(store: Store, route: str, since: float) -> None:
     read = random.Random(len(new)).sample(sorted(new), min(len(new), MOST_AT_ONCE))
     reports, said = failures.reports(store, route, since, read), evidence.words(store, read)
     judged = _judged_share(store, route, [f for f, report in reports if _by_judge(report)])
-    found = []
+    stock, found = _stock_reason(store, route), []
     for failure, report in reports:
-        source, cause, chance = _cause(report, said[failure.request_id], judged)
+        source, cause, chance = _cause(report, said[failure.request_id], judged, stock)
         cause = masked(cause, "")[: wording.LONGEST_CAUSE]
         pattern, weight = _pattern(source, cause, report), len(new) / len(read) / chance
         found.append(replace(failure, source=source, cause=cause, pattern=pattern, weight=weight))
@@ -47,18 +44,21 @@ def note(store: Store, route: str, since: float) -> None:
         failures.pass_over(store, route, since, list(set(new).difference(read)))
 
 
-def _cause(report: Report, said: Said, judged: float) -> tuple[Source, str, float]:
+def _cause(report: Report, said: Said, judged: float, stock: str) -> tuple[Source, str, float]:
     """Its source, its words, and the chance that it had of being noticed."""
     if report.ended in ("upstream_error", "upstream_cut"):
         return "provider", f"HTTP {report.status}: {report.error or 'the reply broke off'}", 1
     if report.reaction and report.kind not in ("message", "regenerated"):
-        return _REACTIONS.get(report.kind, "check"), report.reaction, 1
+        return ("tool" if report.kind == "tool" else "check"), report.reaction, 1
+    if report.reaction and report.kind == "message":
+        words = report.said if report.reaction == stock else None
+        return "complaint", words or report.reaction, report.chance or 1
     if said.comment:
         return "complaint", said.comment, 1
     if report.fault:
         return "check", report.fault, 1
     if report.reaction:
-        return _REACTIONS[report.kind], report.reaction, report.chance or 1
+        return "regenerated", report.reaction, report.chance or 1
     if _by_judge(report):
         return ("complaint" if report.reason else "rating"), report.reason or report.query, judged
     if report.reason:
@@ -80,6 +80,13 @@ def _pattern(source: Source, cause: str, report: Report) -> str:
     error = wording.pattern(cause.partition(": ")[2]) if source == "tool" else ""
     # One error is one problem, whichever tool gives it, unless it says too little by itself.
     return error if len(error.split()) >= SHORTEST_ERROR else wording.pattern(cause)
+
+
+def _stock_reason(store: Store, route: str) -> str:
+    """What the reader says of most complaints, if anything. Their own words then tell more."""
+    latest = reactions.latest(store, route, JUDGED_LATELY, failed=True)
+    counts = Counter(each.cause for each in latest if each.kind == "message")
+    return next((cause for cause, n in counts.most_common(1) if n > max(counts.total() / 2, 1)), "")
 
 
 def _by_judge(report: Report) -> bool:

@@ -16,7 +16,7 @@ from gateway.learner.steps.job import Job
 from gateway.learner.steps.proposing import Proposer
 from gateway.learner.steps.replay import Case, Replay, Replayer
 from gateway.llm.client import BudgetSpent, CallFailed, Unreachable
-from gateway.store.learning import evidence, replays, runs
+from gateway.store.learning import evidence, problems, replays, runs
 from gateway.store.learning.experiments import Experiment
 from gateway.store.log import versions
 from policies.budgetapo import Failure, Search, Trial, from_the_best
@@ -42,8 +42,9 @@ class Checkpoint(Struct):
     def of(
         cls, job: Job, cases: Sequence[Case], seed: Variant | None, rivals: Sequence[Variant] = ()
     ) -> "Checkpoint":
-        """No search ever sees a test query."""
-        rows = [case.id for case in cases if not is_test_query(case.query)]
+        """No search ever sees a test query, or a case of a dismissed problem."""
+        dismissed = problems.dismissed(job.store, [case.id for case in cases])
+        rows = [c.id for c in cases if not (is_test_query(c.query) or c.id in dismissed)]
         rows = random.Random(job.run.id).sample(rows, min(len(rows), MAX_ROWS))
         wrong = versions.gone_wrong(job.store, job.run.route, rows)
         return cls(rows, [row for row in rows if row in wrong], list(rivals), seed)

@@ -1,10 +1,12 @@
 """What is known of each scored reply, for the writer to learn from and for the checks on it."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from msgspec.structs import asdict
 
+from gateway.store.learning import problems
 from gateway.store.learning.experiments import Experiment
 from gateway.store.learning.labelled import ROWS
 from gateway.store.learning.replays import Replay
@@ -15,6 +17,7 @@ from gateway.wire.reply import logged_calls
 from policies.budgetapo import Trial
 from policies.variants.checks import Remarks
 from policies.variants.evidence import LONGEST_PART
+from reward.triplets import MAX_QUERY_CHARS
 
 LATEST = 300
 """The replies of one variant that evidence is chosen from."""
@@ -37,12 +40,13 @@ def of_replays(store: Store, replays: Sequence[Replay]) -> dict[str, Trial]:
     said = words(store, [each.case_id for each in replays])
     # In hindsight, a reply that fails a free check never reaches the reader.
     unread = _by_application(store, list(said)) | {r.case_id for r in replays if r.faulty}
-    return {
+    trials = {
         r.case_id: _trial(
             asdict(r), list(r.criteria), said[r.case_id], _scorers([r.scorer], r.case_id in unread)
         )
         for r in replays
     }
+    return _placed(store, replays[0].route, trials) if replays else {}
 
 
 def live(store: Store, experiment: Experiment, variant: str) -> dict[str, Trial]:
@@ -62,10 +66,13 @@ def live(store: Store, experiment: Experiment, variant: str) -> dict[str, Trial]
     for row in store.query(sql, [list(reasons)]):
         reasons[row["request_id"]][row["scorer"]] = row["reason"]
     said, unread = words(store, list(reasons)), _by_application(store, list(reasons))
-    return {
+    dismissed = problems.dismissed(store, list(reasons))
+    trials = {
         id: _trial(r, list(why.values()), said[id], _scorers(why or [r["scorer"]], id in unread))
         for r, (id, why) in zip(rows, reasons.items(), strict=True)
+        if id not in dismissed
     }
+    return _placed(store, route, trials)
 
 
 def words(store: Store, ids: Sequence[str]) -> dict[str, Said]:
@@ -87,6 +94,11 @@ def words(store: Store, ids: Sequence[str]) -> dict[str, Said]:
     return found
 
 
+def _placed(store: Store, route: str, trials: dict[str, Trial]) -> dict[str, Trial]:
+    places = problems.places(store, route, list(trials))
+    return {id: replace(trial, problem=places.get(id)) for id, trial in trials.items()}
+
+
 def _by_application(store: Store, ids: Sequence[str]) -> set[str]:
     return {id for id, each in reactions.load(store, ids).items() if each.voice == "application"}
 
@@ -105,14 +117,15 @@ def _scored_by(said: Said, scorers: Sequence[str]) -> Said:
 
 def queries(store: Store, route: str, limit: int) -> list[str]:
     """Recent queries, which no variant may copy. Rated ones are kept however busy the route is."""
+    head = f"left(query, {MAX_QUERY_CHARS}) AS query"
     sql = f"""
-        (SELECT query FROM outcomes AS o JOIN request_log ON id = request_id
+        (SELECT {head} FROM outcomes AS o JOIN request_log ON id = request_id
          WHERE o.route = ? ORDER BY o.created_at DESC LIMIT ?)
-        UNION (SELECT query FROM request_log WHERE route = ? ORDER BY created_at DESC LIMIT ?)
-        UNION (SELECT query FROM replays WHERE route = ? ORDER BY created_at DESC LIMIT ?)
+        UNION (SELECT {head} FROM request_log WHERE route = ? ORDER BY created_at DESC LIMIT ?)
+        UNION (SELECT {head} FROM replays WHERE route = ? ORDER BY created_at DESC LIMIT ?)
         UNION (SELECT said FROM reactions WHERE route = ? AND failed AND kind = 'message'
                ORDER BY created_at DESC LIMIT ?)
-        UNION (SELECT query FROM {ROWS} AS given WHERE route = ? LIMIT ?)"""
+        UNION (SELECT {head} FROM {ROWS} AS given WHERE route = ? LIMIT ?)"""
     return [row["query"] for row in store.query(sql, [route, limit] * 5)]
 
 

@@ -27,7 +27,7 @@ READ = 2000
 _OWN = "route, created_at, serial, conversation, model, arm, release, epoch, stamp, next_id"
 # Takes the route four times, then a time. A person or a reference overrules everything else.
 _FAILED = f"""
-    SELECT r.*, scorer, why.kind, why.next_id, why.chance,
+    SELECT r.*, scorer, why.kind, why.next_id, why.chance, why.said,
            coalesce(nullif(why.cause, ''), why.said) AS reaction, faults.fault, scored.reason,
            md5(concat(scorer, outcome, why.cause, faults.fault, told.pieces)) AS stamp
     FROM request_log AS r
@@ -85,6 +85,7 @@ class Report(Struct, frozen=True):
     reason: str | None
     kind: str | None
     reaction: str | None
+    said: str | None
     chance: float | None
     fault: str | None
     """What a free check found."""
@@ -116,7 +117,7 @@ def reports(
     sql = f"""
         SELECT id AS request_id, {_OWN}, {long_texts.md5("query")} AS query_hash,
                'rating' AS source, {", ".join(texts)},
-               status, ended, scorer, kind, reaction, chance, fault
+               status, ended, scorer, kind, reaction, said, chance, fault
         FROM ({_FAILED}) AS failed WHERE id = ANY(?)"""
     rows = store.query(sql, [*[route] * 4, since, list(ids)])
     return [(msgspec.convert(row, Failure), msgspec.convert(row, Report)) for row in rows]

@@ -122,13 +122,23 @@ def places(store: Store, route: str, ids: Sequence[str]) -> dict[str, int]:
     return {row["request_id"]: row["place"] for row in store.query(sql, [route, list(ids)])}
 
 
-DISMISSED = "SELECT request_id FROM failures JOIN problems ON problem = id WHERE dismissed"
-"""SQL for the requests whose failures are to draw no spend."""
-
-
 def dismissed(store: Store, ids: Sequence[str]) -> set[str]:
-    rows = store.query(f"{DISMISSED} AND request_id = ANY(?)", [list(ids)])
-    return {row["request_id"] for row in rows}
+    """Those of these requests whose failures are to draw no spend."""
+    sql = """
+        SELECT request_id FROM failures JOIN problems ON problem = id
+        WHERE dismissed AND request_id = ANY(?)"""
+    return {row["request_id"] for row in store.query(sql, [list(ids)])}
+
+
+def dismissed_share(store: Store, route: str) -> float:
+    """Of the latest failures that a prompt might cure."""
+    sql = f"""
+        SELECT coalesce(avg(CASE WHEN dismissed THEN 1 ELSE 0 END), 0) AS share FROM (
+            SELECT dismissed FROM failures LEFT JOIN problems ON problem = id
+            WHERE failures.route = ? AND failures.source <> 'provider' AND weight > 0
+            ORDER BY created_at DESC LIMIT {LATEST // 10}
+        ) AS latest"""
+    return float(store.query(sql, [route])[0]["share"])
 
 
 def set_dismissed(store: Store, id: str, value: bool) -> None:

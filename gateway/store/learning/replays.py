@@ -15,6 +15,7 @@ from gateway.store.log.outcomes import REFERENCES
 from gateway.store.protocol import Row, Store
 from gateway.store.records import Request
 from gateway.wire import complaints
+from reward.triplets import MAX_QUERY_CHARS
 
 
 class Replay(Struct, frozen=True):
@@ -133,7 +134,7 @@ def logged(
             SELECT * FROM candidates {"WHERE reference IS NOT NULL" if referenced else ""}
             ORDER BY created_at DESC LIMIT ?
         )
-        SELECT id, query, reference, created_at FROM (
+        SELECT id, left(query, {MAX_QUERY_CHARS}) AS query, reference, created_at FROM (
             SELECT DISTINCT ON (query) * FROM recent ORDER BY query, created_at DESC
         ) AS latest ORDER BY created_at DESC, id LIMIT ?"""
     rows = store.query(sql, [route, well_rated, route, model, 50 * limit, limit])
@@ -153,7 +154,9 @@ def imported(store: Store, route: str, limit: int, *, referenced: bool) -> list[
 def logged_by_id(
     store: Store, route: str, ids: Sequence[str], *, well_rated: float | None
 ) -> list[Replayable]:
-    sql = f"SELECT id, query, reference FROM ({_logged(well_rated)} WHERE r.id = ANY(?)) AS c"
+    sql = f"""
+        SELECT id, left(query, {MAX_QUERY_CHARS}) AS query, reference
+        FROM ({_logged(well_rated)} WHERE r.id = ANY(?)) AS c"""
     return [Replayable(**row) for row in store.query(sql, [route, well_rated, list(ids)])]
 
 

@@ -18,6 +18,7 @@ from gateway.store.log.traffic import unknown_route
 from gateway.store.protocol import Store
 from gateway.views import status
 from gateway.views.figures import percent, points, score
+from gateway.views.problems import ProblemView, leading
 from gateway.views.route.episodes import PerEpisode, per_episode
 from gateway.views.route.timeline import Timeline, timeline
 from gateway.views.route.variants import Node, nodes
@@ -30,6 +31,7 @@ from reward.report import Report
 Span = Literal["1h", "24h", "7d", "30d"]
 SPANS = MappingProxyType({"1h": 3600, "24h": 86_400, "7d": 7 * 86_400, "30d": 30 * 86_400})
 RECENT = 15
+LEADING_PROBLEMS = 3
 
 
 class Fitted(Struct, frozen=True):
@@ -62,6 +64,7 @@ class RouteView(Struct, kw_only=True):
     episodes: list[PerEpisode] = []
     agreement: str
     """How well reactions and the judge agree with people, where both have scored replies."""
+    problems: list[ProblemView]
     events: list[Event]
     runs: list[Run]
     more_history: bool
@@ -97,6 +100,7 @@ def route_view(
         models=sorted(experiment.model for experiment in experiments.find(store, name)),
         timeline=timeline(store, name, model, start, scorer),
         agreement=_agreement(store, config, name),
+        problems=leading(store, name, LEADING_PROBLEMS),
         events=latest.events,
         runs=latest.runs,
         more_history=latest.more,

@@ -4,16 +4,19 @@ from itertools import islice
 
 from gateway.cli import app
 from gateway.config import Config
+from gateway.learner.cycle import refit
 from gateway.learner.problems import causes, listing, naming
+from gateway.learner.steps.job import Job
 from gateway.operations import notify
 from gateway.operations.forgetting import forget
 from gateway.operations.problems import dismiss
 from gateway.store.connect import open_store
-from gateway.store.learning import events, experiments, problems, traces
+from gateway.store.learning import events, evidence, experiments, problems, traces
 from gateway.store.log import outcomes, reactions, requests
 from gateway.store.log.outcomes import Outcome
 from gateway.store.log.reactions import Reaction
 from gateway.views.problems import listed
+from policies.variants.evidence import chosen
 from policies.variants.tree import BASELINE, Variant
 from reward.embeddings import SentenceEmbedder
 from tests.harness.complaints import complain, complaints, found
@@ -91,6 +94,15 @@ def test_planted_causes_are_found_and_keep_their_ids(store):
     assert "price" in next(p.title for p in now if p.id == first["price"][0])
 
 
+def test_users_own_words_stand_in_for_a_reader_that_always_says_the_same(store):
+    for prefix, said in (("a", "Give me the price"), ("b", "Please answer in Spanish")):
+        fail(
+            store, named(prefix, 4), "It failed.", "message", reaction={"said": said, "chance": 0.5}
+        )
+    found = {(each.title, each.count) for each in update(store, SentenceEmbedder())}
+    assert found == {("Give me the price", 8), ("Please answer in Spanish", 8)}
+
+
 def test_counts_allow_for_both_kinds_of_sampling(any_store, monkeypatch):
     monkeypatch.setattr(causes, "MOST_AT_ONCE", 10)
     fail(any_store, named("a", 40), "again", "regenerated", among=9, reaction={"chance": 0.25})
@@ -166,3 +178,27 @@ def test_the_command_finds_reactions_in_an_old_log_with_no_gateway(tmp_path, cap
     assert "dismissed" in capsys.readouterr().out
     assert app.run([*command, "shpo"]) == 1
     assert "shop" in capsys.readouterr().err
+
+
+def test_the_writer_is_shown_the_commonest_problem_first_and_no_dismissed_one(bench):
+    store = bench.store
+    for prefix, size in (("rare", 2), ("common", 9), ("unwanted", 12)):
+        cause = f"{prefix}: it went {prefix}"
+        fail(store, ids := named(prefix, size), cause, "validator")
+        outcomes.save(store, "shop", [Outcome(id, reactions.SCORER, 0, cause) for id in ids])
+    fail(store, ["latest"], "once: it went oddly", "validator")
+    outcomes.save(store, "shop", [Outcome("latest", reactions.SCORER, 0, "once: it went oddly")])
+    dismiss(store, update(store)[0].id, True, "command")
+    shown = chosen(evidence.live(store, bench.experiment, BASELINE).values())
+    kinds = [trial.criteria[0].partition(":")[0] for trial in shown]
+    assert kinds[:3] == ["common", "rare", "once"]
+    assert "unwanted" not in kinds
+
+
+def test_a_cycle_spends_nothing_while_only_dismissed_problems_remain(bench):
+    for n in range(40):
+        bench.log(f"Where is parcel {n} going?", reply="Lima", reference="Oslo")
+    dismiss(bench.store, update(bench.store)[0].id, True, "command")
+    summary = refit.run(Job(bench.store, bench.config, bench.run, NO_EMBEDDER))
+    assert "only dismissed problems" in summary.summary
+    assert not bench.upstream.received
