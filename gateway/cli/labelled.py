@@ -8,7 +8,8 @@ from gateway.cli.terminal import facts, heading, show
 from gateway.config import Config
 from gateway.errors import CausewayError
 from gateway.files import templates
-from gateway.files.labelled import LabelledFile, Task
+from gateway.files.labelled import LabelledFile
+from gateway.files.layout import Task
 from gateway.files.references import Lists
 from gateway.learner.steps import examples
 from gateway.llm.cases import Case

@@ -18,7 +18,7 @@ _LAYOUT = files("gateway.llm").joinpath("templates/example.txt").read_text().str
 
 def of_route(config: Config, route: str) -> list[Example]:
     file = config.route(route).examples
-    rows = read_labelled(Source(file)).complete() if file else ()
+    rows = read_labelled(Source(file), whole=False).complete() if file else ()
     return [Example(row.query, row.reference) for row in rows]
 
 

@@ -5,7 +5,8 @@ import shlex
 import pytest
 
 from gateway.errors import CausewayError
-from gateway.files.labelled import Task, read_labelled
+from gateway.files.labelled import read_labelled
+from gateway.files.layout import Task
 from gateway.files.tables import Source
 from gateway.files.templates import MessageTemplate, response_format
 from reward.scorers import REFERENCE_SCORERS
