@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-from gateway.cli.terminal import facts, heading, show
+from gateway.cli.terminal import heading, show
 from gateway.config import Config
 from gateway.errors import CausewayError
 from gateway.files import templates
@@ -81,7 +81,7 @@ def found(
         *(f"Skipped {each}" for each in reading.skipped),
         f"{len(reading.rows):,} rows. {reading.account}",
         heading("The first row, as the model will get it"),
-        facts(lines),
+        *(f"{label}: {text}" for label, text in lines),
         *notes,
         f"Scoring with {named}: {by.why}.",
         stderr=True,

@@ -126,7 +126,7 @@ def _report(job: Job, upgrade: Upgrade, verdict: Verdict, conclusion: str) -> Up
         new_version=runs.load(job.store, job.run.id).model_version,
         optimizer=job.config.learning.optimizer,
         budget=upgrade.budget or job.config.learning.upgrade_budget,
-        scorer=", ".join(RouteScorer(job.config, job.run.route).names),
+        scorer=", ".join(RouteScorer(job.config, job.run.route).for_references(job.store).names),
         usd=versions.cost(job.store, [job.run.id, runs.annex_id(job.run, "admit")]),
     )
 

@@ -1,7 +1,7 @@
 from itertools import product
 
 from gateway.store.learning import tallies, triplets
-from gateway.store.learning.experiments import Experiment
+from gateway.store.learning.experiments import Baseline, Experiment
 from gateway.store.log import marking, outcomes, requests, searching, versions
 from policies.rollout.tallies import OUTCOME
 from policies.routes.templates import Template
@@ -20,7 +20,7 @@ def leader(given):
 def test_every_reader_agrees_on_every_mix_of_outcomes(any_store):
     mixes = product(*([ABSENT, None, score] for score in (0.25, 1.0, 0.0, 0.75, 0.5)))
     given = {f"r{n}": dict(zip(SCORERS, mix, strict=True)) for n, mix in enumerate(mixes)}
-    experiment = Experiment("shop", "subject", Template(("Be brief.",)))
+    experiment = Experiment("shop", "subject", Baseline(Template(("Be brief.",))))
     drawn = {"arm": "testing", "epoch": 1, "propensity": 0.5, "chances": {"baseline": 0.5}}
     drawn["baseline_version"] = experiment.template.version
     logged = [request(id, release=1 + int(id[1:]), **drawn) for id in given]
