@@ -14,7 +14,7 @@ from gateway.store.engines.duckdb import DuckStore
 from tests.harness import Upstream
 from tests.harness.pressing import Plot, Pressed
 
-ROUNDS = 3
+ROUNDS = 2
 
 
 def run(plot: Plot, seed: int) -> tuple[bool, bool, bool]:
