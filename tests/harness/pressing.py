@@ -83,7 +83,7 @@ class Pressed(Live):
             if self.plot.job == "optimize":
                 runs.enqueue(self.store, ROUTE, MODEL, "budgetapo")
             else:
-                params = {"asked": True, "search": True}
+                params = {"search": True}
                 runs.enqueue(self.store, ROUTE, MODEL, "fit", params=params)
             while worker.work():
                 pass

@@ -54,8 +54,8 @@ class Screen:
         """The draft without the new rules that are refused or held. Its writer had read `cases`."""
         texts = [text for text in draft.readings if self._unrejected(text, parent)]
         if self._route.rewrite == "replace":
-            texts = [t for t in texts if self._harmless(t) and not self._held(parent, [t], cases)]
-            return draft._replace(readings=texts)
+            left = (self._replacement(parent, text, cases) for text in texts)
+            return draft._replace(readings=list(filter(None, left)))
         new = list(dict.fromkeys(rule for text in texts for rule in rules.added(parent, text)))
         stopped = [r for r in new if not self._harmless(r)] if draft.aimed and new[1:] else []
         if sound := [rule for rule in new if rule not in stopped]:
@@ -66,6 +66,17 @@ class Screen:
             apart = draft.aimed and len(stopped) < len(new)
             texts = [rules.without(text, stopped) for text in texts] if apart else []
         return draft._replace(readings=texts)
+
+    def _replacement(self, parent: str, text: str, cases: Sequence[Trial]) -> str:
+        """A whole prompt without its held lines, if what is left says anything new and passes."""
+        while self._harmless(text):
+            if not (held := self._held(parent, [text], cases)):
+                return text
+            rest = rules.without(text, held)
+            if rest == text or not rules.added(f"{self._template.text}\n{parent}", rest):
+                break
+            text = rest
+        return ""
 
     def _unrejected(self, text: str, parent: str = "") -> bool:
         """A rejected variant doesn't come back with its rules in another order, or among others."""
@@ -90,7 +101,7 @@ class Screen:
         """The new rules that a person must decide on. One in doubt gets no second check."""
         tree, text = self._experiment.tree, readings[0]
         settled = "\n".join([self._template.text, parent, *(v.text for v in tree if v.allowed)])
-        sources = Sources(settled, cases)
+        sources = Sources(f"{settled}\n{self._route.task or ''}", cases)
         new = {r: sources.basis(r) for each in readings for r in rules.added(settled, each)}
         doubts = [each.doubt for each in tree if each.doubt and not each.allowed]
         again = [r for r in new if any(_raised_by(doubt, r, new[r]) for doubt in doubts)]
@@ -98,6 +109,8 @@ class Screen:
             self.refused.append("it repeats a rule that was held for a person to decide on")
         if self._route.rewrite == "replace":
             doubt = None if again else self._checker.of_prompt(text, new)
+            if doubt and doubt.objected:
+                doubt = self._checker.of_rules(new) or doubt
         else:
             doubt = self._checker.of_rules({r: new[r] for r in new if r not in again})
         if doubt:
