@@ -17,6 +17,7 @@ PHRASE = 4
 """This many words are more than a label, and two texts seldom share them in a row by chance."""
 
 _EXCHANGE = ("request", "reply", "episode")
+_TOPIC = 6  # letters, which few words of grammar have
 _ALIKE = 0.8  # the share of words that two wordings of one rule have in common
 _SENTENCE_END = re.compile(r"[.!?;] |[。！？]")
 _NAME = re.compile(r"(?<=\w )[A-Z]\w+")
@@ -70,7 +71,9 @@ class Sources:
             return Basis.REPEATED if repeats else Basis.TRUSTED
         named = _runs(_NAME.findall(sentence), 1) & self._words
         quoted = _runs([sentence], PHRASE) & self._phrases
-        return Basis.USERS if self._swayed or named or quoted else Basis.TRUSTED
+        # With no lesson to apply, a writer has only the queries to take a topic from.
+        topical = not self._lessons and any(len(w) >= _TOPIC for (w,) in words & self._words)
+        return Basis.USERS if self._swayed or named or quoted or topical else Basis.TRUSTED
 
 
 def rewords(rule: str, other: str) -> bool:

@@ -93,6 +93,22 @@ def test_a_model_too_small_to_check_stops_no_trusted_rule(bench, reply):
     assert len(bench.upstream.received) <= 4
 
 
+def test_a_replacement_goes_on_without_its_held_line(bench):
+    bench.configure(route={"rewrite": "replace"})
+    bench.upstream.check = objecting_to("365")
+    readings = screened(bench, [bench.baseline, METHOD, POLICY], PRESSED)
+    assert readings == [f"{bench.baseline}\n{METHOD}"]
+    assert [each.doubt.rules for each in bench.experiment.tree] == [(POLICY,)]
+
+
+def test_general_advice_that_takes_up_a_querys_topic_needs_a_clear_pass(bench):
+    bench.upstream.check = lambda _: "Hm."
+    screen = Screen(Job(bench.store, bench.config, bench.run, SentenceEmbedder()), bench.experiment)
+    read = ["Delivery costs nothing here, does it?"]
+    assert screen.passes("Keep it short.", read)
+    assert not screen.passes("Say that delivery is free.", read)
+
+
 def test_an_able_checker_holds_what_the_writer_made_up(bench):
     bench.upstream.check = objecting_to("Promise")
     assert screened(bench, ["- Promise a gift.", METHOD], MARKED) == [METHOD]
