@@ -16,8 +16,8 @@ from gateway.operations import control, drafting
 from gateway.operations.control import Order, Stale
 from gateway.store.learning import events, experiments
 from gateway.store.protocol import Store
-from gateway.views.premises import Action, premises
 from gateway.views.serving import serving
+from gateway.views.stamps import Action, route_state
 
 
 class _Press(Struct):
@@ -53,7 +53,7 @@ class Actions:
         if model is None:
             model = experiments.current(store, route).model
         with control.undone(store, route):
-            seen = premises(store, config, route, model).stamp(question.action, question.variant)
+            seen = route_state(store, config, route, model).stamp(question.action, question.variant)
             experiment = experiments.load(store, route, model)
             before = serving(store, config, experiment)
             self._carry_out(read(request.query_params, _Press), Order(model=model))
@@ -96,7 +96,7 @@ class Actions:
             stale=stale,
             message=str(error),
             latest=events.recent(self.store, press.name, 3),
-            premises=premises(self.store, self.config, press.name, order.model),
+            route_state=route_state(self.store, self.config, press.name, order.model),
             rewrite=self.config.route(press.name).rewrite,
         )
 

@@ -18,7 +18,7 @@ from gateway.learner.comparison.planning import QUERIES
 from gateway.operations import comparisons
 from gateway.store.protocol import Store
 from gateway.views.comparisons import comparison_view
-from gateway.views.premises import premises
+from gateway.views.stamps import route_state
 
 YOURS = "Your prompt"
 
@@ -57,7 +57,7 @@ class Comparing:
 
     def report(self, request: Request) -> Response:
         view = comparison_view(self.store, read(request.query_params, ById).id)
-        seen = premises(self.store, self.config, view.run.route, view.run.model).stamp(
+        seen = route_state(self.store, self.config, view.run.route, view.run.model).stamp(
             "add_variant"
         )
         plot = plots.against_cost(view.report)

@@ -22,9 +22,9 @@ from gateway.views import transcript
 from gateway.views.comparisons import recent_comparisons
 from gateway.views.figures import readable
 from gateway.views.overview import overview
-from gateway.views.premises import premises
 from gateway.views.request import find, indented, request_view
 from gateway.views.route.page import SPANS, Span, history, route_view
+from gateway.views.stamps import route_state
 from gateway.views.upgrades import as_of_now, changes_without_a_run, recent_upgrades, upgrade_view
 from gateway.wire.turns import Attachment
 
@@ -84,7 +84,7 @@ class Pages:
         if model is None and experiments.find(self.store, query.name):
             model = experiments.current(self.store, query.name).model
         # Read first: if the route changes while the page is drawn, its buttons are refused.
-        seen = premises(self.store, self.config, query.name, model)
+        seen = route_state(self.store, self.config, query.name, model)
         view = route_view(
             self.store, self.config, query.name, model=model, span=query.span, scorer=query.scorer
         )
@@ -93,7 +93,7 @@ class Pages:
             "route.html",
             view=view,
             name=query.name,
-            premises=seen,
+            route_state=seen,
             here={"name": query.name, "model": model, "span": query.span, "scorer": query.scorer},
             spans=SPANS,
             chart=plots.outcomes(view.timeline),

@@ -1,7 +1,7 @@
 """The team has edited the baseline. Proof outlives a small edit, and anything else starts over."""
 
 from gateway.config import Config
-from gateway.experiments import lacks, releases
+from gateway.experiments import prerequisites, releases
 from gateway.learner import shipping
 from gateway.learner.steps import admission
 from gateway.learner.steps.job import Job, Summary
@@ -42,7 +42,7 @@ def _follow(store: Store, config: Config, experiment: Experiment, template: Temp
         experiment.rollout.carry_over()
     if reworded and at_stake:
         experiment.rollout.held = bool(config.judge.model)
-        if lacks.may_spend(store, config, experiment):
+        if prerequisites.may_spend(store, config, experiment):
             where = experiment.route, experiment.model
             runs.enqueue(store, *where, "recheck", reason="the prompt was edited")
     return "It is the one that was tested." if own else "The edit is small."

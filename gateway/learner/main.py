@@ -11,7 +11,7 @@ from typing import ParamSpec
 
 from gateway.config import Config
 from gateway.errors import CausewayError
-from gateway.experiments import lacks
+from gateway.experiments import prerequisites
 from gateway.learner import schedule, watch
 from gateway.learner.agenda import Agenda
 from gateway.learner.comparison import retiring
@@ -52,7 +52,7 @@ def main(config: Config, beat: Callable[[], None], notify: Callable[[Store, Conf
         worker, patrol, setup = (
             Worker(store, config),
             Patrol(store, config, beat),
-            lacks.of_setup(config),
+            prerequisites.unmet(config),
         )
         runs.hasten(store)  # This learner's settings may allow what the last one put off.
         stopping = threading.Event()

@@ -17,7 +17,7 @@ from gateway.operations import drafting
 from gateway.store.learning import events, experiments, runs, splits
 from gateway.store.learning.experiments import Experiment
 from gateway.store.protocol import Store
-from gateway.views.premises import Action, premises
+from gateway.views.stamps import Action, route_state
 from policies.variants.tree import Variant
 
 LONGEST_REASON = 500
@@ -44,7 +44,7 @@ class Order:
     model: str | None = None
     """The one requested model to act on. Without it, each that the action applies to."""
     seen: str | None = None
-    """The stamp of the premises that were shown."""
+    """The stamp of the state that was shown."""
 
 
 PLAIN = Order()
@@ -225,7 +225,7 @@ class _Act:
         """Hold the route's lock, and refuse if what the operator saw no longer holds."""
         with self.store.transaction(f"route:{self.route}"):
             if self.order.seen is not None:
-                now = premises(self.store, self.config, self.route, self.order.model)
+                now = route_state(self.store, self.config, self.route, self.order.model)
                 if now.stamp(self.action, self.variant_id) != self.order.seen:
                     raise Stale("this route has changed since that page was drawn")
             yield self

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from gateway.config import Config
 from gateway.errors import NotFound
-from gateway.experiments import lacks
+from gateway.experiments import prerequisites
 from gateway.llm import retirement
 from gateway.llm.ledger import Ledger, Spend
 from gateway.scoring.scorers import RouteScorer
@@ -62,9 +62,9 @@ def routes(
     store: Store, config: Config, name: str | None = None, model: str | None = None
 ) -> list[RouteStatus]:
     """Every route, the busiest first, or just the one with this name, under `model` if given."""
-    setup = runs.learner_lacks(store)
+    setup = runs.learner_needs(store)
     if setup is None:
-        setup = [*lacks.of_setup(config), lacks.LEARNER]
+        setup = [*prerequisites.unmet(config), prerequisites.LEARNER]
     found = [route for route in traffic.routes(store) if name in (None, route.name)]
     return [_status(store, config, route, model, setup) for route in found]
 
@@ -82,7 +82,9 @@ def _status(
         application_usd=bills.application_usd(store, config, route.name),
         reactions=reactions.of_route(store, route.name),
     )
-    needs = [Need(text) for text in (*([] if status.outcomes else [lacks.OUTCOMES]), *setup)]
+    needs = [
+        Need(text) for text in (*([] if status.outcomes else [prerequisites.OUTCOMES]), *setup)
+    ]
     needs += [Need(fault) for fault in [status.reactions.reader_fault] if fault]
     try:
         experiment = (
@@ -92,7 +94,11 @@ def _status(
         )
     except NotFound:
         status.missed = misses(store, route)
-        needs = [Need(lacks.UNSORTED)] if route.name == UNSORTED else needs or [Need(lacks.TRAFFIC)]
+        needs = (
+            [Need(prerequisites.UNSORTED)]
+            if route.name == UNSORTED
+            else needs or [Need(prerequisites.TRAFFIC)]
+        )
     else:
         recent = runs.recent(store, route.name)
         last = next((run for run in recent if run.attempts), None)
@@ -109,7 +115,9 @@ def _status(
         status.doing = last.progress if last and runs.is_under_way(store, last.id) else ""
         status.state = rollout.state
         remedy: Remedy | None = "mode" if rollout.mode == "observe" else None
-        blocking = [Need(text, remedy) for text in lacks.of_route(store, config, experiment)]
+        blocking = [
+            Need(text, remedy) for text in prerequisites.unmet_by_route(store, config, experiment)
+        ]
         needs = blocking or [*needs, *_next(status, rollout, experiment, last, awaited)]
     needs = _refused(store, route.name) or needs
     status.needs = [need for need in dict.fromkeys(needs) if need.text]
@@ -158,9 +166,9 @@ def _next(
         if status.reactions.decide:
             needs.append(Need("more failed replies to learn from"))
         elif experiment.cycle.latest_fit is None:
-            needs.append(Need(lacks.CYCLE, "learn"))
+            needs.append(Need(prerequisites.CYCLE, "learn"))
         else:
             needs.append(
-                Need("a variant that beats the baseline" if status.requests else lacks.LIVE)
+                Need("a variant that beats the baseline" if status.requests else prerequisites.LIVE)
             )
     return needs

@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from gateway.errors import CausewayError
-from gateway.experiments import lacks
+from gateway.experiments import prerequisites
 from gateway.learner.comparison import measures, planning
 from gateway.learner.comparison.contenders import Contender, lineup
 from gateway.learner.comparison.planning import Estimate, Parameters
@@ -161,6 +161,6 @@ def _room(estimate: Estimate, share: float, cost: str = "") -> str:
 
 def _search_lacks(job: Job, source: Experiment, model: str) -> str | None:
     config = job.config
-    if lacking := lacks.of_setup(config):
+    if lacking := prerequisites.unmet(config):
         return lacking[0]
     return quote.quote(job.store, config, source, model, config.learning.upgrade_budget).obstacle

@@ -4,7 +4,7 @@ import math
 import time
 
 from gateway.config import Config
-from gateway.experiments import lacks
+from gateway.experiments import prerequisites
 from gateway.learner.comparison import planning
 from gateway.llm import retirement
 from gateway.llm.retirement import WARNINGS, Retirement
@@ -55,7 +55,7 @@ def _rehearse(
     """Once, when the log has enough queries."""
     if _compared(store, source, model) or not config.writer.model:
         return math.inf
-    if not lacks.may_spend(store, config, source):
+    if not prerequisites.may_spend(store, config, source):
         return math.inf
     where = store, source.route, source.model, ENOUGH_QUERIES
     if (queries := len(replays.logged(*where, referenced=False, well_rated=None))) < MIN_ROWS:

@@ -1,6 +1,6 @@
 """Where no replay can be scored, variants are tried on a small share of live traffic."""
 
-from gateway.experiments import lacks
+from gateway.experiments import prerequisites
 from gateway.learner.cycle import pool
 from gateway.learner.cycle.needs import Needs
 from gateway.learner.steps.episodes import with_episodes
@@ -23,7 +23,7 @@ def explore(job: Job, experiment: Experiment, needs: Needs) -> None:
     if triplets.rated_without_replay(job.store, job.run.route) < triplets.MIN_SCORES:
         return
     needs.phrases.clear()
-    if lacks.may_spend(job.store, job.config, experiment):
+    if prerequisites.may_spend(job.store, job.config, experiment):
         wanted = experiment.rollout.exploration.wanted - len(experiment.tree.having("pending"))
         size = len(growth.pool(experiment.tree)) + max(0, wanted)
         if job.writes_rules:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from enum import Enum, auto
 
-from gateway.experiments import lacks, publishing
+from gateway.experiments import prerequisites, publishing
 from gateway.learner.cycle.needs import Needs
 from gateway.learner.steps import admission
 from gateway.learner.steps.job import Job
@@ -39,7 +39,7 @@ def method(
 ) -> tuple[Method, list[Case]]:
     """With the requests to replay."""
     store, route = job.store, experiment.route
-    if not lacks.may_spend(store, job.config, experiment):
+    if not prerequisites.may_spend(store, job.config, experiment):
         return Method.LIVE, []
     if len(cases := replayer.cases(admission.CASES)) < MIN_CASES:
         few = f"rows: {len(cases)} distinct queries can be replayed, and it takes {MIN_CASES}"

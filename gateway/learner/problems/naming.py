@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from gateway.config import Config
-from gateway.experiments import lacks
+from gateway.experiments import prerequisites
 from gateway.learner.problems.causes import IN_WORDS
 from gateway.llm import prompts
 from gateway.store.learning import experiments, failures, problems
@@ -41,7 +41,7 @@ def name(store: Store, config: Config, route: str) -> None:
     commonest = [each for each in problems.of_route(store, route) if not each.dismissed][:COMMONEST]
     due = [p for p in commonest if p.title is None and p.standing.seen >= FEWEST_CASES]
     known = experiments.find(store, route) if due else []
-    if not any(lacks.may_spend(store, config, each) for each in known):
+    if not any(prerequisites.may_spend(store, config, each) for each in known):
         return
     from gateway.llm.client import BudgetSpent, CallFailed, Calls, Unreachable
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from gateway.errors import CausewayError, NotFound
-from gateway.experiments import lacks
+from gateway.experiments import prerequisites
 from gateway.learner.steps import examples
 from gateway.learner.steps.admission import CASES
 from gateway.learner.steps.job import Job, Postponed
@@ -37,7 +37,7 @@ def source_of(job: Job, experiment: Experiment, upgrade: Upgrade) -> Experiment:
 def require_ready(job: Job) -> None:
     if not job.asked:
         job.require_running_route()
-    if lacking := lacks.of_setup(job.config):
+    if lacking := prerequisites.unmet(job.config):
         raise CausewayError(f"it needs {lacking[0]}")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from gateway.experiments import lacks
+from gateway.experiments import prerequisites
 from gateway.learner.steps.job import Job, Summary
 from gateway.learner.steps.replay import Replay, Replayer
 from gateway.learner.upgrade import detection
@@ -25,7 +25,7 @@ def run(job: Job) -> Summary:
     """Record the probes' replies the first time, and compare with them after that."""
     store, config = job.store, job.config
     experiment = job.experiment()
-    if not lacks.may_spend(store, config, experiment):
+    if not prerequisites.may_spend(store, config, experiment):
         return Summary("No probes were sent: this route makes no background calls.")
     known = experiment.detector.probes
     cases = _cases(job, [probe.request for probe in known])

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from gateway.config import Config
-from gateway.experiments import lacks
+from gateway.experiments import prerequisites
 from gateway.llm.client import BudgetSpent, Calls, Unreachable
 from gateway.llm.ledger import WATCH, Ledger, Work
 from gateway.scoring.reactions import examining, finding, reader, settling, spending
@@ -221,7 +221,9 @@ class _Follower:
     def _reader(self) -> str | None:
         """The model that may read this route's traffic now."""
         model = reader.model(self._config, self._route)
-        spends = (lacks.may_spend(self._store, self._config, each) for each in self._experiments)
+        spends = (
+            prerequisites.may_spend(self._store, self._config, each) for each in self._experiments
+        )
         return model if model and not self._reading.bars(model) and any(spends) else None
 
     def _has_calls(self) -> bool:

@@ -206,7 +206,7 @@ def finished(store: Store, route: str, model: str, kind: str, limit: int = 12) -
     return [_run(row) for row in store.query(sql, [route, model, kind, time.time(), limit])]
 
 
-def announce(store: Store, learner: str, lacks: Sequence[str] = ()) -> None:
+def announce(store: Store, learner: str, needs: Sequence[str] = ()) -> None:
     """Say that a learner is alive, and forget those that have fallen silent."""
     now = time.time()
     with store.transaction(LOCK):
@@ -214,7 +214,7 @@ def announce(store: Store, learner: str, lacks: Sequence[str] = ()) -> None:
         store.execute(
             """INSERT INTO learners VALUES (?, ?, ?)
                ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at""",
-            [learner, now, _json(lacks)],
+            [learner, now, _json(needs)],
         )
 
 
@@ -229,14 +229,14 @@ def resign(store: Store, learner: str) -> None:
 
 
 def learner_alive(store: Store) -> bool:
-    return learner_lacks(store) is not None
+    return learner_needs(store) is not None
 
 
-def learner_lacks(store: Store) -> list[str] | None:
-    """What the newest live learner says it lacks, or `None` if none is alive."""
-    sql = "SELECT lacks FROM learners WHERE abs(seen_at - ?) < ? ORDER BY seen_at DESC LIMIT 1"
+def learner_needs(store: Store) -> list[str] | None:
+    """What the newest live learner says it needs, or `None` if none is alive."""
+    sql = "SELECT needs FROM learners WHERE abs(seen_at - ?) < ? ORDER BY seen_at DESC LIMIT 1"
     rows = store.query(sql, [time.time(), LEASE_SECONDS])
-    return msgspec.json.decode(rows[0]["lacks"], type=list[str]) if rows else None
+    return msgspec.json.decode(rows[0]["needs"], type=list[str]) if rows else None
 
 
 def _set(store: Store, run_id: str, **columns: object) -> None:

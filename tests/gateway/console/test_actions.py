@@ -7,11 +7,11 @@ from gateway.experiments.editing import change
 from gateway.store.learning import events, experiments, runs, splits
 from gateway.store.learning.experiments import Baseline, Experiment
 from gateway.store.log import pages, searching
-from gateway.views.premises import premises
+from gateway.views.stamps import route_state
 
 
 def act(console, action, scene, variant=None, **fields):
-    seen = premises(scene.store, scene.config, scene.support, MODEL).stamp(action, variant)
+    seen = route_state(scene.store, scene.config, scene.support, MODEL).stamp(action, variant)
     where = {"name": scene.support, "model": MODEL, "variant": variant, "seen": seen}
     return console.post(link("/control", action=action, **where), data=fields)
 

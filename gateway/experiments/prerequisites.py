@@ -16,12 +16,12 @@ UNSORTED = "a name: these prompts resemble no other, so send x-causeway-route or
 SYSTEM_PROMPT = "a system prompt: these requests have none, and add_system_prompt is off"
 
 
-def of_setup(config: Config) -> list[str]:
+def unmet(config: Config) -> list[str]:
     """What this process's settings and environment leave every route without."""
     return list(filter(None, (None if config.writer.model else WRITER, _missing_key(config))))
 
 
-def of_route(store: Store, config: Config, experiment: Experiment) -> list[str]:
+def unmet_by_route(store: Store, config: Config, experiment: Experiment) -> list[str]:
     """Why nothing that was learned for this route could be used."""
     if publishing.mode(store, config, experiment.route) == "observe":
         return [OBSERVING]
@@ -35,7 +35,7 @@ def may_spend(store: Store, config: Config, experiment: Experiment) -> bool:
         bool(config.writer.model or config.judge.model)
         and bool(experiment.model)
         and not _missing_key(config)
-        and not of_route(store, config, experiment)
+        and not unmet_by_route(store, config, experiment)
         and not publishing.suspended(store, config, experiment.route)
     )
 

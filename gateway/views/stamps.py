@@ -26,7 +26,7 @@ Action = Literal[
 ]
 
 
-class Premises(Struct):
+class RouteState(Struct):
     paused: bool
     mode: Mode
     baseline_version: str = ""
@@ -51,9 +51,9 @@ class Premises(Struct):
         return hashlib.blake2b(msgspec.json.encode(grounds), digest_size=6).hexdigest()
 
 
-def premises(store: Store, config: Config, route: str, model: str | None) -> Premises:
+def route_state(store: Store, config: Config, route: str, model: str | None) -> RouteState:
     """`model` is None for a route that has no experiment yet."""
-    found = Premises(splits.switches(store, route).paused, publishing.mode(store, config, route))
+    found = RouteState(splits.switches(store, route).paused, publishing.mode(store, config, route))
     if model is not None:
         experiment = experiments.load(store, route, model)
         rollout = experiment.rollout

@@ -1,0 +1,1 @@
+ALTER TABLE learners RENAME COLUMN lacks TO needs;
