@@ -23,6 +23,7 @@ def status(
     from gateway.cli.reports import routes as reports
     from gateway.llm.ledger import Ledger
     from gateway.store.connect import open_store
+    from gateway.store.journal import reserve
     from gateway.store.log.traffic import unknown_route
     from gateway.views.overview import recent_gaps
     from gateway.views.status import routes
@@ -36,6 +37,8 @@ def status(
         emit_json({"routes": found, "spend": spend, "gaps": gaps})
     else:
         show(*reports.status(found, spend, gaps, config))
+    if config.data.is_dir() and (warning := reserve.shortage(config.data)):
+        show(warning, stderr=True)
 
 
 @commands.command("show", rich_help_panel="Look")

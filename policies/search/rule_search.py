@@ -113,7 +113,7 @@ class _Line(Generic[Row]):
         if board.calls >= self._until or self._perfect():
             return None
         ranked = {self._known[row]: row for row in (*self._unshown(), *self._known)}
-        cases = evidence.chosen(ranked, seen={self._known.get(row) for row in self._shown})
+        cases = evidence.chosen(ranked, {t for t, row in ranked.items() if row in self._shown})
         self._shown += [ranked[case] for case in cases]
         return cases
 
