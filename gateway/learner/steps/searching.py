@@ -5,6 +5,7 @@ the top, is handed the answers that it has already paid for, and arrives where i
 """
 
 import random
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
@@ -61,8 +62,12 @@ class Searcher:
         self._route = job.config.route(experiment.route)
         self.proposer = Proposer(job, experiment, [case.query for case in self._cases.values()])
         self.proposer.screen.refused = saved.refused
-        self._prepaid = len(replays.of_run(job.store, job.run.id))
-        self._batches = self._answers = 0
+        self._paid = defaultdict[tuple[str, str], list[Replay]](list)
+        for each in sorted(replays.of_run(job.store, job.run.id), key=lambda r: -r.created_at):
+            self._paid[each.case_id, each.variant].append(each)
+        self._answers = 0
+        self.read: set[str] = set()
+        """The queries that the writer has been shown."""
         self.replays: list[Replay] = []
         self.setback: CausewayError | None = None
         """A spent cap, or the writer's last failure."""
@@ -89,26 +94,21 @@ class Searcher:
         upgrading, parent = self._job.run.kind == "budgetapo", seed.id if seed else BASELINE
         return Variant.of(text, self._route.rewrite, parent, "budgetapo" if upgrading else "search")
 
-    @property
-    def read(self) -> set[str]:
-        """The queries that the writer may have been shown."""
-        return {replay.query for replay in self.replays}
-
     def score(self, text: str, rows: Sequence[str]) -> list[Trial]:
         """The run's own count is the cap, as it includes calls that a kill left unanswered."""
-        job, key = self._job, f"{self._job.run.id}:{self._batches}"
-        self._batches += 1
+        job, variant = self._job, self.variant(text)
         job.require_current(self._experiment)
         if not (job.asked and job.run.kind == "budgetapo"):
             job.require_running_route()
         spent = runs.load(job.store, job.run.id).subject_calls
         job.progress(f"scoring candidates ({spent} of at most {self._budget})")
-        room = max(self._budget - spent, 0) + max(self._prepaid - len(self.replays), 0)
-        pairs = [(self._cases[row], self.variant(text)) for row in rows if row in self._cases]
+        paid = {row: self._paid[row, variant.id if variant else BASELINE] for row in rows}
+        due = [(self._cases[row], variant) for row in rows if row in self._cases and not paid[row]]
+        done = [earlier.pop() for earlier in paid.values() if earlier]
         try:
-            done = self._replayer.run(pairs[:room], purpose=job.run.kind, key=key)
+            done += self._replayer.run(due[: max(self._budget - spent, 0)], purpose=job.run.kind)
         except BudgetSpent as reason:
-            self.setback, self._budget, done = reason, 0, []
+            self.setback, self._budget = reason, 0
         self.replays += done
         trials = with_episodes(job.store, evidence.of_replays(job.store, done))
         return [trials.get(row, Trial(None)) for row in rows]
@@ -116,11 +116,13 @@ class Searcher:
     def propose(
         self, text: str, cases: Sequence[Trial], n: int, *, known: Collection[str]
     ) -> list[Draft]:
+        self.read.update(case.request for case in cases)
         return self._answer(partial(self.proposer.propose, text, cases, n, known=known))
 
     def reflect(
         self, text: str, score: float, shown: Sequence[Failure], n: int, *, known: Collection[str]
     ) -> list[str]:
+        self.read.update(r.query for r in self.replays if r.outcome != 1)
         write = partial(self.proposer.writer.reflect, text, score, shown)
         texts = self.proposer.screened(write, n, known)
         return [d.readings[0] for d in self._answer(lambda: [Draft([t], False) for t in texts])]
@@ -137,6 +139,7 @@ class Searcher:
                 self.setback = reason
                 answers.append([])
             self._job.checkpoint(self.saved)
+            self.read.update(self.proposer.writer.read)
         return answers[self._answers - 1]
 
 

@@ -221,6 +221,7 @@ def test_a_killed_run_resumes_without_paying_twice(shop):
         optimization.run(Mortal(shop.store, shop.config, runs.claim(shop.store, "first"), None))
     runs.resign(shop.store, "first")
     shop.log(["v2"] * 50, reference=True)
+    shop.config = shop.config.overlaid({"routes": {"shop": {"score": "exact"}}})
 
     run, report = finished(shop)
 
