@@ -16,7 +16,7 @@ from gateway.store.log import requests
 from gateway.store.log.episodes import Chains
 from gateway.store.protocol import Store
 from gateway.store.records import Request
-from gateway.wire.answer import _forces_a_call
+from gateway.wire.answer import forces_a_call
 from gateway.wire.document import Json, inner, objects
 from gateway.wire.formats import FORMATS
 from gateway.wire.harness import own_words
@@ -128,7 +128,7 @@ def _offered(request: Request, body: Json) -> dict[str, Tool]:
     specs = (inner(tool, "function", "custom") or tool for tool in objects(body.get("tools")))
     described = {str(spec.get("name")): str(spec.get("description") or "") for spec in specs}
     schemas = FORMATS[request.wire].tools(body)
-    only = len(schemas) == 1 and _forces_a_call(body)
+    only = len(schemas) == 1 and forces_a_call(body)
     return {
         name: Tool(described.get(name, ""), schema, only or name.startswith(OUTPUT_TOOL))
         for name, schema in schemas.items()

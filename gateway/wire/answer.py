@@ -31,7 +31,7 @@ def to_compare(request: Json, text: str, tool_calls: str | None, reference: str)
     """
     calls, wanted = logged_calls(tool_calls), whole_json(accepted(reference)[0])
     structured = wanted is not None and next(json_values(text), None) is None
-    if not (calls and (structured or _forces_a_call(request))):
+    if not (calls and (structured or forces_a_call(request))):
         shaped = any(each.schema(request) for each in FORMATS.values()) and not isinstance(
             wanted, dict
         )
@@ -43,7 +43,7 @@ def to_compare(request: Json, text: str, tool_calls: str | None, reference: str)
     return as_text(_unwrapped(arguments[-1], wanted)) or calls[-1].arguments
 
 
-def _forces_a_call(request: Json) -> bool:
+def forces_a_call(request: Json) -> bool:
     choice = request.get("tool_choice") or request.get("function_call")
     if isinstance(choice, dict):
         choice = (inner(choice, "allowed_tools") or choice).get("mode") or choice.get("type", "one")
