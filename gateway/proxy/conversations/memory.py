@@ -144,21 +144,19 @@ class Conversations:
     async def _match(self, clue: Clue) -> Match | None:
         """Replicas could each hand out a turn that anyone might follow, so the store does that."""
         wanted, trail = clue.trail.wanted(), clue.trail
-        contested = self.replicated and not (trail.named or trail.history.called)
+        anyones = not (trail.named or trail.history.called)
+        contested = self.replicated and anyones
         if not (contested and clue.effort):
             match = self._posted.match(wanted, claim=clue.claims)
             if match or not clue.effort or self._has_all_of(clue):
                 return match
         try:
-            if not clue.claims:
-                return await self._stored.ask(partial(conversations.best, wanted=wanted))
             self._stored.tidy()
-            claim = partial(conversations.claim, wanted=wanted)
-            if self.replicated and clue.effort is Effort.WAIT and not clue.label:
-                surely = partial(claim, sure=True)
-                if match := await self._stored.wait_for(surely, clue.route):
-                    return match
-            if match := await self._stored.ask(claim):
+            lookup = partial(conversations.match, wanted=wanted, claim=clue.claims and anyones)
+            waits = self.replicated and clue.effort is Effort.WAIT and not clue.label
+            surely = partial(lookup, sure=True)
+            match = await self._stored.wait_for(surely, clue.route) if waits else None
+            if match := match or await self._stored.ask(lookup):
                 return match
         except StoreError as error:
             log.warning("a conversation could not be looked up: %s", error)

@@ -71,7 +71,7 @@ class Match(NamedTuple):
     """The `asked` of the first request that followed it, if an earlier one has."""
 
     def rank(self, wanted: Wanted) -> tuple[bool, ...]:
-        """Turns that end alike are handed out one to each request. `best` orders them alike."""
+        """Turns that end alike are handed out one to each request. `_best` orders them alike."""
         exchange, free = self.turn.exchange or "", self.claimed_by is None
         again = self.claimed_by == wanted.asked
         exact = exchange == wanted.exact and (free or again)
@@ -121,7 +121,29 @@ def latest(
     return _turn(rows[0]) if rows else None
 
 
-def best(store: Store, wanted: Wanted) -> Match | None:
+def match(store: Store, wanted: Wanted, *, claim: bool, sure: bool = False) -> Match | None:
+    """With `sure`, only if it is. Once claimed, no replica takes a turn for unclaimed."""
+    while (found := _best(store, wanted)) and (found.is_sure(wanted) or not sure):
+        if not claim or found.claimed_by is not None:
+            return found
+        sql = "INSERT INTO claimed_turns VALUES (?, ?, ?) ON CONFLICT DO NOTHING RETURNING id"
+        with store.transaction(f"turn {found.turn.id}"):
+            if store.query(sql, [found.turn.id, wanted.asked, time.time()]):
+                return found
+    return None
+
+
+def answered(store: Store, link: Link, name: str) -> list[Found]:
+    """Requests of this name. A turn leaves the announced only for the log, so that is read last."""
+    sql = f"""SELECT id, route, key_hash, created_at FROM announced_turns
+              WHERE id IS NOT NULL AND ? IN ({"id, reply_id" if link == "id" else link})"""
+    announced = [Found(**row) for row in store.query(sql, [name])]
+    if link == "conversation":
+        return announced + requests.find_conversation(store, name)
+    return announced + (requests.find if link == "id" else requests.find_by_client)(store, name)
+
+
+def _best(store: Store, wanted: Wanted) -> Match | None:
     """The turn that a request follows, by `Match.rank` and then the newest."""
     sql = f"""
         WITH alike AS (
@@ -143,27 +165,6 @@ def best(store: Store, wanted: Wanted) -> Match | None:
     since = time.time() - LONGEST_CONVERSATION
     rows = store.query(sql, [exact[:ENDING_CHARS], since, least, exact, asked, visible, asked])
     return Match(_turn(rows[0]), rows[0]["claimed_by"]) if rows else None
-
-
-def claim(store: Store, wanted: Wanted, *, sure: bool = False) -> Match | None:
-    """`best`, which no replica will then take for unclaimed. With `sure`, only `Match.is_sure`."""
-    with store.transaction(f"turns {wanted.exact[:ENDING_CHARS]}"):
-        match = best(store, wanted)
-        if match is None or (sure and not match.is_sure(wanted)):
-            return None
-        claimed = {"id": match.turn.id, "asked": wanted.asked, "created_at": time.time()}
-        store.insert("claimed_turns", [claimed])
-    return match
-
-
-def answered(store: Store, link: Link, name: str) -> list[Found]:
-    """Requests of this name. A turn leaves the announced only for the log, so that is read last."""
-    sql = f"""SELECT id, route, key_hash, created_at FROM announced_turns
-              WHERE id IS NOT NULL AND ? IN ({"id, reply_id" if link == "id" else link})"""
-    announced = [Found(**row) for row in store.query(sql, [name])]
-    if link == "conversation":
-        return announced + requests.find_conversation(store, name)
-    return announced + (requests.find if link == "id" else requests.find_by_client)(store, name)
 
 
 def _turn(row: Row) -> Turn:
