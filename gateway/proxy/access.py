@@ -7,6 +7,7 @@ import hmac
 import ipaddress
 import logging
 import secrets
+from functools import lru_cache, partial
 from urllib.parse import quote, urlsplit
 
 from pydantic import SecretStr
@@ -38,14 +39,14 @@ class Access:
                 " set CAUSEWAY_SERVER__ADMIN_TOKEN"
             )
         self._token = admin_token(config)
-        self._salt = secrets.token_hex(8)
+        self._hashed = lru_cache(1)(partial(_salted, secrets.token_hex(8)))
         # Ports share their cookies, so each gateway's has its own name. It isn't the token itself.
         proof = hmac.new(self._token.get_secret_value().encode(), b"console", "sha256").hexdigest()
         self._cookie, self._proof = f"causeway-{proof[:8]}", proof[8:]
 
     def hash(self, key: bytes | None) -> str | None:
         """`salt:digest`. The salt travels with the digest, so any replica can check a key."""
-        return _salted(self._salt, key) if key else None
+        return self._hashed(key) if key else None
 
     def sign_in(self, client: Client, token: str) -> bytes:
         """The cookie that keeps a browser signed in, if `token` is the admin token."""

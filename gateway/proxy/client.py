@@ -37,7 +37,11 @@ class ClientLeft(Exception):
 class Client:
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.scope, self.receive, self.send = scope, receive, send
-        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        headers: dict[bytes, bytes] = dict(scope["headers"])
+        bearer = headers.get(b"authorization", b"").partition(b" ")[2].strip()
+        self.headers = headers
+        self.key = headers.get(b"api-key") or bearer or headers.get(b"x-api-key") or None
+        """The API key, wherever an OpenAI, Azure or Anthropic client puts it."""
 
     @classmethod
     def absent(cls) -> "Client":
@@ -51,13 +55,6 @@ class Client:
     def header(self, name: bytes) -> str | None:
         value = self.headers.get(name)
         return value.decode(errors="replace") if value else None
-
-    @property
-    def key(self) -> bytes | None:
-        """The API key, wherever an OpenAI, Azure or Anthropic client puts it."""
-        headers = self.headers
-        bearer = headers.get(b"authorization", b"").partition(b" ")[2].strip()
-        return headers.get(b"api-key") or bearer or headers.get(b"x-api-key") or None
 
     @property
     def carried(self) -> dict[str, str]:

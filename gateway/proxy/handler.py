@@ -147,6 +147,8 @@ class Handler:
         client, parsed = exchange.client, exchange.request.parsed
         upstream = self._upstreams.serving(parsed.model, client)
         exchange.provider = upstream.provider
+        if exchange.rewritten is None and not exchange.choice.may_unbind:
+            return await upstream.send(Outgoing(client, original, parsed.wire))
         attempts, own = exchange.attempts(), exchange.request.body
         body = self._next(attempts) or own
         while True:
