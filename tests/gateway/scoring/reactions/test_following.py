@@ -2,8 +2,16 @@ import random
 
 import pytest
 
+from gateway.experiments.editing import change
+from gateway.learner.watch import watch
+from gateway.scoring import live
+from gateway.scoring.reactions.following import may_replace_judge
+from gateway.store.learning import experiments
+from gateway.store.mirror import Mirror
 from gateway.views.request import request_view
 from gateway.views.route.page import route_view
+from policies.variants.release import Release
+from policies.variants.tree import Variant
 from tests.harness import desk
 
 WRITER = {"model": "writer"}
@@ -82,3 +90,36 @@ def test_a_reader_that_guesses_teaches_nothing_and_is_asked_no_more(traffic):
     traffic.follow()
     assert traffic.calls == calls
     assert not traffic.rig.sql("SELECT 1 FROM triplets")
+
+
+def test_reactions_take_a_judges_place_and_a_mended_route_goes_quiet(traffic):
+    rng, store = random.Random(0), traffic.store
+    traffic.models.errs = 0
+    traffic.configure(writer=WRITER, judge={"model": "judge"}, learning={"explore": 0.5})
+    traffic.converse(rng, 8)
+    traffic.follow()
+    assert may_replace_judge(store, traffic.config, "desk")
+    traffic.converse(rng, 30)
+    traffic.follow()
+    calls = traffic.calls
+    live.score_live(store, traffic.config)
+    assert traffic.reading.decides
+    assert traffic.calls == calls
+
+    rules = Variant.of("\n".join(f"- Give the {need}." for need in desk.NEEDS.values()))
+    with change(store, traffic.config, experiment := experiments.load(store, "desk", "subject")):
+        release = Release.fixed("desk", "subject", experiment.tree.add(rules))
+        experiment.rollout.offer(experiments.save_release(store, experiment, release).number)
+    for _ in range(30):
+        Mirror(store, traffic.rig.folder.releases).sync()
+        traffic.converse(rng, 40)
+        traffic.follow()
+        watch(store, traffic.config, "desk", "subject")
+        if experiments.load(store, "desk", "subject").rollout.serving:
+            break
+    before = traffic.models.spent.copy()
+    traffic.converse(rng, 40)
+    traffic.follow()
+    spent = traffic.models.spent - before
+    assert traffic.reading.pace.rest
+    assert spent["learning", "tokens"] < 0.1 * spent["application", "tokens"]
