@@ -12,11 +12,11 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from gateway.learner.problems import listing
-from gateway.scoring import episodes, excerpts
+from gateway.learner.steps.episodes import with_episodes
 from gateway.scoring.reactions.following import catch_up
 from gateway.store.engines.duckdb import DuckStore
-from gateway.store.log import reactions
 from gateway.views.problems import listed
+from policies.budgetapo import Trial
 from reward.embeddings import SentenceEmbedder
 from tests.gateway.proxy.rig import Rig, Script, completion
 
@@ -59,11 +59,8 @@ def main(folder: str) -> None:
         listing.update(store, rig.config, ROUTE, SentenceEmbedder())
         problems = listed(store, ROUTE)
         print(*(f"{each.count:3} {each.title}" for each in problems), sep="\n")
-        for each in reactions.load(store, [p.examples[-1] for p in problems[:3]]).values():
-            [episode] = episodes.around(store, [each.request_id]).values()
-            print(
-                "", episode.query, excerpts.excerpt(episode, each.request_id, each.said), sep="\n"
-            )
+        cases = {problem.examples[-1]: Trial(0) for problem in problems[:3]}
+        print(*(trial.episode for trial in with_episodes(store, cases).values()), sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -75,8 +75,9 @@ def _in_full(step: Step) -> Iterator[str]:
 
 
 def _in_brief(step: Step, length: int) -> str:
-    result = "nothing" if step.result is None else _cut(step.result, SHORT)
-    return f"{_cut(str(step), length)} returned {result}"
+    if step.result is None:
+        return f"{_cut(str(step), length)}, whose result never came back"
+    return f"{_cut(str(step), length)} returned {_cut(step.result, SHORT) or 'nothing'}"
 
 
 def _cut(text: str, length: int) -> str:
