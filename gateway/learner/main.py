@@ -4,7 +4,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import ParamSpec
@@ -32,6 +32,7 @@ from reward.embeddings import SentenceEmbedder
 log = logging.getLogger(__name__)
 
 P = ParamSpec("P")
+Step = Callable[[Store, Config, str], float]
 
 JOB_THREADS = 2
 TICK_SECONDS = 0.5
@@ -62,11 +63,9 @@ def main(config: Config, beat: Callable[[], None], notify: Callable[[Store, Conf
             "dating", lambda: retiring.look_at_roles(store, config, time.time()), stopping, 3600
         )
         _repeat("scoring", Scoring(store, config).go_round, stopping, ROUND_SECONDS)
-        reacting = Scoring(store, config, "finding reactions on", following.follow)
-        _repeat("finding reactions", reacting.go_round, stopping, ROUND_SECONDS)
         lister = Lister(SentenceEmbedder(config.learning.embedder, cache_size=10_000))
-        listing = Scoring(store, config, "listing the problems of", lister)
-        _repeat("listing problems", listing.go_round, stopping, 2 * ROUND_SECONDS)
+        steps = {"finding reactions on": following.follow, "listing the problems of": lister}
+        _repeat("following", Scoring(store, config, steps).go_round, stopping, ROUND_SECONDS)
         _repeat("notifying", partial(notify, store, config), stopping)
         for _ in range(JOB_THREADS):
             _repeat("running jobs", worker.work, stopping, JOB_THREADS * TICK_SECONDS)
@@ -126,14 +125,11 @@ class Scoring:
     """Gives each route's live replies outcomes in turn. A slow one carries on beside the others."""
 
     def __init__(
-        self,
-        store: Store,
-        config: Config,
-        doing: str = "scoring",
-        step: Callable[[Store, Config, str], float] = live.score_live,
+        self, store: Store, config: Config, steps: Mapping[str, Step] | None = None
     ) -> None:
+        """`steps` are keyed by what each is doing to a route."""
         self._store, self._config, self._agenda = store, config, Agenda(store)
-        self._doing, self._step = doing, step
+        self._steps = steps or {"scoring": live.score_live}
         self._busy: set[str] = set()
         self._again: dict[str, float] = {}
 
@@ -148,7 +144,8 @@ class Scoring:
 
     def _score(self, route: str) -> None:
         where = self._store, self._config, route
-        self._again[route] = _attempt(f"{self._doing} {route}", self._step, *where)
+        steps = self._steps.items()
+        self._again[route] = min(_attempt(f"{doing} {route}", s, *where) for doing, s in steps)
         self._busy.remove(route)
 
 
