@@ -63,8 +63,8 @@ def measure(folder: Path, *arguments: str) -> str:
     command = [sys.executable, "-m", "gateway.cli", *arguments]
     with subprocess.Popen(command, cwd=folder, env=os.environ | {"OPENAI_API_KEY": "sk-"}) as run:
         _, status, usage = os.wait4(run.pid, 0)
-    seconds = usage.ru_utime + usage.ru_stime
-    return f"exit {status >> 8}, {usage.ru_maxrss >> 10} MiB, {seconds:.0f} s of CPU"
+    code, seconds = os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime
+    return f"exit {code}, {usage.ru_maxrss >> 10} MiB, {seconds:.0f} s of CPU"
 
 
 def main(folder: Path, count: int, wanted: list[str]) -> None:

@@ -35,8 +35,9 @@ from policies.variants.tree import BASELINE, Variant
 __all__ = ["Case", "Replay", "Replayer"]
 
 LOOKED_AT_PER_CASE = 3
-LOADED_AT_ONCE = 100
-MOST_BYTES = 96 * 2**20  # of request bodies held at once
+LOADED_AT_ONCE = 40
+USUAL_BYTES, ENOUGH_CASES, MOST_BYTES = 24 << 20, 80, 96 << 20
+"""The text that cases may hold once there are enough of them to learn from, and at most."""
 
 _ERASED = "its request has been erased"
 _FLAGGED = "were flagged or refused by the provider"
@@ -86,8 +87,9 @@ class Replayer:
         size = 0
         for case in self._recent(limit):
             found.setdefault(case.query, case)
-            size += len(case.body)
-            if len(found) >= limit or size > MOST_BYTES:
+            size += len(case.body) + len(case.query) + len(case.baseline)
+            room = USUAL_BYTES if len(found) >= ENOUGH_CASES else MOST_BYTES
+            if len(found) >= limit or size > room:
                 break
         return list(found.values())
 
