@@ -90,7 +90,7 @@ def totals(store: Store, route: str, model: str, since: float) -> list[Totals]:
             SELECT id, follows, arm, left(query, 300) AS query, tool_calls IS NOT NULL AS called,
                    input_tokens, output_tokens, cached_tokens
             FROM request_log
-            WHERE route = ? AND model = ? AND created_at > ? AND ended = 'completed'
+            WHERE route = ? AND model = ? AND created_at >= ? AND ended = 'completed'
             ORDER BY created_at DESC LIMIT {LATEST}
         )
         SELECT r.arm, count(*) FILTER (WHERE caller.id IS NULL) AS episodes, count(*) AS steps,

@@ -6,6 +6,7 @@ import uuid
 import pytest
 
 from gateway.learner.steps.episodes import with_episodes
+from gateway.proxy.access import admin_token
 from gateway.scoring import episodes, excerpts
 from gateway.store.log import bodies, requests
 from gateway.views.route.episodes import per_episode
@@ -142,6 +143,17 @@ def test_an_episode_is_one_record_whichever_request_names_it(any_traffic):
     [average] = per_episode(any_traffic.store, config, ROUTE, "subject", 0)
     assert (average.episodes, average.steps) == (2, 3)
     assert (average.tool_errors, average.wrong_calls) == (1, 0.5)
+
+
+def test_the_pages_mark_the_failed_step_and_give_the_average_episode(traffic):
+    *_, answer = play(traffic, ("find", "1234", "Error: <b>no</b>"), FOUND)
+    traffic.follow()
+    signed = {"authorization": f"Bearer {admin_token(traffic.config).get_secret_value()}"}
+    page = traffic.rig.http.get("/request", params={"id": id_of(answer)}, headers=signed).text
+    assert page.count('class="badge failed"') == 1
+    assert "find: Error: &lt;b&gt;no" in page
+    page = traffic.rig.http.get("/route", params={"name": ROUTE}, headers=signed).text
+    assert '<td class="number">3.00</td>' in page.partition('id="episodes"')[2]
 
 
 def test_evidence_recalls_what_an_earlier_result_said_of_the_thing_that_was_refused(traffic):
