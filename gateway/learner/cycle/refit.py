@@ -1,6 +1,7 @@
 """The `fit` job: one learning cycle of one experiment."""
 
-from gateway.learner.cycle import exploring, fitting, improving, offering, pool, trying
+from gateway.learner.cycle import exploring, fitting, offering, pool, trying
+from gateway.learner.cycle.improving import Improver
 from gateway.learner.cycle.needs import Needs
 from gateway.learner.cycle.trying import Method
 from gateway.learner.problems import listing
@@ -22,6 +23,7 @@ def run(job: Job) -> Summary:
         listing.update(job.store, job.config, job.run.route, job.embedder)
     replayer = Replayer(job, experiment)
     method, cases = trying.method(job, experiment, replayer, needs)
+    improver = Improver(job, experiment, replayer, cases, needs)
 
     with needs.noted():
         if trying.only_dismissed(job):
@@ -31,10 +33,10 @@ def run(job: Job) -> Summary:
         elif (replays := trying.allowance(job, replayer)) <= 0:
             raise BudgetSpent("this route's share of the daily caps is spent until midnight UTC")
         elif method is Method.WINNER:
-            said = improving.test_winner(job, experiment, replayer, cases, replays, needs)
+            said = improver.test_winner(replays)
         else:
             pool.grow(job, experiment, job.config.learning.pool, cases, needs)
-            improving.add_to_tree(job, experiment, replayer, cases, replays // 2, needs)
+            improver.add_to_tree(replays // 2)
             trying.replay_in_rounds(job, experiment, replayer, cases)
 
     rows = fitting.gather(job, experiment, hold_out=bool(cases))

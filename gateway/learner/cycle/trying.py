@@ -47,6 +47,7 @@ def method(
         return Method.LIVE, []
     mode, tools = publishing.mode(store, job.config, route), splits.switches(store, route).tools
     sparing = replayer.in_hindsight or (tools and mode == "review")
+    sparing &= job.config.learning.optimizer != "paper"  # CPO as published needs its tree.
     dismissed = problems.dismissed(store, [case.id for case in cases])
     return Method.WINNER if sparing else Method.TREE, [c for c in cases if c.id not in dismissed]
 
