@@ -1,5 +1,7 @@
 """Where no replay can be scored, variants are tried on a small share of live traffic."""
 
+from dataclasses import replace
+
 from gateway.experiments import prerequisites
 from gateway.learner.cycle import pool
 from gateway.learner.cycle.needs import Needs
@@ -51,8 +53,12 @@ def _write_rules(job: Job, experiment: Experiment) -> None:
     trials += (each for found in inherited for each in _unlearned(found, text))
     trials = [each for each in trials if not is_test_query(each.request)]
     proposer, known, read = Proposer(job, experiment), [v.text for v in tree], set[str]()
+    shown: set[int | None] = set()
     for _ in range(STEPS):
-        cases = chosen(trials)
+        # Nothing is replayed, so a problem still looks open after the writer has answered it.
+        cases = chosen([each for each in trials if each.problem not in shown])
+        cases = cases or chosen([replace(each, problem=None) for each in trials])
+        shown.update(case.problem for case in cases if case.problem is not None)
         if not cases or (read and not any(lessons(cases))):
             break
         if not (drafts := proposer.propose(text, cases, 1, known=known)):
