@@ -150,15 +150,14 @@ def test_a_rejected_text_stays_rejected_and_a_refused_one_stays_in_the_form(page
     assert variant.id in splits.load(scene.store, scene.support, MODEL).barred
 
 
-def test_the_history_goes_back_to_the_start_and_names_each_source(page, scene, engine, config):
+def test_the_history_goes_back_to_the_start_and_names_each_source(page, scene, config):
     for n in range(100):
         events.record(scene.store, scene.support, MODEL, "dropped", f"Number {n}.")
     control.pause(scene.store, config, scene.support, Order(user_name="bo"))
     page.goto(link("/route", name=scene.support))
     page.get_by_role("button", name="Resume").click()
     page.get_by_role("link", name="The whole history").click()
-    by = ", by ada" if engine == "postgres" else ""
-    sources = [f"From the console{by}", "From a command, by bo", "From the learner"]
+    sources = ["From the console, by ada", "From a command, by bo", "From the learner"]
     expect(page.locator("td small").first).to_be_visible()
     assert page.locator("td small").all_inner_texts()[:3] == sources
     page.get_by_role("link", name="Older").click()
