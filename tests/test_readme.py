@@ -12,10 +12,10 @@ from tests.harness import Gateway, eventually
 
 ROOT = Path(__file__).parents[1]
 README = (ROOT / "README.md").read_text()
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 
 
-def test_the_readme_turns_a_request_into_a_triplet(tmp_path, upstream):
+def test_the_readmes_application_is_logged(tmp_path, upstream):
     [flags] = re.findall(r"causeway serve --upstream \S+ (.+)", README)
     [snippet] = re.findall(r"```python\n(.*?)```", README, re.DOTALL)
     upstream.answer = lambda body: "18"
@@ -23,7 +23,12 @@ def test_the_readme_turns_a_request_into_a_triplet(tmp_path, upstream):
         program = snippet.replace("http://127.0.0.1:4000", gateway.url)
         environment = os.environ | {"OPENAI_API_KEY": "sk-test"}
         subprocess.run([sys.executable, "-c", program], env=environment, check=True)
-        assert eventually(lambda: gateway.sql("SELECT outcome FROM triplets")) == [{"outcome": 1}]
+        assert eventually(lambda: gateway.sql("SELECT reply FROM requests")) == [{"reply": "18"}]
+
+
+def test_the_readme_lists_every_page_of_the_manual():
+    pages = [f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md")]
+    assert [page for page in pages if f"]({page})" not in README] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
