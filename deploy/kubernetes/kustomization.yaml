@@ -10,5 +10,5 @@ secretGenerator:
   - name: causeway
     envs: [secrets.env]  # Copy secrets.example.env, and keep the copy out of version control.
 images:  # Each `newName` is where you pushed that image.
-  - {name: causeway, newName: causeway, newTag: 0.1.0}
-  - {name: causeway-proxy, newName: causeway-proxy, newTag: 0.1.0}
+  - {name: causeway, newName: causeway, newTag: 0.2.0}
+  - {name: causeway-proxy, newName: causeway-proxy, newTag: 0.2.0}
