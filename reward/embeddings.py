@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 MAX_CHUNK_TOKENS = 512
+LONG_CHUNK = 400
+"""Characters. Such chunks are embedded a few at a time, which is as quick and saves 200 MiB."""
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?])\s")
 _LOCK = threading.Lock()
 """A process loads each model once, and neither loading nor a tokenizer can be shared by threads."""
@@ -69,7 +71,9 @@ class SentenceEmbedder:
     def _encode(self, texts: list[str]) -> list[Floats]:
         chunked = [self._chunks(text) for text in texts]
         inputs = [self._prefix + chunk for chunks in chunked for chunk in chunks]
-        vectors = np.asarray(self._model.encode(inputs, show_progress_bar=False), np.float32)
+        batch = 32 if max(map(len, inputs)) < LONG_CHUNK else 4
+        encoded = self._model.encode(inputs, batch_size=batch, show_progress_bar=False)
+        vectors = np.asarray(encoded, np.float32)
         ends = np.cumsum([len(chunks) for chunks in chunked])
         pooled = [
             np.average(rows, axis=0, weights=[len(chunk) + 1 for chunk in chunks])

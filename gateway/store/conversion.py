@@ -23,9 +23,9 @@ MARK = "unconverted"
 """A table that is there until the file is known to need no conversion."""
 VECTOR = 2048
 """DuckDB reads this many of a column's values at a time, however few are wanted."""
-READING_MB = 600
+READING_MB = 720
 """The memory limit while they are read, which is enough for documents of 250 KB."""
-READ_AT_ONCE = 48 << 20
+READ_AT_ONCE = 24 << 20
 HARMLESS = 32 << 10
 """A store whose values are all smaller than this is left as it is."""
 

@@ -8,7 +8,7 @@ LONGEST_CAUSE = 400
 LONGEST_TITLE = 120
 BLANK = "#"
 """Stands where cases differ, as in an id or an amount."""
-TITLE_WORDS = 5
+TITLE_WORDS, GIST_WORDS = 5, 20
 
 _WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\s,;:=(){}\[\]\"\u3040-\u9fff]++")
 """Chinese and Japanese have no spaces, and are taken two characters at a time."""
@@ -33,7 +33,8 @@ def gist(complaint: str, query: str = "", reply: str = "") -> str:
     words = _words(complaint[:LONGEST_CAUSE].casefold())
     subject = set(_words(query.casefold())).intersection(_words(reply.casefold()))
     telling = [word for word in words if word not in ENGLISH_STOP_WORDS and not _is_value(word)]
-    return " ".join([word for word in telling if word not in subject] or telling or words)
+    kept = [word for word in telling if word not in subject] or telling or words
+    return " ".join(kept[:GIST_WORDS])
 
 
 def shared_message(messages: Sequence[str]) -> str:

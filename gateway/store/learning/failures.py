@@ -21,7 +21,7 @@ Source = Literal["tool", "check", "provider", "regenerated", "reference", "compl
 """Only failures of one source can be one problem. A `rating` is any low score with no reason."""
 
 PASS_MARK = 0.5
-READ = 2000
+READ = 1000
 """Characters of each text."""
 
 _OWN = "route, created_at, serial, conversation, model, arm, release, epoch, stamp, next_id"
