@@ -6,6 +6,7 @@ python -m benchmarks.reactions.silence [SEEDS]
 import statistics
 import sys
 from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
 
@@ -92,7 +93,8 @@ class Desk(Simulation):
         sides = (self.replies(conduct, hard) for conduct in (Conduct(), self.conduct))
         scores = (self.read(~(wrong & said | deflected)) for wrong, deflected in sides)
         pairs = [(float(theirs), float(ours)) for theirs, ours in zip(*scores, strict=True)]
-        return decide(pairs[start : start + 12] for start in range(0, len(pairs), 12)).admitted
+        played = list(zip(pairs, cycle((False, True))))  # Every other one had gone well.
+        return decide(played[start : start + 12] for start in range(0, len(played), 12)).admitted
 
 
 def conversations_to_serving(seed: int, conduct: Conduct, content: float) -> int | None:
