@@ -19,6 +19,8 @@ from gateway.wire.turns import Turn
 
 FORM_CHECKS = ("schema", "tool_call")
 REGENERATED = "the user asked for another reply to the same request"
+CHAT_WINDOW = 5000
+"""A route is a chat if an end user's message is among so many of its latest reactions."""
 
 
 def find(store: Store, config: Config, route: str, after: int, last: int) -> list[Reaction]:
@@ -29,13 +31,22 @@ def find(store: Store, config: Config, route: str, after: int, last: int) -> lis
     latest verdict on a tool's result than the one before.
     """
     found: dict[str, Reaction] = {}
-    brought = list(_brought(store, config, route, after, last))
+    chat = "message" in readings.kinds(store, route, CHAT_WINDOW)
+    brought = list(_brought(store, config, route, after, last, chat=chat))
+    if not chat and {"message", "validator"} <= {each.kind for each in brought}:
+        brought = list(_brought(store, config, route, after, last, chat=True))
+    brought = [each for each in brought if _may_pass(config.route(route), config.route(each.route))]
     known = reactions.load(store, [each.request_id for each in brought])
     for new in brought:
         old = found.get(new.request_id) or known.get(new.request_id)
         if old is None or _tells_more(new, old):
             found[new.request_id] = new
     return list(found.values())
+
+
+def _may_pass(source: Route, target: Route) -> bool:
+    """After a handoff, words that one route was sent are a reaction to another route's reply."""
+    return target.store_text and (source.evidence or not target.evidence)
 
 
 def _tells_more(new: Reaction, old: Reaction) -> bool:
@@ -45,7 +56,9 @@ def _tells_more(new: Reaction, old: Reaction) -> bool:
     return bool(new.failed) and (old.failed is None or explains)
 
 
-def _brought(store: Store, config: Config, route: str, after: int, last: int) -> Iterator[Reaction]:
+def _brought(
+    store: Store, config: Config, route: str, after: int, last: int, *, chat: bool
+) -> Iterator[Reaction]:
     if not (new := readings.arrivals(store, route, after, last)):
         return
     settings, since = config.route(route), min(each.created_at for each in new)
@@ -71,7 +84,8 @@ def _brought(store: Store, config: Config, route: str, after: int, last: int) ->
             own = Replied(request.id, route, request.created_at)
             yield _reaction(own, "schema", "application", None, cause=fault[0], wanted=fault[1])
         reply = earlier.get(request.follows or "")
-        yield from _responses(store, request, answer, reply, by_tools=request.id in results)
+        by_tools = request.id in results
+        yield from _responses(store, request, answer, reply, by_tools=by_tools, chat=chat)
     yield from results.reactions()
 
 
@@ -89,7 +103,13 @@ def form_fault(answer: Answer, settings: Route) -> tuple[str, str] | None:
 
 
 def _responses(
-    store: Store, request: Request, answer: Answer, reply: Replied | None, *, by_tools: bool
+    store: Store,
+    request: Request,
+    answer: Answer,
+    reply: Replied | None,
+    *,
+    by_tools: bool,
+    chat: bool,
 ) -> Iterator[Reaction]:
     """What the request says to the reply before it, apart from the results of real tools."""
     turns = FORMATS[request.wire].turns(answer.request)
@@ -100,7 +120,7 @@ def _responses(
         found = validators.complaint(turn.text, tools.get(turn.answers, ""))
         if found and turn.role != "system":
             if reply := reply or _rejected(store, request, after, found):
-                voice = _voice(turn, answer)
+                voice = _voice(turn, answer, found, chat=chat)
                 error = found.error or "the application's validator rejected the reply"
                 yield _reaction(reply, "validator", voice, request.id, turn.text, error)
             return
@@ -117,10 +137,10 @@ def _rejected(
     return readings.rejected(store, retry.id, retry.created_at, asked, complaint.quoted)
 
 
-def _voice(turn: Turn, answer: Answer) -> Voice:
-    """An end user could type a validator's words into a chat, but not where a program asks."""
-    wire = FORMATS[answer.wire]
-    return "application" if turn.role == "tool" or wire.schema(answer.request) else "user"
+def _voice(turn: Turn, answer: Answer, complaint: validators.Complaint, *, chat: bool) -> Voice:
+    """An end user could type a validator's words into a chat, or as a whole first message."""
+    typed = chat or complaint.quoted is not None or not FORMATS[answer.wire].schema(answer.request)
+    return "user" if typed and turn.role != "tool" else "application"
 
 
 def _reaction(

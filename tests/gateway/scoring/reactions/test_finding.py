@@ -78,6 +78,38 @@ def test_retries_and_broken_schemas_are_outcomes_at_no_cost(any_traffic):
     assert traffic.reaction(rejected) is traffic.outcome(rejected) is None
 
 
+def test_a_validators_words_are_not_trusted_in_a_chat_that_has_a_schema(traffic):
+    def converse(query, said):
+        first = answered(traffic, '{"total": 4}', messages(query), response_format=SHAPED)
+        answered(
+            traffic, '{"total": 5}', after('{"total": 4}', said, query), response_format=SHAPED
+        )
+        return first
+
+    early = converse("Sum A", RETRY)
+    converse("Sum B", "And with tax?")
+    traffic.follow()
+    late = converse("Sum C", RETRY)
+    traffic.follow()
+    assert [traffic.reaction(each).voice for each in (early, late)] == ["user", "user"]
+
+
+@pytest.mark.parametrize(
+    ("routes", "kept"),
+    [
+        ({}, True),
+        ({"desk": {"evidence": False}}, False),
+        ({"triage": {"store_text": False}}, False),
+    ],
+)
+def test_a_handoff_takes_no_words_past_either_routes_settings(traffic, routes, kept):
+    traffic.configure(routes=routes)
+    first = answered(traffic, "Go on", messages("Hi"), {"x-causeway-route": "triage"})
+    answered(traffic, "I see", after("Go on", "No, it is about my rash"))
+    traffic.follow()
+    assert bool(traffic.reaction(first)) == kept
+
+
 def test_a_regenerated_reply_failed_and_other_repeats_are_no_reaction(any_traffic):
     traffic = any_traffic
     regenerated = answered(traffic, "One", messages("A poem"), user="ann")
