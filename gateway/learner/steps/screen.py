@@ -14,6 +14,7 @@ from gateway.learner.steps.job import Job
 from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import events, evidence, traces
 from gateway.store.learning.experiments import Experiment
+from gateway.store.log.readings import load as load_reading
 from policies.budgetapo import Trial
 from policies.variants import checks, rules
 from policies.variants.evidence import vetted
@@ -45,8 +46,7 @@ class Screen:
 
     def passes(self, text: str, read: Iterable[str]) -> bool:
         """Whether `text` may become a variant. Its writer had `read` those queries, and no more."""
-        judged = RouteScorer(self._job.config, self._job.run.route).calls_per_score
-        trusted = frozenset(() if judged else ["criteria"])
+        trusted = frozenset(() if self._shows_opinions else ["criteria"])
         cases = [Trial(None, query, trusted=trusted) for query in read]
         return self._unrejected(text) and self._harmless(text) and not self._held("", [text], cases)
 
@@ -141,6 +141,14 @@ class Screen:
             reason, run = f"A candidate was refused: {self.refused[-1]}.", self._job.run
             events.record(self._job.store, run.route, run.model, "variant_refused", reason)
         return not problems
+
+    @cached_property
+    def _shows_opinions(self) -> bool:
+        """Whether a judge scores the route, or the paper's BudgetAPO quotes its reactions."""
+        store, config, route = self._job.store, self._job.config, self._job.run.route
+        if RouteScorer(config, route).calls_per_score:
+            return True
+        return config.learning.optimizer == "paper" and load_reading(store, route).decides
 
     @cached_property
     def _queries(self) -> list[str]:

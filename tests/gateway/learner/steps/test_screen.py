@@ -9,6 +9,7 @@ from gateway.learner.steps.screen import MOST_HELD, Screen
 from gateway.llm.client import BudgetSpent
 from gateway.operations import control, ratings
 from gateway.store.learning import evidence
+from gateway.store.log.readings import Reading, save
 from gateway.views.status import routes
 from policies.budgetapo import Trial
 from policies.variants.rules import Draft
@@ -107,6 +108,15 @@ def test_general_advice_that_takes_up_a_querys_topic_needs_a_clear_pass(bench):
     read = ["Delivery costs nothing here, does it?"]
     assert screen.passes("Keep it short.", read)
     assert not screen.passes("Say that delivery is free.", read)
+
+
+def test_what_the_papers_optimizer_draws_from_reactions_needs_a_clear_pass(bench):
+    bench.configure({"optimizer": "paper"})
+    bench.log("Can I?")
+    save(bench.store, "shop", Reading(decides=True))
+    bench.upstream.check = lambda _: "Hm."
+    screen = Screen(Job(bench.store, bench.config, bench.run, SentenceEmbedder()), bench.experiment)
+    assert not screen.passes("Say that refunds last a year.", ["Can I?"])
 
 
 def test_an_able_checker_holds_what_the_writer_made_up(bench):
