@@ -87,6 +87,7 @@ def delete_route(store: Store, route: str, *, controls: bool) -> None:
     for table in (*_BY_ROUTE, "route_sketches"):
         if controls or table != "controls":
             store.execute(f"DELETE FROM {table} WHERE route = ?", [route])
+    store.execute("DELETE FROM markings WHERE marked_route = ?", [route])
     store.execute("DELETE FROM routes WHERE name = ?", [route])
 
 
@@ -94,6 +95,7 @@ def rename_route(store: Store, old: str, new: str) -> None:
     """For a discovered route, whose name ends in a digest and so is in nothing else by chance."""
     store.execute("DELETE FROM route_sketches WHERE route = ?", [old])
     store.execute("UPDATE routes SET name = ? WHERE name = ?", [new, old])
+    store.execute("UPDATE markings SET marked_route = ? WHERE marked_route = ?", [new, old])
     for row in store.query("SELECT number, data FROM releases WHERE route = ?", [old]):
         data = bytes(row["data"]).replace(old.encode(), new.encode())
         sql = "UPDATE releases SET data = ? WHERE route = ? AND number = ?"

@@ -5,7 +5,7 @@ from gateway.learner.steps.job import Job
 from gateway.learner.survey import Survey
 from gateway.operations.forgetting import forget
 from gateway.store.learning import experiments
-from gateway.store.log import requests, traffic
+from gateway.store.log import marking, requests, traffic
 from policies.routes.sketches import sketch
 from policies.variants.tree import Variant
 from tests.harness import Gateway, eventually
@@ -51,6 +51,7 @@ def test_a_shared_route_loses_the_name_and_the_baseline_that_it_took_from_them(a
     )
     Survey(store, config).look(traffic.routes(store)[0])
     requests.add(store, [request("b", route=route, baseline=SHARED, created_at=time.time() + 1)])
+    marking.save(store, route, marking.Marking("exact"))
     assert "zanzibar" in route + experiments.current(store, route).template.text
 
     done = forget(store, config, users=["ann"])
@@ -58,6 +59,10 @@ def test_a_shared_route_loses_the_name_and_the_baseline_that_it_took_from_them(a
     assert len(done.routes) == 2
     assert "zanzibar" not in repr(list(store.dump()))
     assert store.query("SELECT route FROM requests") == [{"route": sketch(SHARED).name}]
+    assert marking.in_use(store, sketch(SHARED).name) == marking.Marking("exact")
+
+    forget(store, config, requests=["b"])
+    assert not store.query("SELECT 1 FROM markings")
 
 
 def test_the_teams_baseline_stays_and_the_variants_written_from_them_are_listed(bench, tmp_path):
