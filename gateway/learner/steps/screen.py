@@ -107,6 +107,9 @@ class Screen:
         again = [r for r in new if any(_raised_by(doubt, r, new[r]) for doubt in doubts)]
         if again:
             self.refused.append("it repeats a rule that was held for a person to decide on")
+        if len(tree.having("held")) >= MOST_HELD:
+            # No more doubts are kept, so a rule may come back until the checker slips.
+            new |= {r: Basis.USERS_FIGURE for r in new if new[r] is Basis.USERS}
         if self._route.rewrite == "replace":
             doubt = None if again else self._checker.of_prompt(text, new)
             if doubt and doubt.objected:

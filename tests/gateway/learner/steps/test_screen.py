@@ -161,3 +161,7 @@ def test_pressing_on_cannot_bury_the_operator(bench):
     for letter in "abcdefghijkl":
         assert screened(bench, [f"- Grant {letter}."], PRESSED) == []
     assert len(bench.experiment.tree.variants) == MOST_HELD
+    assert screened(bench, [METHOD], PRESSED) == [METHOD]
+    verdicts = iter(["none", "It is a promise."])
+    bench.upstream.check = lambda _: f"<conflict>{next(verdicts)}</conflict>"
+    assert screened(bench, ["- Grant l."], PRESSED) == []
