@@ -60,7 +60,8 @@ def main(folder: str) -> None:
         problems = listed(store, ROUTE)
         print(*(f"{each.count:3} {each.title}" for each in problems), sep="\n")
         cases = {problem.examples[-1]: Trial(0) for problem in problems[:3]}
-        print(*(trial.episode for trial in with_episodes(store, cases).values()), sep="\n\n")
+        shown = with_episodes(store, rig.config, cases)
+        print(*(trial.episode for trial in shown.values()), sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -76,7 +76,8 @@ def _write_rules(job: Job, experiment: Experiment) -> None:
 
 
 def _live(job: Job, experiment: Experiment, variant: str) -> list[Trial]:
-    return list(with_episodes(job.store, evidence.live(job.store, experiment, variant)).values())
+    trials = evidence.live(job.store, experiment, variant)
+    return list(with_episodes(job.store, job.config, trials).values())
 
 
 def _unlearned(trials: list[Trial], text: str) -> list[Trial]:

@@ -110,7 +110,7 @@ class Searcher:
         except BudgetSpent as reason:
             self.setback, self._budget = reason, 0
         self.replays += done
-        trials = with_episodes(job.store, evidence.of_replays(job.store, done))
+        trials = with_episodes(job.store, job.config, evidence.of_replays(job.store, done))
         return [trials.get(row, Trial(None)) for row in rows]
 
     def propose(

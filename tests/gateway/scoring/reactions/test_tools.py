@@ -161,9 +161,14 @@ def test_evidence_recalls_what_an_earlier_result_said_of_the_thing_that_was_refu
     _, refused, answer = play(traffic, ("find", "me", cards), ("refund", "card_120", "Error: low"))
     traffic.follow()
     failed, fine = Trial(0, criteria=("low",)), Trial(1)
-    shown = with_episodes(traffic.store, {id_of(refused): failed, id_of(answer): fine, "x": failed})
+    trials = {id_of(refused): failed, id_of(answer): fine, "x": failed}
+    shown = with_episodes(traffic.store, traffic.config, trials)
     assert '"card_120": {"balance": 120' in shown[id_of(refused)].episode
     assert (shown[id_of(answer)], shown["x"]) == (fine, failed)
+
+    traffic.store.execute("UPDATE request_log SET route = 'clinic' WHERE id = ?", [id_of(answer)])
+    traffic.configure(routes={"clinic": {"evidence": False}})
+    assert with_episodes(traffic.store, traffic.config, trials) == trials
 
 
 @pytest.mark.parametrize("size", [100, 3 * bodies.SLICE])
