@@ -145,7 +145,7 @@ class DuckStore:
             readonly.check_syntax_tree(tree)
             try:
                 with _interrupting(cursor, abandoned):
-                    values = cursor.execute(sql).fetchmany(MAX_ROWS + 1)
+                    values = cursor.execute(long_texts.sparing(sql)).fetchmany(MAX_ROWS + 1)
             except duckdb.TransactionException:
                 raise StoreError(readonly.ONE_SELECT) from None
             except duckdb.InterruptException:

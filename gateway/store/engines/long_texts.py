@@ -9,6 +9,7 @@ compares as its text does and has the same `left(column, HEAD)`. To look further
 """
 
 import hashlib
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -22,6 +23,14 @@ STUB = HEAD + 32
 LONG = 24_000
 """Bytes. A text of up to this size stays in its row."""
 BYTES_PER_ROW = 1000
+
+_VIEWS = ("requests", "triplets")
+_LOOKS_WITHIN = {*COLUMNS, *_VIEWS, "baseline", "prompt", "select", "from", "columns"}
+_LISTING = re.compile(
+    rf"\s*+select\s++(?:\*|\w++(?:,\s*+\w++)*+)\s++from\s++({'|'.join(_VIEWS)})"
+    r"(?=\s++(?:where|order|limit)\b)",
+    re.IGNORECASE,
+)
 
 Select = Callable[[str, Sequence[Any]], Sequence[Sequence[Any]]]
 
@@ -43,6 +52,15 @@ def md5(column: str) -> str:
     """SQL for the MD5 of a column's whole text."""
     held = f"SELECT held.hash FROM {TABLE} held"
     return f"CASE WHEN {_hash(column)} IN ({held}) THEN {_hash(column)} ELSE md5({column}) END"
+
+
+def sparing(sql: str) -> str:
+    """An operator's query, on stubs if it only lists texts. A view would join every one of them."""
+    if not (found := _LISTING.match(sql)):
+        return sql
+    rest = sql[found.end() :]
+    plain = _LOOKS_WITHIN.isdisjoint(re.findall(r"\w+", rest.lower()))
+    return f"{found[0]}_with_stubs AS {found[1]}{rest}" if plain else sql
 
 
 def sweep(store: Store) -> None:

@@ -38,4 +38,6 @@ def test_documents_that_together_exceed_the_memory_limit_can_be_scanned_and_copi
             requests.add(store, rows)
         store.purge()
         assert store.query("SELECT count(DISTINCT query) AS n FROM request_log") == [{"n": 400}]
+        latest = store.read_only("SELECT * FROM requests ORDER BY created_at DESC, id DESC LIMIT 1")
+        assert [row["query"] for row in latest] == ["399 " * 50_000]
         assert sum(len(row.get("query", "")) for _, rows in store.dump() for row in rows) == 8e7
