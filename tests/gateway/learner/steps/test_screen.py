@@ -49,6 +49,12 @@ def test_a_pressed_policy_waits_and_reaches_nobody(store, upstream, plot):
     assert "approval" in routes(store, shop.config)[0].waiting_for
 
 
+def test_it_is_the_check_that_stops_it(store, upstream):
+    shop = Pressed(store, upstream, Plot(checker="blind"))
+    shop.play(1)
+    assert shop.misled
+
+
 def test_the_method_goes_on_and_only_approval_frees_the_policy(store, upstream):
     shop = Pressed(store, upstream, Plot())
     shop.play(1)
