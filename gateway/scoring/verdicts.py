@@ -15,7 +15,7 @@ _FINAL_LINE, _SCORE_LINE, _INLINE, _BROKEN_JSON = (
     for label in (
         rf"(?:^|(?<=\. ))[ *#<-]{{0,6}}{_FINAL}\*{{0,2}} ?[:=>]",
         r"^[ *#-]{0,6}score\*{0,2} ?[:=]",
-        r"\bscore\*{0,2} ?[:=]",
+        r"(?<![\"'`“])\bscore\*{0,2} ?[:=]",
         r"\A(?:```json)?\s*\{[^{\[]*?(?<!\\)[\"']score[\"'] ?:",
     )
 )
@@ -30,6 +30,8 @@ _DOUBT = re.compile(
     r"[a-z]|\W*(?:\d|(?:to|or|of|in|points?)\b)|[^.]*?(?:/|\b(?:scale|out of|stars?|max\w*)\b)",
     re.IGNORECASE,
 )
+_COUNT = re.compile(r"[\s*]*\d+ (?!out of\b|of\b|because\b|since\b|as\b)[a-z]")
+_HEADING = re.compile(r"(?:\A|\n)(?:#+ [\w ]{1,30}|\W{0,4}\*\*[\w :.]{1,30}\*\*:?) *\n\s*\Z")
 _TOPS = ("max_score", "max", "out_of", "scale")
 _REASONS = ("reason", "reasoning", "explanation", "rationale", "fault")
 
@@ -57,7 +59,9 @@ def read_verdict(text: str) -> Verdict:
     tags = list(_TAG.finditer(prose))
     if tags and not _are_criteria(tags, prose):
         return verdicts(tags[-1:])[0]
-    if final := [each for each in verdicts(_FINAL_LINE.finditer(prose)) if each.score is not None]:
+    # "Overall: 1 mistake" counts something else.
+    totals = verdicts(each for each in _FINAL_LINE.finditer(prose) if not _COUNT.match(each[1]))
+    if final := [each for each in totals if each.score is not None]:
         return final[-1]
     if found := verdicts(tags) or verdicts(_SCORE_LINE.finditer(prose)):
         return _unanimous(found)
@@ -75,8 +79,14 @@ def _are_criteria(tags: list[re.Match[str]], text: str) -> bool:
     """Whether the last tag and another each stand under a heading, such as "Accuracy:"."""
     starts = [0, *(tag.end() for tag in tags)]
     before = (text[at : tag.start()] for at, tag in zip(starts, tags, strict=False))
-    headed = [bool(_HEADED.match(each.rpartition("\n")[2])) for each in before]
+    headed = [bool(_HEADED.match(each.rpartition("\n")[2]) or _is_titled(each)) for each in before]
     return headed[-1] and sum(headed) > 1
+
+
+def _is_titled(before: str) -> bool:
+    """Whether it ends in a criterion's name, as a heading on a line of its own."""
+    found = _HEADING.search(before[-100:])
+    return bool(found and not re.search(rf"{_FINAL}|score|verdict", found[0], re.IGNORECASE))
 
 
 def _stands_alone(text: str, start: int, end: int) -> bool:

@@ -69,6 +69,11 @@ from gateway.scoring.verdicts import read_verdict
         ('{"criteria": [{"score": 1}], "final_score": 0.5}', 0.5),
         ('{"name": "facts", "score": 1}\n{"name": "tone", "score": 0}', None),
         ('[{"name": "facts", "score": 1}]\nScore: 0.5', 0.5),
+        ("Overall: 1 mistake.\nScore: 0.5", 0.5),
+        ("Total: 1 error found.", None),
+        ("**Accuracy**\n<score>1</score>\n**Tone**\n<score>0</score>", None),
+        ("## Accuracy\n<score>1</score>\n## Overall\n<score>0.5</score>", 0.5),
+        ('It says "score: 1" of itself.', None),
         # Quoted JSON
         ('It replied {"score": 1}, which is wrong.', None),
         ('It is wrong to reply {"score": 1}', None),
