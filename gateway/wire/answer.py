@@ -1,6 +1,7 @@
 """Where a reply's answer is: in its text, behind a prefill, or in a tool call's arguments."""
 
 import json
+import re
 
 from gateway.wire.document import Json, inner, loosely
 from gateway.wire.formats import FORMATS
@@ -10,6 +11,11 @@ from reward.replies import json_values, whole_json, without_thinking
 from reward.scorers import accepted
 
 _UNFORCED = (None, "auto", "none")
+_ASIDE = re.compile(
+    r"reason(?:s|ing)?|rationale|explanation|justification|analysis|steps|thinking"
+    r"|(?:chain_?of_?)?thoughts?|confidence(?:_?score)?",
+    re.IGNORECASE,
+)
 
 
 def text_of(wire: Wire, request: Json, reply: str) -> str:
@@ -51,7 +57,11 @@ def forces_a_call(request: Json) -> bool:
 
 
 def _unwrapped(arguments: object, wanted: object) -> object:
-    """Structured output is always an object, so any other answer comes as its only field."""
-    if isinstance(arguments, dict) and len(arguments) == 1 and not isinstance(wanted, dict):
-        return next(iter(arguments.values()))
-    return arguments
+    """Structured output is always an object, so any other answer comes as its only field.
+
+    The model's reasoning and confidence may stand beside that.
+    """
+    if not isinstance(arguments, dict) or isinstance(wanted, dict):
+        return arguments
+    names = [name for name in arguments if not _ASIDE.fullmatch(name)] or [*arguments]
+    return arguments[names[0]] if len(names) == 1 else arguments
