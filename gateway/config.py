@@ -34,7 +34,17 @@ DEFAULT_FILE = Path("causeway.toml")
 SERVED_FILE, SERVED_SECTIONS = "settings.json", {"learning", "models", "routes", "storage"}
 LLMS_FILE, LLM_SECTIONS = "llms.json", {"upstream", "upstreams", "writer", "judge"}
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-SCORERS = ("exact", "f1", "contains", "number", "fields", "assertions", "judge", "similar")
+SCORERS = (
+    "exact",
+    "f1",
+    "contains",
+    "choice",
+    "number",
+    "fields",
+    "assertions",
+    "judge",
+    "similar",
+)
 PICKED = "reference"  # stands for the scorer that is picked from a route's references
 CHECKS = ("json", "schema", "tool_call", "regex", "complete")
 

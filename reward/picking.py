@@ -6,6 +6,7 @@ from itertools import permutations
 from statistics import fmean
 from typing import NamedTuple
 
+from reward.choices import options
 from reward.numbers import is_number
 from reward.replies import whole_json
 from reward.scorers import accepted, contains, words
@@ -39,7 +40,10 @@ def pick(references: Sequence[str], replies: Sequence[str] = ()) -> Pick:
     if not (repeated or mostly(lambda each: len(each.split()) <= LABEL_WORDS)):
         return Pick("f1", "the references are sentences")
     longer = [len(words(a)) > len(words(b)) + 1 for a, b in zip(replies, answers, strict=False)]
-    if longer and fmean(longer) >= 0.5 and not _nested(answers):
+    in_sentences = bool(longer) and fmean(longer) >= 0.5
+    if in_sentences and mostly(lambda each: bool(options(each))):
+        return Pick("choice", "the references are options, and the replies are sentences")
+    if in_sentences and not _nested(answers):
         return Pick("contains", "the references are short, and the replies are sentences")
     return Pick("exact", "the references are labels or short answers")
 

@@ -24,6 +24,11 @@ _THINKING = {
 _MARK_STARTS = {mark[0] for marks in _THINKING.items() for mark in marks}
 _JSON_START = re.compile(r'\{\s*"|\[\s*[{"]')
 _MAX_JSON_STARTS = 64
+_MARKED = re.compile(
+    r"<(?:final_)?answer>([^<]{1,200})</|^#### ?([-$]*\d[\d,.]*)\s*$"
+    r"|\bfinal answer(?: is\b|\**:)[*: ]*([^\s*:][^\n]{0,200}?)(?:\. |$)",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 def without_thinking(reply: str) -> str:
@@ -38,6 +43,11 @@ def without_thinking(reply: str) -> str:
         if answer.lstrip().startswith(opening):
             return ""
     return reply if answer == reply else answer.strip()
+
+
+def marked_answer(reply: str) -> str:
+    """What it last marks as its answer, by a tag, `####` or "Final answer"; or all of it."""
+    return "".join(found[-1]) if (found := _MARKED.findall(reply)) else reply
 
 
 def whole_json(text: str) -> dict[str, Any] | list[Any] | None:

@@ -10,9 +10,10 @@ from types import MappingProxyType
 import regex
 
 from reward import assertions as promptfoo
+from reward import choices
 from reward.numbers import GROUPED, SIGN, fold, last_number
 from reward.records import field_matches
-from reward.replies import whole_json, without_thinking
+from reward.replies import marked_answer, whole_json, without_thinking
 
 Scorer = Callable[[str, str], float]
 
@@ -74,6 +75,12 @@ def exact(reply: str, reference: str) -> float:
     """
     if not any(map(str.isalnum, reference)):
         return float(_symbols(reference) in (_symbols(reply), _symbols(_unquoted(reply))))
+    if isinstance(items := whole_json(reference), list) and isinstance(
+        said := whole_json(reply), list
+    ):
+        reply, reference = (json.dumps(each, ensure_ascii=False) for each in (said, items))
+        if _outline(reply) != _outline(reference):
+            return 0.0
     given, wanted = _BRACKET.findall(reply), _BRACKET.findall(reference)
     if given and wanted and given != wanted and not any(map(str.isalpha, reference)):
         return 0.0  # as with the intervals [0, 1) and (0, 1]
@@ -98,8 +105,19 @@ def contains(reply: str, reference: str) -> float:
 
 
 @_best_of_accepted
+def choice(reply: str, reference: str) -> float:
+    """1 if the reply chooses the reference, where that is a letter, yes or no, or the like.
+
+    Any other reference is looked for as `contains` does.
+    """
+    if not (among := choices.options(reference)):
+        return contains(reply, reference)
+    return float(choices.chosen(reply, among) == choices.bare(reference))
+
+
+@_best_of_accepted
 def number(reply: str, reference: str) -> float:
-    r"""1 if the two texts' last numbers have one value. A `\boxed{}` number counts as the last.
+    """1 if the two texts' last numbers have one value. A boxed or marked one counts as the last.
 
     A reference with no number, such as "none", is looked for as `contains` does.
     """
@@ -147,6 +165,11 @@ def _is_wordless(text: str) -> bool:
     )
 
 
+def _outline(listed: str) -> str:
+    """The brackets and commas of a JSON list, which say where each of its items stands."""
+    return regex.sub(r'"(?:[^"\\]|\\.)*+"|[^][,]', "", listed)
+
+
 def _symbols(text: str) -> str:
     return _ROUND_BRACKET.sub(r"\1", " ".join(fold(text).split()))
 
@@ -157,7 +180,9 @@ def _unquoted(text: str) -> str:
 
 
 def _unboxed(text: str) -> str:
-    boxes = [box for box in _BOX.findall(text) if any(map(str.isdigit, box))]
+    boxes = [
+        box for box in (marked_answer(text), *_BOX.findall(text)) if any(map(str.isdigit, box))
+    ]
     return boxes[-1] if boxes else text
 
 
@@ -182,7 +207,7 @@ def _run_together(text: str) -> str:
 
 
 REFERENCE_SCORERS: Mapping[str, Scorer] = MappingProxyType(
-    {each.__name__: each for each in (exact, f1, contains, number, fields, assertions)}
+    {each.__name__: each for each in (exact, f1, contains, choice, number, fields, assertions)}
 )
 
 REVISION = 3

@@ -246,3 +246,47 @@ def test_a_quarter_of_queries_are_for_testing_however_they_are_spaced():
 def test_an_impossible_triplet_is_refused(outcome, chances):
     with pytest.raises(ValueError, match="must"):
         Triplet("q", "p", outcome, chances)
+
+
+@pytest.mark.parametrize(
+    ("reply", "right", "wrong"),
+    [
+        ("The answer is B. A dog is a mammal.", "B", "A"),
+        ("A dog is a mammal, so I pick (C).", "(C)", "(A)"),
+        ("A is correct.", "a", "b"),
+        ("B) Vitamin C", "B", "C"),
+        ("A. Too small.\nB. Too large.\nC. It fits.\nSo C.", "C", "A"),
+        ("Not A.\n**Answer:** D", "D", "A"),
+        ("Yes, there is no doubt.", "yes", "no"),
+        ("No. Some would say yes.", "No", "Yes"),
+        ("The review is negative, not positive.", "negative", "positive"),
+        ("It looks true. <answer>false</answer>", "False", "True"),
+    ],
+)
+def test_the_picked_scorer_credits_only_the_option_that_a_reply_chooses(reply, right, wrong):
+    scorer = REFERENCE_SCORERS[pick([right, wrong], [reply, reply]).scorer]
+    assert (scorer(reply, right), scorer(reply, wrong)) == (1, 0)
+
+
+@pytest.mark.parametrize("reply", ["It may be yes or no.", "The answer is yes or no", "Yes/no"])
+def test_a_hedge_chooses_nothing(reply):
+    assert not any(REFERENCE_SCORERS["choice"](reply, each) for each in ("yes", "no"))
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "<answer>72</answer> It took 2 steps.",
+        "#### 72\nThat settles problem 2",
+        "**Final answer:** 72\n\nCheck: 70 + 2",
+        "The final answer is 72. It took 2 steps.",
+        "#### 2. Add them\nThat makes 72",
+    ],
+)
+def test_a_marked_number_beats_a_later_one(reply):
+    assert (number(reply, "72"), number(reply, "2")) == (1, 0)
+
+
+def test_lists_are_equal_item_by_item():
+    assert exact("```json\n[3,4]\n```", "[3, 4]") == exact('["A", "b"]', '["a","b"]') == 1
+    assert exact("[[1], [2, 3, 4]]", "[[1, 2], [3, 4]]") == exact("[1,200]", "[1200]") == 0

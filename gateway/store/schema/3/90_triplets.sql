@@ -15,7 +15,7 @@ FROM (
         ORDER BY request_id, CASE
             WHEN scorer = 'feedback' THEN 1
             WHEN split_part(scorer, ':', 1)
-                IN ('exact', 'f1', 'contains', 'number', 'fields', 'assertions') THEN 2
+                IN ('exact', 'f1', 'contains', 'choice', 'number', 'fields', 'assertions') THEN 2
             WHEN split_part(scorer, ':', 1) = 'reaction' THEN 4
             WHEN scorer LIKE 'judge:%' THEN 5
             ELSE 3
