@@ -22,8 +22,9 @@ _PART_OF_A_QUERY = re.compile(
 )
 _ABOUT_THE_ROW = re.compile(
     r"^meta|id$|uuid|note|comment|remark|explanation|rationale|reason|solution|^source|url|link"
-    r"|date|time|^created|^updated|split|annotator|author|^model|predict|generated|^unnamed"
+    r"|(?<!candi)date|time|^created|^updated|split|annotator|author|^model|predict|generated|^unnamed"
 )
+_PLACE = re.compile(r"idx|index|row|no|n")
 
 Cells = dict[str, object]
 
@@ -159,14 +160,34 @@ class Layout:
             name
             for name in self.unused
             if not (sure and self._columns.could_be("reference", name)) and self._is_text(name)
-        ]
+        ] or [name for name in self.unused if self._decides(name, query, reference)]
         if texts and query:
             raise CausewayError(self._which_text(query, texts))
+
+    def _decides(self, name: str, query: list[str], reference: list[str]) -> bool:
+        """Whether many rows ask the same and differ in answer, until this column is added."""
+
+        def count(*names: str) -> int:
+            return len({tuple(str(row.get(each)) for each in names) for row in self._sample})
+
+        if not reference or _ABOUT_THE_ROW.search(key(name)) or _PLACE.fullmatch(key(name)):
+            return False
+        asked = [*query, *self.taken.get("messages", ()), *self.taken.get("prompt", ())]
+        clashes = count(*asked, *reference) - count(*asked)
+        left = count(*asked, name, *reference) - count(*asked, name)
+        is_answer = self._columns.could_be("reference", name)
+        return clashes > len(self._sample) / 5 and left <= clashes / 2 and not is_answer
 
     def _is_text(self, name: str) -> bool:
         cells = [row[name] for row in self._sample if not values.is_blank(row.get(name))]
         if cells and _PART_OF_A_QUERY.search(key(name)):
             return True
+        if (
+            cells
+            and key(name).startswith("source")
+            and fmean(len(str(c).split()) for c in cells) > 20
+        ):
+            return True  # a passage, and no citation
         if not cells or name.startswith("__") or _ABOUT_THE_ROW.search(key(name)):
             return False
         words = [re.findall(r"[^\W\d_]{2,}", str(cell)) for cell in cells]

@@ -5,6 +5,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from statistics import fmean
 from typing import Literal, NamedTuple
 
 import regex
@@ -24,7 +25,9 @@ PROMPTFOO = "__expected"
 
 _NAMES_ALTERNATIVES = re.compile(r"answer|alias|accept|ideal")
 _NAMES_A_SET = re.compile(r"label|tag|categor|intent|class|topic")
-_QUOTED_LIST = re.compile(r"""\s*\[\s*["']""")
+_SPAN = {"text", "answer_start"}
+"""An answer as SQuAD and its kin give it."""
+_QUOTED_LIST = re.compile(r"""\s*\[\s*\{?["']""")
 _BETWEEN_QUOTED = re.compile(r"""(?<=[^\\\[,\s]["'])\s+(?=["'])""")
 _HASHES = re.compile(r"(?:^|\s)####([^\n#]++)\s*+\Z")
 _BOXED = regex.compile(r"\\boxed *+(\{((?:[^{}]++|(?1))*+)\})")
@@ -123,7 +126,10 @@ def _listed(name: str, cells: Sequence[object], lists: Lists | None) -> Meaning 
         return plain(parts(cell))
 
     names_answers = bool(_NAMES_ALTERNATIVES.search(key(name)))
-    if lists is None and (named_set or mixes) == names_answers and max(map(len, found)) > 1:
+    # As sets, all one-hot vectors are equal, and so are a sentence's tags in any order.
+    repeats = not names_answers and fmean(len(set(each)) < len(each) for each in found) > 0.1
+    unclear = repeats or (named_set or mixes) == names_answers
+    if lists is None and unclear and max(map(len, found)) > 1:
         raise CausewayError(
             f"{name!r} holds lists, such as {json.dumps(max(found, key=len), default=str):.80}: "
             "pass --lists any if each item is a right answer, --lists all if a reply must give "
@@ -147,6 +153,8 @@ def _items(cell: object) -> list[object] | None:
                 cell = ast.literal_eval(_BETWEEN_QUOTED.sub(", ", text.strip()))
             except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
                 return None
+    if isinstance(cell, list) and all(isinstance(e, dict) and e.keys() == _SPAN for e in cell):
+        cell = [each["text"] for each in cell]
     flat = isinstance(cell, list) and not any(isinstance(each, dict | list) for each in cell)
     return cell if flat and isinstance(cell, list) else None
 

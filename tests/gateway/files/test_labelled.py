@@ -181,3 +181,31 @@ def test_a_markdown_table_is_refused(tmp_path, text):
     (path := tmp_path / "a.csv").write_text(text)
     with pytest.raises(CausewayError, match=r"line 2: .*Markdown table"):
         read_labelled(Source(path)).complete()
+
+
+@pytest.mark.parametrize("labels", [[[0, 1, 0], [1, 0, 0]], [["O", "PER", "O"], ["PER", "O", "O"]]])
+def test_a_list_that_repeats_its_items_is_not_taken_for_a_set(read, labels):
+    rows = [{"text": ASKED, "labels": each} for each in labels]
+    with pytest.raises(CausewayError, match="--lists ordered"):
+        read(*rows)
+    reading = read(*rows, lists="ordered")
+    scorer, reference = REFERENCE_SCORERS[reading.pick.scorer], first(reading).reference
+    assert [scorer(json.dumps(each), reference) for each in labels] == [1, 0]
+
+
+def test_an_answers_place_in_its_passage_is_not_asked_for(read):
+    spans = [{"text": "Oslo", "answer_start": 4}, {"text": "in Oslo", "answer_start": 1}]
+    reading = read({"question": ASKED, "answers": spans})
+    assert REFERENCE_SCORERS[reading.pick.scorer]("Oslo", first(reading).reference) == 1
+
+
+def test_a_short_column_that_decides_the_answer_is_asked_about(read):
+    rows = [{"question": "What is its square?", "x": x, "answer": x * x} for x in range(12)]
+    with pytest.raises(CausewayError, match="would not be shown 'x'"):
+        read(*rows)
+
+
+@pytest.mark.parametrize("more", [{"candidate": STORY}, {"source": STORY * 3}])
+def test_a_passage_is_not_taken_for_bookkeeping(read, more):
+    with pytest.raises(CausewayError, match="would not be shown"):
+        read({"question": ASKED, "answer": "Oslo"} | more)
