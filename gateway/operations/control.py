@@ -62,15 +62,19 @@ def approve(store: Store, config: Config, route: str, variant_id: str, order: Or
 
 
 def reject(store: Store, config: Config, route: str, variant_id: str, order: Order = PLAIN) -> str:
-    """Never send a variant again, even to a running conversation."""
+    """Never send a variant again, or any that carries its rules, even to a running conversation."""
     with _Act(store, config, route, order, "reject", variant_id).checked() as act:
         for experiment in act.holding():
             with change(store, config, experiment):
-                experiment.tree.mark(variant_id, "rejected")
-                if experiment.rollout.pinned == variant_id:
+                found = experiment.tree.heirs(variant_id, experiment.template.text)
+                heirs = [each.id for each in found if each.status not in ("rejected", "adopted")]
+                for each in (variant_id, *heirs):
+                    experiment.tree.mark(each, "rejected")
+                if experiment.rollout.pinned in (variant_id, *heirs):
                     experiment.rollout.pinned = None
                 releases.discard_empty(store, experiment)
-            act.record(f"Rejected variant {variant_id}", experiment)
+            also = f", and those that carry its rules ({', '.join(heirs)})" if heirs else ""
+            act.record(f"Rejected variant {variant_id}{also}", experiment)
     return act.message
 
 

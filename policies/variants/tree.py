@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct, field, structs
 
 from policies.routes.templates import fill
+from policies.variants import rules
 from policies.variants.nearest import SLOT
 
 BASELINE = "baseline"
@@ -117,6 +118,19 @@ class Tree(Struct):
             node = self.variants[node].parent
         return [*line, BASELINE]
 
+    def heirs(self, variant_id: str, baseline: str) -> list[Variant]:
+        """Its descendants that keep anything that it added, and others that have all its rules."""
+        variant, line = self.variants[variant_id], self.lineage(variant_id)
+        parent = self.variants.get(variant.parent)
+        whole = _parts(variant) - set(rules.of(baseline))
+        own = whole - _parts(parent) if parent else whole
+
+        def carries(other: Variant) -> bool:
+            has = _parts(other)
+            return bool(own & has) and (whole <= has or variant_id in self.lineage(other.id))
+
+        return [other for other in self if other.id not in line and carries(other)]
+
     def revive(self) -> None:
         """Make every retired variant untried again, as it is under a new model."""
         for variant in self.having("retired"):
@@ -126,3 +140,7 @@ class Tree(Struct):
         """Drop the variants that spell out a baseline which has since been edited."""
         self.variants = {v.id: v for v in self if v.kind == "append"}
         self.expanded = set()
+
+
+def _parts(variant: Variant) -> set[str]:
+    return {*rules.of(variant.text), *filter(None, [variant.examples])}

@@ -84,6 +84,21 @@ def plant(job: Job, experiment: Experiment, variant: Variant, read: Collection[s
     """
     with job.change(experiment):
         traces.note_sources(job.store, experiment.route, variant.id, read)
-        if experiment.tree.add(variant).status == "retired":
-            experiment.tree.mark(variant.id, variant.status)
+        tree, new = experiment.tree, variant.id not in experiment.tree.variants
+        if tree.add(variant).status == "retired":
+            tree.mark(variant.id, variant.status)
+        if new and _is_disowned(experiment, variant):
+            tree.mark(variant.id, "rejected")
     return experiment.tree.variants[variant.id]
+
+
+def _is_disowned(experiment: Experiment, variant: Variant) -> bool:
+    """A run that was under way at a rejection may still build on what was rejected."""
+    tree, line = experiment.tree, experiment.tree.lineage(variant.id)
+    for rejected in tree.having("rejected"):
+        heirs = [
+            each for each in tree.heirs(rejected.id, experiment.template.text) if each.id in line
+        ]
+        if variant in heirs and not any(each.allowed for each in heirs):
+            return True
+    return False

@@ -72,6 +72,23 @@ def test_rejecting_a_served_variant_takes_it_from_everyone(live):
     assert live.sent() == {BASELINE}
 
 
+def test_rejecting_a_variant_takes_its_rules_from_everyone(live):
+    root = Variant.of("Be brief.")
+    bad = Variant.of("Be brief.\nBe good.", parent=root.id)
+    child = Variant.of("Be good.\nBe quick.", parent=bad.id)
+    clean = Variant.of("Be brief.\nBe quick.", parent=bad.id)
+    merged = Variant.of("Be good.\nBe calm.\nBe brief.")
+    experiment = experiments.current(live.store, ROUTE)
+    with change(live.store, live.config, experiment):
+        for each in (root, bad, child, clean, merged):
+            experiment.tree.add(each)
+    promote(live, child.text)
+    act(live, control.pin, merged.id)
+    assert f"({child.id}, {merged.id})" in act(live, control.reject, bad.id)
+    assert live.sent() == {BASELINE}
+    assert experiments.current(live.store, ROUTE).tree.having("active") == [root, clean]
+
+
 def test_a_pin_keeps_the_holdout_and_outlasts_bad_outcomes(live):
     live.config = live.config.overlaid({"writer": {"model": "writer"}})
     tested, mine = live.offer("Be good."), act(live, control.add_variant, "Be mine.")

@@ -7,7 +7,7 @@ import pytest
 from gateway.learner.cycle import pool
 from gateway.learner.cycle.needs import Needs
 from gateway.learner.steps.job import Job
-from gateway.learner.steps.proposing import Proposer
+from gateway.learner.steps.proposing import Proposer, plant
 from gateway.learner.steps.screen import Screen
 from gateway.store.learning import evidence
 from gateway.store.learning.experiments import Baseline, Experiment
@@ -65,3 +65,14 @@ def test_a_rejected_variant_does_not_come_back_in_another_order(bench):
     readings = ["- Be warm.\n- Be brief.", "- Be warm.\n- Be slow.\n- Be brief.", "- Be warm."]
     draft = Screen(job(bench), experiment).draft("", Draft(readings, aimed=True), [])
     assert draft.readings == ["- Be warm."]
+
+
+def test_a_run_under_way_cannot_plant_a_rejected_variants_rules(bench):
+    bench.log("Where is my kettle?")
+    experiment = bench.experiment
+    bad = plant(job(bench), experiment, Variant.of("- Be curt.", status="rejected"), [])
+    children = (
+        Variant.of(text, parent=bad.id) for text in ("- Be curt.\n- Be quick.", "- Be kind.")
+    )
+    statuses = [plant(job(bench), experiment, child, []).status for child in children]
+    assert [status == "rejected" for status in statuses] == [True, False]
