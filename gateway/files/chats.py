@@ -17,6 +17,10 @@ _ROLES = {
     **dict.fromkeys(("assistant", "ai", "model", "gpt"), "assistant"),
     **dict.fromkeys(("tool", "function"), "tool"),
 }
+_BESIDE_CONTENT = {
+    *("type", "tool_calls", "function_call", "refusal", "reasoning_content", "usage"),
+    *("stop_reason", "finish_reason", "additional_kwargs", "response_metadata"),
+}
 _SERIALIZED = re.compile(r"\s*[\[{]\s*+\{?\s*[\"']")
 _ROLE = re.compile(rf"[\"']role[\"']\s*:\s*[\"'](?:{'|'.join(_ROLES)})[\"']", re.IGNORECASE)
 
@@ -56,15 +60,29 @@ def message_of(given: Json) -> Json:
     fields = inner(given, "kwargs", "data") or given
     if (role := _ROLES.get(spelled := str(named or "tool").strip().lower())) is None:
         raise ValueError(f"a message's role is {spelled[:40]!r}, not one of {tuple(_ROLES)}")
+    if not fields.keys() & {"content", "value"}:
+        for name in filter(fields.get, ("parts", "text", "message")):
+            raise ValueError(f"a message has its words under {name!r}: put them under 'content'")
     message = {"role": role, "content": fields.get("content", fields.get("value"))}
     if not isinstance(message["content"], str | list | None):
         message["content"] = as_text(message["content"])
     extra = inner(fields, "additional_kwargs")
-    if calls := objects(fields.get("tool_calls") or extra.get("tool_calls")):
+    older = [fields.get("function_call") or extra.get("function_call")]
+    if calls := objects(fields.get("tool_calls") or extra.get("tool_calls") or older):
         message["tool_calls"] = [*map(_call, calls)]
     if answers := fields.get("tool_call_id") or extra.get("tool_call_id"):
         message["tool_call_id"] = answers
     return message | ({"name": fields["name"]} if fields.get("name") else {})
+
+
+def is_message(given: Json) -> bool:
+    """A model's own JSON may have a field named `role` or `content` too."""
+    if "role" in given:
+        return str(given["role"]).lower() in _ROLES
+    others = given.keys() - {"content"}
+    if "content" in given and (not others or others & _BESIDE_CONTENT):
+        return True
+    return bool(others & {"kwargs", "call_id"})
 
 
 def without_prompt(messages: list[Json]) -> tuple[str, list[Json]]:

@@ -151,8 +151,7 @@ def _reply(wire: Wire, given: object) -> Json | None:
             return {"status": "completed", "output": items}
         case [{"role": _}, *_] if isinstance(given, list):
             return _reply(wire, given[-1])
-    is_message = isinstance(given, dict) and given.keys() & {"role", "content", "kwargs", "call_id"}
-    if not (is_message and isinstance(given, dict)):
+    if not (isinstance(given, dict) and chats.is_message(given)):
         given = {"content": given if isinstance(given, list) else values.reference(given, "reply")}
     return as_reply(wire, [given])
 

@@ -184,3 +184,27 @@ def test_redaction_applies(imported, store):
 def test_half_of_a_batch_is_refused(imported):
     with pytest.raises(CausewayError, match="input file and its output file"):
         imported(batch()[:2])
+
+
+def replies_in(tmp_path, row):
+    (path := tmp_path / "log.jsonl").write_text(json.dumps(row))
+    rows = logs.read_logs([Source(path)]).complete()
+    return [call.reply for call in logs.calls_in(rows, "chat", None)]
+
+
+@pytest.mark.parametrize("output", [{"name": "Al", "role": "chef"}, {"title": "T", "content": "C"}])
+def test_a_structured_reply_is_not_taken_for_a_message(tmp_path, output):
+    row = {"traceId": "t", "type": "GENERATION", "input": chat(1)[:2], "output": output}
+    assert [json.loads(reply.text) for reply in replies_in(tmp_path, row)] == [output]
+
+
+def test_a_function_call_is_kept(tmp_path):
+    called = {"role": "assistant", "function_call": {"name": "find", "arguments": "{}"}}
+    [reply] = replies_in(tmp_path, {"messages": [*chat(1)[:2], called]})
+    assert [call.name for call in reply.calls] == ["find"]
+
+
+def test_words_that_would_be_lost_are_refused(tmp_path):
+    said = [{"role": role, "parts": [{"text": "Hi"}]} for role in ("user", "model")]
+    with pytest.raises(CausewayError, match="under 'parts'"):
+        replies_in(tmp_path, {"messages": said})
