@@ -17,7 +17,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from benchmarks.budget.methods import METHODS, Task
 from benchmarks.budget.results import Result
 from benchmarks.matrices import Matrix
-from gateway.cli.demo.processes import fastest_dtype
+from gateway.cli.demo.local import fastest_dtype
 from policies.budgetapo import Failure, Trial, mean
 from reward.scorers import REFERENCE_SCORERS
 

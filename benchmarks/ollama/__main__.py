@@ -13,7 +13,7 @@ from pathlib import Path
 import openai
 
 from benchmarks.console.screenshots import chromium
-from gateway.cli.demo import shop
+from benchmarks.ollama import shop
 from tests.harness import Gateway, eventually
 
 MODEL, STRONGER = "smollm2-135m", "smollm2-360m"

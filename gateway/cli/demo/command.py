@@ -28,21 +28,18 @@ def demo(
     ] = None,
     model: Annotated[str | None, _option("NAME", "The application's model.")] = None,
     writer: Annotated[str | None, _option("NAME", "The model that writes variants.")] = None,
-    next_model: Annotated[
-        str | None, _option("NAME", "The model swapped in. Default: the writer.")
-    ] = None,
+    next_model: Annotated[str | None, _option("NAME", "The model swapped in later.")] = None,
     seed: Annotated[int, typer.Option(help="Seeds the queries and the local writer.")] = 0,
     data: Annotated[Path | None, _option("DIR", "Keep the data, in this new folder.")] = None,
     config: Annotated[Path | None, _option("FILE", "Take the upstream and writer from it.")] = None,
     store: Annotated[str | None, _option("URL", "An empty PostgreSQL database.")] = None,
 ) -> None:
     """Run the whole loop on a real local model, with no key."""
-    for package in ["openai"] if upstream else ["openai", "accelerate", "fastapi"]:
-        if find_spec(package) is None:
-            raise MissingExtra("the demo", "demo")
+    if find_spec("openai") is None:
+        raise MissingExtra("the demo", "demo")
     import openai
 
-    from gateway.cli.demo import processes, stage, tour
+    from gateway.cli.demo import local, stage, tour
 
     flags = {"upstream": {"url": upstream}, "writer": {"model": writer}}
     cast = _cast(
@@ -52,9 +49,11 @@ def demo(
         next_model,
     )
     if cast.upstream is None:
-        show("Fetching the models (4.2 GB, the first time only) and starting the servers.")
-        processes.download(sorted({cast.model, cast.writer, cast.next_model}))
-    with stage.set_up(cast, seed, data, store) as running:
+        show("Fetching the models (4.4 GB, the first time only).")
+        for name in sorted({cast.model, cast.writer, cast.next_model}):
+            local.download(name)
+        local.seed(seed)
+    with stage.set_up(cast, data, store) as running:
         try:
             tour.Tour(running, seed).run()
         except openai.APIError as error:
@@ -72,7 +71,7 @@ def _cast(config: Config, model: str | None, writer: str | None, next_model: str
     if url and not (model and writer):
         raise CausewayError("on an upstream, the demo needs --model and --writer")
     model, writer = model or Cast.model, writer or Cast.writer
-    if (next_model := next_model or writer) == model:
+    if (next_model := next_model or (writer if url else Cast.next_model)) == model:
         raise CausewayError("the demo swaps models, so it needs another one: pass --next-model")
     key_env = url and endpoints.at(config.upstream).key_env
     return Cast(model, next_model, writer, url, key_env or "")

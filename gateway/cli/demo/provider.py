@@ -4,10 +4,11 @@ import json
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
+from gateway.cli.demo import local
 from gateway.llm import transport
 from gateway.llm.endpoints import Endpoint
 from gateway.llm.http import Response
@@ -15,20 +16,21 @@ from gateway.llm.http import Response
 
 @dataclass
 class Provider:
-    """Passes each call on to the real server. Only the model's name and `sampling` are its own."""
+    """Passes each call on to a real model. Like many servers, it takes no notice of a schema."""
 
-    upstream: str
-    key_env: str
     aliases: dict[str, str]
-    sampling: dict[str, Any] = field(default_factory=dict)
-    """Defaults for requests that name no temperature."""
+    upstream: str | None = None
+    """Unset, the models run here."""
+    key_env: str = ""
     url: str = ""
 
     def complete(self, request: dict[str, Any]) -> Response:
-        model = self.aliases[request["model"]]
-        defaults = {} if "temperature" in request else self.sampling
-        body = json.dumps(defaults | request | {"model": model}).encode()
-        return transport.send(Endpoint(model, self.upstream, self.key_env), "chat", body)
+        request["model"] = self.aliases[request["model"]]
+        request.pop("response_format", None)
+        if self.upstream is None:
+            return Response(200, json.dumps(local.complete(request)).encode())
+        endpoint = Endpoint(request["model"], self.upstream, self.key_env)
+        return transport.send(endpoint, "chat", json.dumps(request).encode())
 
 
 @contextmanager

@@ -1,100 +1,101 @@
-"""The demo's application: a shop that looks up one fact about an order, through the OpenAI SDK.
+"""The demo's application: a shop that files each review under the customer's mood.
 
-Nothing here knows a better prompt. The writer is told `TASK`, as an operator would tell it.
+Its prompt never says which moods the shop's records take. That is the house rule to be found.
 """
 
+import itertools
+import json
 import random
-from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import openai
 
-from reward.scorers import exact
-
-ROUTE = "orders"
 MODEL = "shop-model"
-BASELINE = "You are a helpful assistant for an online shop."
-TASK = "Answer each question about an order with a single word."
+BASELINE = 'Give the customer\'s mood in one word, as JSON like {"mood": "word"}.'
+OPENING = '{"mood": "'  # A very small model needs its reply begun for it.
+LOCAL_REPLY_TOKENS = 6
 
-FACTS = {
-    "name": "Mara Ivan Lena Theo Nina Hugo Clara Felix Anna Oscar Julia Victor",
-    "item": "lamp kettle chair scarf rug vase mirror toaster jacket clock pillow basket",
-    "city": "Oslo Dublin Madrid Vienna Prague Boston Denver Sydney Toronto Geneva",
-    "day": "Monday Tuesday Wednesday Thursday Friday Saturday Sunday",
-    "color": "red green blue yellow black white brown purple",
+REVIEWS = {
+    "good": [
+        "The {} is lovely.",
+        "I adore this {}!",
+        "What a wonderful {}.",
+        "My {} works perfectly.",
+        "Great {}, thank you!",
+        "I am delighted with the {}.",
+    ],
+    "bad": [
+        "The {} is awful.",
+        "I hate this {}!",
+        "What a terrible {}.",
+        "My {} came broken.",
+        "Poor {}, never again.",
+        "I am upset about the {}.",
+    ],
 }
-QUESTIONS = (
-    ("city", "{name}'s {item} is on its way to {city}. Which city is it going to?"),
-    ("day", "The {item} for {name} arrives on {day}. On which day does it arrive?"),
-    ("color", "{name} ordered a {color} {item}. What color is it?"),
-    ("name", "The {color} {item} was signed for by {name}. Who signed for it?"),
-    ("item", "{name} sent back a {item} from {city}. Which item was sent back?"),
-)
-PATIENCE = 100  # repeats in a row, after which a kind of question is taken to be used up
+GOODS = "lamp kettle chair scarf rug vase mirror toaster jacket clock pillow basket"
+COLORS = "red green blue yellow black white brown purple"
+SCHEMA = {
+    "type": "object",
+    "properties": {"mood": {"enum": list(REVIEWS)}},
+    "required": ["mood"],
+}
 
 
-class Question(NamedTuple):
+class Review(NamedTuple):
     text: str
-    answer: str
+    mood: str
+    """Only the demo's report reads this. The gateway never learns it."""
 
 
-class Exchange(NamedTuple):
-    question: Question
+class Filed(NamedTuple):
+    review: Review
     reply: str
-    request_id: str
-    variant: str
 
     @property
     def right(self) -> bool:
-        return bool(exact(self.reply, self.question.answer))
+        try:
+            return bool(json.loads(self.reply) == {"mood": self.review.mood})
+        except ValueError:
+            return False
 
 
-def questions(seed: int) -> Iterator[Question]:
-    """Some thousands of questions, taking the kinds in turn, and never the same one twice."""
-    rng, seen = random.Random(seed), set[str]()
-    while True:
-        for asked, pattern in QUESTIONS:
-            for _ in range(PATIENCE):
-                facts = {fact: rng.choice(values.split()) for fact, values in FACTS.items()}
-                if (text := pattern.format(**facts)) not in seen:
-                    seen.add(text)
-                    yield Question(text, facts[asked])
-                    break
-            else:
-                return
+def reviews(seed: int) -> list[Review]:
+    """Over a thousand, all different."""
+    goods = [" ".join(each) for each in itertools.product(COLORS.split(), GOODS.split())]
+    made = [
+        Review(pattern.format(good), mood)
+        for mood, patterns in REVIEWS.items()
+        for pattern, good in itertools.product(patterns, goods)
+    ]
+    return random.Random(seed).sample(made, len(made))
 
 
 class Shop:
-    """Its `base_url` is the gateway's. With the feedback call, that is all it knows of Causeway."""
+    """It knows nothing of Causeway: `base_url` is either the provider's or the gateway's."""
 
-    def __init__(self, base_url: str, key: str, max_tokens: int | None) -> None:
-        self._client = openai.OpenAI(base_url=base_url, api_key=key)
-        self._greedy_and_short = (
-            {"temperature": 0, "max_completion_tokens": max_tokens} if max_tokens else {}
-        )
+    def __init__(self, base_url: str, key: str, *, local: bool) -> None:
+        self._client, self._local = openai.OpenAI(base_url=base_url, api_key=key), local
 
-    def ask(self, question: Question) -> Exchange:
-        response = self._client.chat.completions.with_raw_response.create(
+    def file(self, review: Review) -> Filed:
+        messages: list[Any] = [
+            {"role": "system", "content": BASELINE},
+            {"role": "user", "content": review.text},
+        ]
+        begun, brief = "", dict[str, Any]()
+        if self._local:
+            begun, brief = OPENING, {"temperature": 0, "max_tokens": LOCAL_REPLY_TOKENS}
+            messages.append({"role": "assistant", "content": begun})
+        completion = self._client.chat.completions.create(
             model=MODEL,
-            messages=[
-                {"role": "system", "content": BASELINE},
-                {"role": "user", "content": question.text},
-            ],
-            extra_headers={"x-causeway-route": ROUTE},
-            extra_body=self._greedy_and_short,
+            messages=messages,
+            response_format={
+                "type": "json_schema",
+                "json_schema": {"name": "review", "schema": dict(SCHEMA)},
+            },
+            **brief,
         )
-        reply = response.parse().choices[0].message.content or ""
-        headers = response.headers
-        return Exchange(
-            question, reply, headers["x-causeway-request-id"], headers["x-causeway-variant"]
-        )
-
-    def serve(self, question: Question) -> Exchange:
-        """Ask, and then tell the gateway the right answer."""
-        exchange = self.ask(question)
-        feedback = {"id": exchange.request_id, "reference": question.answer}
-        self._client.post("/feedback", body=feedback, cast_to=object)
-        return exchange
+        return Filed(review, begun + (completion.choices[0].message.content or ""))
 
     def close(self) -> None:
         self._client.close()

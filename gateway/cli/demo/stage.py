@@ -1,6 +1,5 @@
 """Everything that the demo needs running: a model, a provider's alias for it, and the gateway."""
 
-import json
 import os
 import secrets
 import signal
@@ -12,7 +11,7 @@ from pathlib import Path
 
 from gateway.cli.demo import processes
 from gateway.cli.demo.provider import Provider, listening
-from gateway.cli.demo.shop import MODEL, ROUTE, TASK, Shop
+from gateway.cli.demo.shop import MODEL, Shop
 from gateway.config import Config
 from gateway.errors import CausewayError
 from gateway.proxy.access import sign_in_link
@@ -22,21 +21,15 @@ from gateway.store.protocol import Store
 KEY_ENV = "DEMO_PROVIDER_KEY"
 WRITER = "shop-writer"
 CAPS = {"daily_calls": 1500, "calls_per_minute": 600}
-# Small, so that two cores finish in minutes. The demo starts each cycle itself.
-LEARNING = {"pool": 6, "cycle_replays": 100, "upgrade_budget": 50, "refit_every": "1d"}
-LOCAL_REPLY_TOKENS, LOCAL_WRITER_TOKENS = 6, 70
-# `transformers serve` is greedy unless told otherwise, where hosted models sample.
-LOCAL_SAMPLING = {
-    "generation_config": json.dumps({"do_sample": True}),
-    "temperature": 0.7,
-    "top_p": 0.9,
-}
+# Small and hasty, so that two cores finish in minutes.
+LEARNING = {"cycle_replays": 40, "upgrade_budget": 46, "refit_every": "2s", "probes": 0}
+LOCAL_WRITER_TOKENS = 60
 
 
 @dataclass(frozen=True)
 class Cast:
-    model: str = "HuggingFaceTB/SmolLM2-360M-Instruct"
-    next_model: str = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+    model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    next_model: str = "HuggingFaceTB/SmolLM2-360M-Instruct"
     writer: str = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
     upstream: str | None = None
     """Unset, the models run here."""
@@ -47,6 +40,8 @@ class Cast:
 class Stage:
     cast: Cast
     provider: Provider
+    direct: Shop
+    """The shop as it was, with the provider's `base_url`."""
     shop: Shop
     store: Store
     config: Config
@@ -54,7 +49,7 @@ class Stage:
 
 
 @contextmanager
-def set_up(cast: Cast, seed: int, keep: Path | None, store_url: str | None) -> Iterator[Stage]:
+def set_up(cast: Cast, keep: Path | None, store_url: str | None) -> Iterator[Stage]:
     """Start it all, and stop it all afterwards. Nothing is left on disk, unless in `keep`."""
     if keep and keep.exists() and (not keep.is_dir() or any(keep.iterdir())):
         raise CausewayError(f"the demo needs a new or empty folder, and {keep} is not")
@@ -63,9 +58,7 @@ def set_up(cast: Cast, seed: int, keep: Path | None, store_url: str | None) -> I
         stack.callback(signal.signal, signal.SIGTERM, previous)
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="causeway-demo-")))
         local, key = cast.upstream is None, secrets.token_urlsafe()
-        upstream = cast.upstream or stack.enter_context(processes.local_models(folder, seed))
-        aliases = {MODEL: cast.model, WRITER: cast.writer}
-        provider = Provider(upstream, cast.key_env, aliases, LOCAL_SAMPLING if local else {})
+        provider = Provider({MODEL: cast.model, WRITER: cast.writer}, cast.upstream, cast.key_env)
         stack.enter_context(listening(provider, key))
 
         settings: dict[str, object] = {
@@ -74,14 +67,15 @@ def set_up(cast: Cast, seed: int, keep: Path | None, store_url: str | None) -> I
             "upstream": {"url": provider.url, "api_key_env": KEY_ENV},
             "writer": {"model": WRITER, "max_tokens": LOCAL_WRITER_TOKENS if local else None},
             "learning": CAPS | LEARNING | {"concurrency": 1 if local else 4},
-            "routes": {ROUTE: {"task": TASK, "score": "exact"}},
         }
         url = stack.enter_context(processes.gateway(folder, _variables(settings) | {KEY_ENV: key}))
         config = Config.model_validate(settings)
-        shop = Shop(f"{url}/v1", key, LOCAL_REPLY_TOKENS if local else None)
-        stack.enter_context(closing(shop))
+        direct, shop = (
+            stack.enter_context(closing(Shop(base_url, key, local=local)))
+            for base_url in (provider.url, f"{url}/v1")
+        )
         store = stack.enter_context(open_store(config))
-        yield Stage(cast, provider, shop, store, config, sign_in_link(config, url))
+        yield Stage(cast, provider, direct, shop, store, config, sign_in_link(config, url))
 
 
 def _variables(settings: Mapping[str, object], prefix: str = "CAUSEWAY_") -> dict[str, str]:

@@ -6,160 +6,137 @@ from collections.abc import Callable
 
 import msgspec
 
-from gateway.cli.demo.shop import BASELINE, MODEL, ROUTE, TASK, Exchange, Question, questions
+from gateway.cli.demo.shop import BASELINE, MODEL, REVIEWS, Filed, Review, Shop, reviews
 from gateway.cli.demo.stage import Stage
 from gateway.cli.terminal import facts, plain, progress, show, table
 from gateway.errors import CausewayError
-from gateway.learner import jobs
 from gateway.learner.upgrade.report import UpgradeReport
-from gateway.store.learning import experiments, replays, runs
-from gateway.store.learning.runs import Run
-from gateway.views import status
-from policies.variants import tree
+from gateway.store.learning import experiments, runs
+from gateway.views import problems, status
 
-UNSEEN, FIRST_TRAFFIC = 50, 80
-CYCLES = 3
-MOST_TEST_TRAFFIC, MOST_TRAFFIC_TO_DETECT = 600, 200
+UNSEEN, FIRST_TRAFFIC = 40, 45
+MOST_TRAFFIC = 400
+"""Requests in one step, after which the demo gives up."""
 BETWEEN_LOOKS = 5  # requests
-PAUSE = 0.1  # seconds after each of those, so that a fast upstream doesn't outrun the learner
-LEARNER_LAG = 30  # seconds that it may still be behind when the traffic ends
+PAUSE = 0.5  # seconds after each of those, so that a fast upstream doesn't outrun the learner
+WAIT = 2  # seconds between looks at a job
 
 
 class Tour:
     def __init__(self, stage: Stage, seed: int) -> None:
         self._stage, self._started = stage, time.monotonic()
-        self._questions = questions(seed)
-        # No feedback is ever sent for these, so nothing is learned from them.
-        self._unseen = list(itertools.islice(self._questions, UNSEEN))
+        self._reviews = itertools.cycle((written := reviews(seed))[UNSEEN:])
+        # The gateway meets these only once a rule is served, so none of them taught it.
+        self._unseen = written[:UNSEEN]
 
     def run(self) -> None:
-        self._step(f"A shop asks {self._stage.cast.model} about orders, through Causeway")
+        cast = self._stage.cast
+        self._step(f"A shop has {cast.model} file its reviews")
         setting = [
             ("System prompt", BASELINE),
-            ("Task, for the writer", TASK),
-            ("A reply is right if", "it is the expected word and nothing else."),
+            ("Its schema takes", f"{' or '.join(REVIEWS)}, which the prompt never says"),
+            ("The provider", "takes no notice of the schema, like many local servers"),
         ]
         show(facts(setting))
-        before = self._examine()
+        before = self._examine(self._stage.direct)
 
-        self._step(f"It sends feedback, and {self._stage.cast.writer} writes variants to replay")
-        self._learn()
+        self._step("It changes base_url to Causeway's, and sends no feedback")
+        self._play("serving traffic", self._stage.shop, self._more(FIRST_TRAFFIC))
+        self._show_problems()
+
+        self._step(f"{cast.writer} writes rules from the failures, and replays test them")
+        self._serve_until(lambda: self._status().state in ("testing", "serving"), "a better rule")
+        self._show_rules()
 
         self._step("The winner meets the shop's own prompt in a randomized live test")
-        self._test_live()
+        sent = self._serve_until(lambda: self._status().state == "serving", "a promotion")
+        show(f"Promoted after {sent} requests. A holdout keeps the shop's own prompt.")
+        after = self._examine(self._stage.shop)
 
-        self._step("The same unseen queries again, with the application unchanged")
-        after = self._examine()
-
-        self._step(f"The provider puts {self._stage.cast.next_model} behind the same name")
+        self._step(f"The provider puts {cast.next_model} behind the same name")
         report = self._change_model()
 
         show("", plain(f"Done in {self._clock()}", "bold"))
         summary = [
-            ("Accuracy on unseen queries", f"{before:.0%} before, {after:.0%} after"),
-            ("The kind of gain", "mostly the reply's format, and no fact that the model lacked"),
+            ("Right, on unseen reviews", f"{before:.0%} before, {after:.0%} after"),
             ("Model change", f"detected. {report.conclusion}"),
             ("Background calls", self._status().spend.calls),
         ]
         show(facts(summary))
 
-    def _examine(self) -> float:
-        exchanges = self._play("asking unseen queries", self._stage.shop.ask, self._unseen)
-        rows = [(e.question.text, e.reply, "right" if e.right else "wrong") for e in exchanges[:3]]
-        accuracy = sum(exchange.right for exchange in exchanges) / UNSEEN
-        show(table(["Query", "Reply", ""], rows))
-        show(plain(f"{accuracy:.0%} of {UNSEEN} unseen queries are answered right.", "green"))
+    def _examine(self, shop: Shop) -> float:
+        filed = self._play("filing unseen reviews", shop, self._unseen)
+        rows = [(e.review.text, e.reply, "right" if e.right else "wrong") for e in filed[:3]]
+        accuracy = sum(each.right for each in filed) / UNSEEN
+        show(table(["Review", "Reply", ""], rows))
+        show(plain(f"{accuracy:.0%} of {UNSEEN} unseen reviews are filed right.", "green"))
         return accuracy
 
-    def _learn(self) -> None:
-        traffic = list(itertools.islice(self._questions, FIRST_TRAFFIC))
-        self._play("serving traffic", self._stage.shop.serve, traffic)
-        while not any(each.model for each in status.routes(self._stage.store, self._stage.config)):
-            time.sleep(PAUSE)
-        for cycle in range(CYCLES):
-            if cycle:
-                self._job("search")
-            self._job("fit")
-            if self._status().state in ("testing", "serving"):
-                self._show_variants()
-                return
-        self._show_variants()
-        raise CausewayError(f"no variant beat the shop's own prompt in {CYCLES} learning cycles")
+    def _show_problems(self) -> None:
+        def found() -> list[problems.ProblemView]:
+            return problems.listed(self._stage.store, self._status().name, limit=3)
 
-    def _show_variants(self) -> None:
-        experiment = experiments.load(self._stage.store, ROUTE, MODEL)
-        texts = {tree.BASELINE: "(nothing)"} | {each.id: each.text for each in experiment.tree}
-        means = replays.means(self._stage.store, ROUTE)
-        rows = [(f"{mean:.0%}", count, texts[variant]) for variant, mean, count in means]
-        show(table(["Right", "Replays", "Appended to the system prompt"], rows))
+        self._serve_until(found, "a problem")
+        rows = [(f"{each.share:.0%}", each.count, each.title) for each in found()]
+        show(table(["Share", "Replies", "Problem"], rows))
 
-    def _test_live(self) -> None:
-        sent = self._serve_until(lambda: self._status().state != "testing", MOST_TEST_TRAFFIC)
-        now = self._status()
-        if now.state != "serving":
-            raise CausewayError(f"nothing won the live test; it is waiting for {now.waiting_for}")
-        show(f"Promoted after {sent} requests. A holdout keeps the shop's own prompt.")
+    def _show_rules(self) -> None:
+        store, route = self._stage.store, self._status().name
+        rollout = experiments.load(store, route, MODEL).rollout
+        release = experiments.load_release(store, route, rollout.challenger or rollout.serving or 0)
+        show(table(["Appended to the system prompt"], [[each.text] for each in release.variants]))
+        for cycle in runs.recent(store, route, "fit", limit=1):
+            show((cycle.result or {}).get("summary", ""))
 
     def _change_model(self) -> UpgradeReport:
-        store = self._stage.store
+        store, route = self._stage.store, self._status().name
         self._stage.provider.aliases[MODEL] = self._stage.cast.next_model
-        sent = self._serve_until(
-            lambda: runs.recent(store, ROUTE, "budgetapo"), MOST_TRAFFIC_TO_DETECT
-        )
-        if not (started := runs.recent(store, ROUTE, "budgetapo")):
-            raise CausewayError("the change wasn't detected: the upstream reports the same name")
-        show(
-            f"Detected after {sent} requests. Traffic is back on the baseline, and BudgetAPO runs."
-        )
-        search = self._follow(started[0])
-        report = msgspec.convert(runs.load(store, search.id).result, UpgradeReport)
+        sent = self._serve_until(lambda: runs.recent(store, route, "budgetapo"), "an upgrade")
+        show(f"Detected after {sent} requests. Traffic went back to the shop's own prompt.")
+        self._serve_until(lambda: runs.recent(store, route, "budgetapo")[0].finished_at, "its end")
+        run = runs.recent(store, route, "budgetapo")[0]
+        if run.error:
+            raise CausewayError(f"the upgrade failed: {run.error}")
+        report = msgspec.convert(run.result, UpgradeReport)
         rows = [
             (f"{c.score:.0%}", c.rows, c.role, c.text or "(nothing)") for c in report.candidates
         ]
-        show(table(["Right", "Rows", "Origin", "Appended to the system prompt"], rows))
-        show(f"It spent {search.subject_calls} of {report.budget} subject calls.")
+        show(table(["Passed", "Rows", "Origin", "Appended to the system prompt"], rows))
+        show(f"BudgetAPO spent {run.subject_calls} of {report.budget} subject calls.")
         return report
 
-    def _play(
-        self, title: str, send: Callable[[Question], Exchange], asked: list[Question]
-    ) -> list[Exchange]:
-        exchanges = []
+    def _play(self, title: str, shop: Shop, asked: list[Review]) -> list[Filed]:
+        filed = []
         with progress(title) as update:
-            for question in asked:
-                exchanges.append(send(question))
-                update(title, len(exchanges), len(asked))
-        return exchanges
+            for review in asked:
+                filed.append(shop.file(review))
+                update(title, len(filed), len(asked))
+        return filed
 
-    def _serve_until(self, done: Callable[[], object], most: int) -> int:
-        sent = rewritten = 0
-        with progress("serving traffic") as update:
-            while sent < most and not done():
-                for question in itertools.islice(self._questions, BETWEEN_LOOKS):
-                    rewritten += self._stage.shop.serve(question).variant != tree.BASELINE
-                sent += BETWEEN_LOOKS
-                update(f"serving traffic: {sent} requests, {rewritten} rewritten", 0, None)
-                time.sleep(PAUSE)
-            deadline = time.monotonic() + LEARNER_LAG
-            while not done() and time.monotonic() < deadline:
+    def _serve_until(self, done: Callable[[], object], awaited: str) -> int:
+        """Traffic waits while the learner has a job, since both use the one model server."""
+        sent = 0
+        with progress(f"waiting for {awaited}") as update:
+            while not done():
+                if doing := self._status().doing:
+                    update(doing, 0, None)
+                    time.sleep(WAIT)
+                elif sent < MOST_TRAFFIC:
+                    sent += len([self._stage.shop.file(e) for e in self._more(BETWEEN_LOOKS)])
+                    update(f"serving traffic: {sent} requests", 0, None)
+                else:
+                    lacking = self._status().waiting_for or "nothing"
+                    raise CausewayError(f"{awaited} never came: the route waits for {lacking}")
                 time.sleep(PAUSE)
         return sent
 
-    def _job(self, kind: str) -> None:
-        version, store = self._status().model_version, self._stage.store
-        run = runs.enqueue(store, ROUTE, MODEL, kind, model_version=version)
-        summary = self._follow(run).result["summary"]
-        show(f"[{self._clock()}] {summary}")
-
-    def _follow(self, run: Run) -> Run:
-        with progress("waiting for the learner") as update:
-            stage = self._stage
-            run = jobs.wait(stage.store, stage.config, run, lambda r: update(r.progress, 0, None))
-        if run.error:
-            raise CausewayError(f"the {run.kind} run failed: {run.error}")
-        return run
+    def _more(self, count: int) -> list[Review]:
+        return list(itertools.islice(self._reviews, count))
 
     def _status(self) -> status.RouteStatus:
-        return status.routes(self._stage.store, self._stage.config, ROUTE)[0]
+        while not (routes := status.routes(self._stage.store, self._stage.config)):
+            time.sleep(PAUSE)
+        return routes[0]
 
     def _step(self, title: str) -> None:
         show("", plain(f"[{self._clock()}] {title}", "bold"))

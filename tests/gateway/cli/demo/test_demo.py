@@ -1,4 +1,4 @@
-import itertools
+import json
 import os
 import subprocess
 import sys
@@ -6,27 +6,26 @@ import sys
 import pytest
 
 from gateway.cli import app as cli
-from gateway.cli.demo.shop import BASELINE, TASK, questions
-from reward.scorers import contains
+from gateway.cli.demo.shop import BASELINE, reviews
 from tests.harness import query_of, system_of
 
 
-def test_questions_never_repeat_and_each_holds_its_answer():
-    asked = list(itertools.islice(questions(seed=1), 1500))
-    assert len({question.text for question in asked}) == 1500
-    assert all(contains(question.text, question.answer) for question in asked)
-    assert asked[:5] != list(itertools.islice(questions(seed=2), 5))
+def test_reviews_never_repeat_and_none_gives_its_label_away():
+    written = reviews(seed=1)
+    assert len({review.text for review in written}) == len(written) > 1000
+    assert not any(review.mood in review.text.lower() for review in written)
+    assert written[:5] != reviews(seed=2)[:5]
 
 
-def test_the_demo_runs_on_any_provider_and_cleans_up(tmp_path, upstream):
-    answers = dict(questions(seed=0))
-    needs = {"small": "Be terse.", "large": "Be exact."}
+def test_the_demo_runs_on_any_provider_with_no_feedback_and_cleans_up(tmp_path, upstream):
+    moods = dict(reviews(seed=0))
+    needs = {"small": "- The mood is good or bad.", "large": "- Only good and bad are moods."}
 
     def answer(body):
         if body["model"] == "writer":
-            helpful = needs["large" if upstream.calls_to("large") else "small"]
-            return f"<prompt>{helpful}</prompt><prompt>Be warm.</prompt>"
-        return answers[query_of(body)] if needs[body["model"]] in system_of(body) else "Gladly!"
+            return f"<prompt>{needs['large' if upstream.calls_to('large') else 'small']}</prompt>"
+        knows = needs[body["model"]] in system_of(body)
+        return json.dumps({"mood": moods[query_of(body)] if knows else "mixed"})
 
     upstream.answer = answer
     command = [sys.executable, "-m", "gateway.cli", "demo", "--upstream", upstream.url]
@@ -35,7 +34,7 @@ def test_the_demo_runs_on_any_provider_and_cleans_up(tmp_path, upstream):
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
 
     assert done.returncode == 0, done.stdout + done.stderr
-    for expected in (BASELINE, TASK, "Be terse.", "0% before", "Be exact.", "up for a live test"):
+    for expected in (BASELINE, *needs.values(), "Problem", "0% before", "up for a live test"):
         assert expected in done.stdout
     assert list(tmp_path.glob("causeway*")) == []
 
