@@ -96,5 +96,8 @@ def _wanted(error: "ValidationError") -> str:
     """In the schema's words alone: the reply's own may have come from a user."""
     if error.validator == "required":
         return f"in the JSON at {error.json_path}, {error.message}"
+    if error.validator == "enum" and isinstance(allowed := error.validator_value, list):
+        choices = " or ".join(msgspec.json.encode(each).decode() for each in allowed)
+        return f"{error.json_path.removeprefix('$.')} must be {choices[:LONGEST_RULE]}"
     rule = msgspec.json.encode({str(error.validator): error.validator_value}).decode()
     return f"the JSON at {error.json_path} must fit {rule[:LONGEST_RULE]}"

@@ -75,6 +75,8 @@ class Writer:
         """
         lessons, tried = evidence.lessons(cases), list[str]()
         shown = {"cases": cases, "lessons": any(lessons), "longest": evidence.LONGEST_PART}
+        if any(lessons) and not any(case.reference or case.comment for case in cases):
+            shown["example"] = "reasons"
         for _ in range(ASKS):
             present = [] if self._parrots or self._route.rewrite == "replace" else rules.of(text)
             offered = self._ask("mend", text, n, tried[-TRIED_SHOWN:], shown | {"rules": present})
@@ -134,7 +136,7 @@ class Writer:
             tried=tried,
             **shown,
         )
-        example = () if route.rewrite == "replace" else _example(operator)
+        example = () if route.rewrite == "replace" else _example(operator, shown.get("example"))
         reply = self._calls.ask("writer", *example, request)
         return self._usable(reply, example[-1] if example else "")
 
@@ -168,10 +170,10 @@ class Writer:
         return self.read
 
 
-def _example(operator: str) -> tuple[str, str]:
+def _example(operator: str, name: object = None) -> tuple[str, str]:
     """An earlier exchange in the same form. It is too brief to be a model for a whole prompt."""
     blanks = {"replace": False, "text": "", "tried": (), "scoring": "", "rules": (), "n": 2}
-    example = blanks | prompts.example() | prompts.example().get(operator, {})
+    example = blanks | prompts.example() | prompts.example().get(str(name or operator), {})
     route = {"task": example["task"], "rubric": ""}
     return prompts.render(operator, route=route, longest=200, **example), example["reply"]
 

@@ -16,6 +16,8 @@ ALLOWANCE = 12_000
 """Characters of all the cases together: about 3,000 tokens."""
 LONGEST_PART = 2000
 POOR = 0.5
+LONG_LESSON, REPEATS = 120, 2
+"""A cause that is spelled out needs few cases, and each one more would ask for the same rule."""
 _LOOKED_AT = 200
 
 
@@ -43,6 +45,9 @@ def chosen(trials: Collection[Trial], seen: Container[Trial] = ()) -> list[Trial
     leading = [known[place] for place in sorted(known)]
     shown, room = list[Trial](), ALLOWANCE
     for trial in (*_varied(failed, FAILURES, leading), *_varied(passed, SUCCESSES)):
+        lesson = _lesson(trial)
+        if len(lesson) > LONG_LESSON and list(map(_lesson, shown)).count(lesson) >= REPEATS:
+            continue
         parts = (trial.request, trial.reply, trial.reference, trial.comment, *trial.criteria)
         room -= len(trial.episode) + sum(min(len(part), LONGEST_PART) for part in parts)
         if room < 0 and shown:
