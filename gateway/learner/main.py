@@ -64,7 +64,10 @@ def main(config: Config, beat: Callable[[], None], notify: Callable[[Store, Conf
         )
         _repeat("scoring", Scoring(store, config).go_round, stopping, ROUND_SECONDS)
         lister = Lister(SentenceEmbedder(config.learning.embedder, cache_size=10_000))
-        steps = {"finding reactions on": following.follow, "listing the problems of": lister}
+        steps: dict[str, Step] = {
+            "finding reactions on": following.follow,
+            "listing the problems of": lister,
+        }
         _repeat("following", Scoring(store, config, steps).go_round, stopping, ROUND_SECONDS)
         _repeat("notifying", partial(notify, store, config), stopping)
         for _ in range(JOB_THREADS):

@@ -30,14 +30,14 @@ def serve(config: Config) -> None:
         listener = running.enter_context(_bind(config.server.host, config.server.port))
         running.enter_context(_claim(config, "serve"))
         remember(config)
-        host, port = listener.getsockname()[:2]
-        address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
-        log.info("the console is at %s", sign_in_link(config, address))
         keeper = Child("keeper", config, grace=30)
         running.callback(keeper.stop)
         import_module("gateway.server.app")  # While the keeper starts.
         keeper.wait_until_ready()
         running.enter_context(supervised(keeper))
+        host, port = listener.getsockname()[:2]
+        address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        log.info("the console is at %s", sign_in_link(config, address))
         if config.server.learner:
             running.enter_context(_claim(config, "learner"))
             running.enter_context(supervised(Child("learner", config)))
