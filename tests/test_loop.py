@@ -32,6 +32,7 @@ def test_traffic_goes_in_and_better_prompts_come_out_across_a_model_change(tmp_p
 
         def serving(version):
             play(gateway, asked, 40)
+            gateway.rest()
             status = gateway.status("shop")
             return (status["state"], status["model_version"]) == ("serving", version)
 

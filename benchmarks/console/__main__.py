@@ -8,6 +8,8 @@ import statistics
 import tempfile
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
@@ -87,9 +89,16 @@ def _quiet_routes(count: int) -> list[Request]:
     ]
 
 
-def time_pages(url: str, paths: dict[str, str]) -> None:
+@contextmanager
+def signed_in(gateway: Gateway) -> Iterator[httpx.Client]:
+    with httpx.Client(base_url=gateway.url, follow_redirects=True, timeout=60) as client:
+        client.get(gateway.console()).raise_for_status()
+        yield client
+
+
+def time_pages(gateway: Gateway, paths: dict[str, str]) -> None:
     print("| page | median, ms | slowest, ms |\n|---|---|---|")
-    with httpx.Client(base_url=url, follow_redirects=True, timeout=60) as client:
+    with signed_in(gateway) as client:
         for name, path in paths.items():
             times = []
             for _ in range(LOADS):
@@ -100,12 +109,12 @@ def time_pages(url: str, paths: dict[str, str]) -> None:
             print(f"| {name} | {statistics.median(times):.0f} | {max(times):.0f} |", flush=True)
 
 
-def time_proxy(url: str, label: str, paths: list[str]) -> None:
+def time_proxy(gateway: Gateway, label: str, paths: list[str]) -> None:
     """Round trips through the proxy, 5 ms apart, while `paths` are loaded without a pause."""
     done, times = threading.Event(), []
 
     def browse() -> None:
-        with httpx.Client(base_url=url, timeout=60) as browser:
+        with signed_in(gateway) as browser:
             while paths and not done.is_set():
                 for path in paths:
                     browser.get(path)
@@ -116,7 +125,7 @@ def time_proxy(url: str, label: str, paths: list[str]) -> None:
     ]
     browser = threading.Thread(target=browse)
     browser.start()
-    with httpx.Client(base_url=url, headers={"x-causeway-route": "support"}) as client:
+    with httpx.Client(base_url=gateway.url, headers={"x-causeway-route": "support"}) as client:
         end = time.perf_counter() + PROXY_SECONDS
         while (started := time.perf_counter()) < end:
             body = {"model": MODEL, "messages": messages}
@@ -139,12 +148,12 @@ def main() -> None:
             paths = fill(store, size)
             print(f"{sum(route.requests for route in traffic.routes(store)):,} requests\n")
         with Gateway(Path(folder), upstream.url, flags=["--no-learner"]) as gateway:
-            time_pages(gateway.url, paths)
+            time_pages(gateway, paths)
             print(
                 "\n| proxy | requests | median, ms | p99, ms | slowest, ms |\n|---|---|---|---|---|"
             )
-            time_proxy(gateway.url, "console idle", [])
-            time_proxy(gateway.url, "pages loading", list(paths.values()))
+            time_proxy(gateway, "console idle", [])
+            time_proxy(gateway, "pages loading", list(paths.values()))
 
 
 if __name__ == "__main__":

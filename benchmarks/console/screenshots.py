@@ -30,6 +30,7 @@ SETTINGS = {
     "writer": {"model": "writer-large"},
     "models": {MODEL: {"input_usd": 2, "output_usd": 8}},
 }
+CHROMIUM = shutil.which("chromium-headless-shell") or shutil.which("chromium")  # the faster first
 OFFLINE = [
     "--disable-gpu",
     "--disable-quic",
@@ -43,7 +44,7 @@ OFFLINE = [
 @contextmanager
 def chromium() -> Iterator[Browser]:
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=OFFLINE)
 
 
 @contextmanager

@@ -102,6 +102,7 @@ def compare(gateway: Gateway, chart: Path | None) -> None:
     if chart:
         [run] = gateway.sql("SELECT id FROM runs WHERE kind = 'compare'")
         with chromium() as browser, browser.new_page() as page:
+            page.goto(gateway.console())
             page.goto(f"{gateway.url}/comparison?id={run['id']}")
             page.locator("#chart").screenshot(path=chart)
 

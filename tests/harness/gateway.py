@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -75,6 +76,10 @@ class Gateway:
 
     def log(self):
         return self._log.read_text()
+
+    def console(self):
+        """The link that `serve` printed, which signs a browser in."""
+        return re.findall(r"the console is at ([^\s\"]+)", self.log())[-1]
 
     def ask(self, query, system="You are a helpful assistant.", *, route=None, model="subject"):
         """The SDK's raw response: `.headers`, and `.parse()` for the completion."""

@@ -9,7 +9,7 @@ from pydantic import SecretStr
 from starlette.testclient import TestClient
 
 from benchmarks.console.scene import Scene
-from benchmarks.console.screenshots import chromium, served
+from benchmarks.console.screenshots import CHROMIUM, chromium, served
 from gateway.config import Config
 from gateway.console.app import create_console
 from gateway.server.app import create_app
@@ -93,7 +93,7 @@ def site(scene, engine, config, tmp_path):
 
 @pytest.fixture(scope="module")
 def browser():
-    if not shutil.which("chromium"):
+    if not CHROMIUM:
         pytest.skip("chromium is not on PATH")
     expect.set_options(timeout=30_000)
     with chromium() as browser:

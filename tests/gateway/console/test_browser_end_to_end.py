@@ -35,7 +35,7 @@ def test_an_operator_approves_pins_and_rolls_back_and_traffic_follows(page, upst
             return [system_of(body) for body in upstream.received[-20:]].count(rewritten) / 20
 
         assert share_rewritten() == 0
-        page.goto(gateway.url)
+        page.goto(gateway.console())
         page.get_by_role("link", name=scene.billing).first.click()
         page.get_by_role("button", name="Approve").click()
         expect(page.get_by_role("status")).to_contain_text("Approved variant")
