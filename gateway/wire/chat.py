@@ -9,7 +9,7 @@ from gateway.wire.document import Json, inner, objects
 from gateway.wire.entries import Entry
 from gateway.wire.interface import Format
 from gateway.wire.reply import Reply, Stream, ToolCall, as_text, billed_output
-from gateway.wire.request import Body, ClientRequest, parse, system_message
+from gateway.wire.request import Body, ClientRequest, parse, system_message, without_prefill
 from gateway.wire.turns import Turn, pieces_of, role_of
 
 
@@ -116,7 +116,7 @@ class Chat(Format):
         if (body := document.decode(BODY, data)) is None or body.messages is None:
             return None
         slot = system_message("messages", body.messages)
-        parsed = parse(self.name, body, body.messages, slot)
+        parsed = parse(self.name, body, without_prefill(body.messages), slot)
         parsed.tools |= bool(body.functions)
         return ClientRequest(data, parsed, _add_prompt, slot, body.end_user)
 

@@ -11,7 +11,7 @@ from gateway.wire.document import Json, inner, objects
 from gateway.wire.entries import Entry
 from gateway.wire.interface import STORED, Format, unsafe_tools
 from gateway.wire.reply import Reply, Stream, ToolCall, as_text
-from gateway.wire.request import Body, ClientRequest, Slot, parse, prompt_slot
+from gateway.wire.request import Body, ClientRequest, Slot, parse, prompt_slot, without_prefill
 from gateway.wire.turns import REASONING, Piece, Turn, pieces_of, role_of
 
 VERSION = "2023-06-01"
@@ -156,13 +156,11 @@ class Messages(Format):
     held = ("system", "tools")
 
     def read_request(self, data: bytes) -> ClientRequest | None:
-        """An assistant turn at the very end is the start of the reply, put there by the client."""
         if (body := document.decode(BODY, data)) is None or (turns := body.messages) is None:
             return None
         previous = body.thread.previous_message_id if body.thread else None
         slot = None if previous else prompt_slot(Slot(("system",), body.system), "messages", turns)
-        prefilled = bool(turns) and turns[-1].by_assistant
-        parsed = parse(self.name, body, turns[:-1] if prefilled else turns, slot)
+        parsed = parse(self.name, body, without_prefill(turns), slot)
         parsed.previous_id, parsed.prompt_is_held = previous, bool(previous)
         return ClientRequest(data, parsed, _add_prompt, slot, (body.metadata or Metadata()).user_id)
 

@@ -156,6 +156,11 @@ def parse(wire: Wire, body: Body, turns: Sequence[Entry], slot: Slot | None) -> 
     )
 
 
+def without_prefill(turns: Sequence[Entry]) -> Sequence[Entry]:
+    """An assistant turn at the very end is the start of the reply, put there by the client."""
+    return turns[:-1] if turns and turns[-1].by_assistant else turns
+
+
 def prompt_slot(field: Slot, key: str, turns: Sequence[Entry]) -> Slot | None:
     """The format's own field for a system prompt, unless it is unused and a message has one."""
     if bytes(memoryview(field.raw)[:4]) not in (b"", b"null", b'""', b"[]"):

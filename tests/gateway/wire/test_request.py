@@ -193,3 +193,13 @@ def depth(value):
 def test_nesting_ignores_brackets_in_strings(value, limit):
     for body in (text := json.dumps(value).encode(), text + b" " * document.LONG_BODY):
         assert document.nested_beyond(body, limit) == (depth(value) > limit)
+
+
+@pytest.mark.parametrize("wire", ["chat", "messages"])
+def test_a_prefilled_reply_leaves_a_first_turn_a_first_turn(wire):
+    def history(*turns):
+        body = json.dumps({"model": "m", "messages": turns}).encode()
+        return FORMATS[wire].read_request(body).parsed.history
+
+    asked = {"role": "user", "content": "How do I feel?"}
+    assert history(asked, {"role": "assistant", "content": '{"mood": "'}) == history(asked)
