@@ -1,6 +1,8 @@
 """Every gateway in one run. They take turns, round after round, so that noise hits them alike."""
 
 import argparse
+import subprocess
+import sys
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -53,6 +55,11 @@ def compare(args: argparse.Namespace, folder: Path) -> None:
             starts["the release, logging"] = servers.causeway(
                 folder / "released", url, source=args.released
             )
+        if args.released and not args.agents:
+            _put_in_service_by(args.released, folder / "both", args.release)
+            starts["the release, logging and rewriting"] = servers.causeway(
+                folder / "both", url, "--no-learner", source=args.released
+            )
         if args.tensorzero:
             starts["TensorZero"] = servers.tensorzero(folder / "tensorzero", url, args.tensorzero)
         if args.litellm:
@@ -71,6 +78,16 @@ def compare(args: argparse.Namespace, folder: Path) -> None:
             _print_log(name, entrants[name])
         if args.chart:
             _draw(entrants, args.chart)
+
+
+def _put_in_service_by(checkout: Path, folder: Path, release: Path) -> None:
+    """An earlier Causeway can't open today's store, so its own code writes one."""
+    program = f"""
+from pathlib import Path
+from benchmarks.speed import workload
+release = workload.release(Path(), Path({str(release.resolve())!r}))
+workload.put_in_service(Path({str(folder)!r}), release)"""
+    subprocess.run([sys.executable, "-c", program], cwd=checkout, check=True)
 
 
 def _added(entrants: dict[str, Entrant], name: str, figure: str) -> float:

@@ -85,8 +85,6 @@ class Tour:
         rollout = experiments.load(store, route, MODEL).rollout
         release = experiments.load_release(store, route, rollout.challenger or rollout.serving or 0)
         show(table(["Appended to the system prompt"], [[each.text] for each in release.variants]))
-        for cycle in runs.recent(store, route, "fit", limit=1):
-            show((cycle.result or {}).get("summary", ""))
 
     def _change_model(self) -> UpgradeReport:
         store, route = self._stage.store, self._status().name

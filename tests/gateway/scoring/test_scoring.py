@@ -13,7 +13,7 @@ from policies.rollout.lifecycle import Limits
 from tests.harness import query_of
 
 JUDGE = {"model": "judge"}
-TEAM = "tests.harness.scorers"
+TEAM = "tests.scorers"
 CITY = {"type": "object", "required": ["city"]}
 
 

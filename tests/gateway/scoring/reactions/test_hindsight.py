@@ -77,7 +77,7 @@ def test_a_broken_schema_is_mended_with_no_reader(traffic):
         body = await request.json()
         if body["model"] == "writer":
             told = "".join(desk.tagged("reason", query_of(body)))
-            traffic.models.insists_on = "- Write EUR for euros." * ('["EUR","USD"]' in told)
+            traffic.models.insists_on = "- Write EUR for euros." * ('"EUR" or "USD"' in told)
             return await scripted(request)
         currency = "EUR" if "Write EUR" in system_of(body) else "euros"
         return web.json_response(completion(json.dumps({"currency": currency})))

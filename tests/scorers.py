@@ -1,4 +1,4 @@
-"""Scoring functions as a team would write them."""
+"""Scoring functions as a team would write them, apart from the harness, which is slow to import."""
 
 import json
 import os
