@@ -3,6 +3,8 @@
 import json
 from itertools import islice
 
+import pytest
+
 from tests.harness import Gateway, eventually, system_of
 from tests.harness.shop import Shop, questions
 
@@ -25,6 +27,7 @@ examples = "examples.jsonl"
 REWRITES = ["You run a shop. Use digits and geography.", "You run a shop. Be warm."]
 
 
+@pytest.mark.slow
 def test_the_papers_configuration_learns_and_serves_a_rewrite(tmp_path, upstream):
     Shop(upstream, REWRITES)
     (tmp_path / "examples.jsonl").write_text(json.dumps({"query": "2 and 2?", "reference": "4"}))

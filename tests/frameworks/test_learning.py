@@ -28,10 +28,10 @@ add_system_prompt = true  # instructor's recipe sends none
 @pytest.mark.parametrize(
     ("application", "as_reference"),
     [
-        (apps.langchain_few_shot, str),
-        (partial(apps.handoff, chat=True), str),
+        pytest.param(apps.langchain_few_shot, str, marks=pytest.mark.slow),
+        pytest.param(partial(apps.handoff, chat=True), str, marks=pytest.mark.slow),
         (apps.instructor_extraction, lambda answer: apps.Answer(answer=answer).model_dump_json()),
-        (apps.pydantic_agent, str),
+        pytest.param(apps.pydantic_agent, str, marks=pytest.mark.slow),
     ],
     ids=["langchain", "agents", "instructor", "pydantic-ai"],
 )

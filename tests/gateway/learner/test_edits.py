@@ -105,6 +105,7 @@ def test_a_variant_that_the_team_pastes_in_is_no_longer_appended(shop, edit):
     assert ([v.status for v in experiment.tree], experiment.rollout.at_risk) == (["adopted"], False)
 
 
+@pytest.mark.slow
 def test_a_serving_route_keeps_its_score_after_an_edit_with_no_new_feedback(tmp_path, upstream):
     Shop(upstream, ["Use digits and geography.", "Be warm."])
     asked = questions(seed=5)

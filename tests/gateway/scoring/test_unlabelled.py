@@ -4,6 +4,8 @@ import itertools
 import json
 import re
 
+import pytest
+
 from tests.harness import Gateway, eventually, query_of, system_of
 from tests.harness.shop import questions
 
@@ -44,6 +46,7 @@ def answer(body):
     return f"It goes to {city}." if int(re.search(r"\d+", shown)[0]) % 4 == 0 else "Who knows?"
 
 
+@pytest.mark.slow
 def test_a_judge_alone_promotes_a_good_variant_and_never_valid_but_empty_json(tmp_path, upstream):
     upstream.answer = answer
     asked = (query for query, _ in questions(seed=0) if "bound for" in query)

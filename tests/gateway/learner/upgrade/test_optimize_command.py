@@ -37,7 +37,8 @@ def test_optimize_prints_its_run_record(causeway):
 
 def test_optimize_shows_every_candidate(causeway):
     _, out, _ = causeway("optimize", "--route", "shop", "--budget", "70")
-    assert all(part in out for part in ("Be polite.", "Reply in digits.", "in its live test"))
+    for part in ("Be polite.", "Reply in digits.", "is up for a live test"):
+        assert part in " ".join(out.split())
 
 
 def test_a_dry_run_prices_the_calls_and_makes_none(causeway, upstream):
