@@ -181,12 +181,12 @@ def test_the_example_applications_ask_and_send_feedback(rig, script, language):
     )
     assert (done.returncode, done.stdout.count("Hello")) == (0, 3), done.stderr
     outcomes = rig.sql(
-        """SELECT wire, scorer, outcome FROM outcomes JOIN requests ON id = request_id
+        """SELECT wire, scorer = 'feedback', outcome FROM outcomes JOIN requests ON id = request_id
            WHERE model = ? ORDER BY requests.created_at""",
         language,
     )
     assert [tuple(row.values()) for row in outcomes] == [
-        ("chat", "number:3", 0),
-        ("chat", "feedback", 1),
-        ("responses", "feedback", 0.8),
+        ("chat", False, 0),  # by whichever scorer the shared route's references have picked
+        ("chat", True, 1),
+        ("responses", True, 0.8),
     ]
