@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 
 from reward.arrays import Floats
+from reward.importing import ALONE
 
 if TYPE_CHECKING:
     from sentence_transformers import SentenceTransformer
@@ -98,8 +99,9 @@ class SentenceEmbedder:
 
 @cache
 def _load(name: str) -> "SentenceTransformer":
-    from sentence_transformers import SentenceTransformer
-    from transformers.utils import logging
+    with ALONE:
+        from sentence_transformers import SentenceTransformer
+        from transformers.utils import logging
 
     if not sys.stderr.isatty():  # a progress bar would break a line of JSON logs
         logging.disable_progress_bar()

@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from reward.features import WordFeatures
+from reward.importing import ALONE
 from reward.triplets import Triplet
 
 PENALTY = 2.0
@@ -46,9 +47,10 @@ def fit(triplets: Sequence[Triplet]) -> Forecast | None:
 
     A query that repeats counts √n times, so that a few popular ones don't set every weight.
     """
-    from sklearn.linear_model import Ridge
+    with ALONE:
+        from sklearn.linear_model import Ridge
 
-    from reward.components import Terms
+        from reward.components import Terms
 
     if len(triplets) < FEWEST:
         return None

@@ -7,6 +7,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.multioutput import MultiOutputRegressor
 
 from reward.arrays import Floats, Ints
+from reward.importing import ALONE
 
 QUERY_COMPONENTS = 20
 PROMPT_COMPONENTS = 15
@@ -27,7 +28,8 @@ def causal_forest(
     x: Floats, z: Floats, outcomes: Floats, groups: Ints, seed: int
 ) -> Callable[[Floats], Floats]:
     """Fit Y - m(x) = theta(x)'(z - e(x)), with m and e cross-fitted by group; return theta."""
-    from econml.dml import CausalForestDML
+    with ALONE:
+        from econml.dml import CausalForestDML
 
     forest = CausalForestDML(
         model_y=booster(seed),

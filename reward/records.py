@@ -6,6 +6,7 @@ from typing import Any
 
 import regex
 
+from reward.importing import ALONE
 from reward.numbers import GROUPED, fold, last_number
 from reward.replies import json_values, without_thinking
 
@@ -79,7 +80,8 @@ def _pairing(given: list[Any], wanted: list[Any]) -> dict[int, int]:
     columns = sorted(at for left in free.values() for at in left)
     if not 1 < len(rows) * len(columns) <= MOST_PAIRINGS:
         return places | dict(zip(rows, columns, strict=False))
-    from scipy.optimize import linear_sum_assignment
+    with ALONE:
+        from scipy.optimize import linear_sum_assignment
 
     shared = [[len(ours[n] & theirs[at]) for at in columns] for n in rows]
     best = zip(*linear_sum_assignment(shared, maximize=True), strict=True)

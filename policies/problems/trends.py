@@ -12,6 +12,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from policies.rollout.sequential import Moments, compare
+from reward.importing import ALONE
 
 SHORTEST_STRETCH = 50
 """Requests. The latest so many are compared with those before, then twice as many, and so on."""
@@ -60,7 +61,8 @@ def rise(cases: Sequence[Case], alike: Sequence[Case], first: int, last: int) ->
     the requests that were read. The weights of all failures from the same source, `alike`, say
     how many those were. Both lists are in order.
     """
-    from scipy.special import bdtrc  # The proxy and the keeper import this module's records.
+    with ALONE:  # The proxy and the keeper import this module's records.
+        from scipy.special import bdtrc
 
     stretch = SHORTEST_STRETCH
     while 2 * stretch <= last - first:

@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from reward.importing import ALONE
+
 LONGEST_CAUSE = 400
 LONGEST_TITLE = 120
 BLANK = "#"
@@ -28,7 +30,8 @@ def pattern(message: str) -> str:
 
 def gist(complaint: str, query: str = "", reply: str = "") -> str:
     """A complaint without its subject, which is in both the query and the reply, or its filler."""
-    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+    with ALONE:
+        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
     words = _words(complaint[:LONGEST_CAUSE].casefold())
     subject = set(_words(query.casefold())).intersection(_words(reply.casefold()))

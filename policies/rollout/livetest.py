@@ -106,7 +106,10 @@ class LiveTest(msgspec.Struct):
         if tallies.raters is None:
             return Verdict(Result.WON, summary)
         if self._people(tallies, control) is people.Word.AWAITED:
-            return Verdict(Result.OPEN, "people's ratings have yet to rule out a loss")
+            why = "people's ratings have yet to rule out a loss"
+            if not tallies.raters.ratings:
+                why = f"it waits for the route's {people.UNRATED_REQUESTS}th request, or a rating"
+            return Verdict(Result.OPEN, why)
         alone = "by the judge alone" if JUDGED in tallies.metrics else "by reactions alone"
         by = "and people's ratings rule out a loss" if self.cleared else alone
         return Verdict(Result.WON, f"{summary}, {by}")

@@ -8,6 +8,7 @@ from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import experiments, triplets
 from gateway.store.learning.experiments import Experiment
 from policies.variants.release import Release
+from reward.importing import ALONE
 from reward.triplets import Triplet, is_test_query
 
 if TYPE_CHECKING:
@@ -24,7 +25,8 @@ def gather(job: Job, experiment: Experiment, *, hold_out: bool) -> list[Triplet]
 
 def fit(job: Job, experiment: Experiment, rows: list[Triplet]) -> "Fit":
     """Raises `CannotLearn`. Triplets of an earlier model or baseline count only as a prior."""
-    from reward import model
+    with ALONE:
+        from reward import model
 
     job.progress(f"fitting the reward model on {len(rows):,} triplets")
     scorer = RouteScorer(job.config, experiment.route).version

@@ -13,6 +13,7 @@ from gateway.store.learning.failures import Source
 from gateway.store.log import texts
 from gateway.store.protocol import Store
 from reward.embeddings import Embedder
+from reward.importing import ALONE
 
 SPAN = 30 * 86_400
 """Problems are counted over this long, up to the route's last request."""
@@ -66,7 +67,8 @@ class Lister:
 
 
 def _group(store: Store, route: str, source: Source, embedder: Embedder) -> None:
-    from policies.problems import grouping  # scikit-learn takes a second to import
+    with ALONE:
+        from policies.problems import grouping  # scikit-learn takes a second to import
 
     each = COMPARED_EACH if source in causes.IN_WORDS else COMPARED_LOOSE
     found = problems.patterns(store, route, source, each, COMPARED_LOOSE)
