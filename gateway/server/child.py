@@ -12,7 +12,7 @@ from typing import Any
 
 from gateway.config import Config
 from gateway.errors import CausewayError
-from gateway.server.supervisor import exit_on
+from gateway.server.supervisor import exit_on, leave_soon
 from gateway.telemetry import logs
 
 STUCK_SECONDS = 120
@@ -61,7 +61,9 @@ def run(role: str, lifeline: Lifeline, descriptors: list[int]) -> None:
     else:
         from gateway.server.serving import proxy
 
-        proxy(lifeline.config, socket.socket(fileno=descriptors[0]), descriptors[1])
+        with suppress(SystemExit):
+            proxy(lifeline.config, socket.socket(fileno=descriptors[0]), descriptors[1])
+        leave_soon()
 
 
 def main(role: str, *descriptors: str) -> None:

@@ -4,14 +4,14 @@ import logging
 import signal
 import socket
 import time
-from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
 from importlib import import_module
 
 from gateway.config import Config, remember
 from gateway.errors import ConfigError
 from gateway.proxy.access import sign_in_link
 from gateway.proxy.conversations import board
-from gateway.server.supervisor import DRAIN_SECONDS, Child, exit_on, supervised
+from gateway.server.supervisor import DRAIN_SECONDS, Child, exit_on, leave_soon, supervised
 from gateway.store.folder import Folder, LockName
 from gateway.telemetry import logs
 
@@ -26,7 +26,7 @@ def serve(config: Config) -> None:
         raise ConfigError("no upstream: pass --upstream URL, such as https://api.openai.com/v1")
     logs.configure(config)
     exit_on(signal.SIGTERM, signal.SIGINT)
-    with ExitStack() as running:
+    with suppress(SystemExit), ExitStack() as running:
         listener = running.enter_context(_bind(config.server.host, config.server.port))
         running.enter_context(_claim(config, "serve"))
         remember(config)
@@ -48,6 +48,7 @@ def serve(config: Config) -> None:
             # The proxy closes the listener as it starts to drain, and the others drain with it.
             running.enter_context(supervised(worker, lambda: listener.fileno() != -1))
         proxy(config, listener, shared)
+    leave_soon()
 
 
 def proxy(config: Config, listener: socket.socket, shared: int) -> None:

@@ -26,6 +26,7 @@ Role = Literal["keeper", "learner", "proxy"]
 TICK_SECONDS = 0.25
 SILENCE_SECONDS = 60.0
 DRAIN_SECONDS = 600
+LAST_SECONDS = 5.0
 LONGEST_BACKOFF_SECONDS = 30.0
 LEARNER_NICENESS = 10
 
@@ -133,6 +134,13 @@ def supervised(child: Child, wanted: Callable[[], bool] = lambda: True) -> Itera
     finally:
         done.set()
         thread.join()
+
+
+def leave_soon() -> None:
+    """Once all is tidied up: Python would wait for ever on a thread in a frozen store's call."""
+    timer = threading.Timer(LAST_SECONDS, os._exit, [0])
+    timer.daemon = True
+    timer.start()
 
 
 def exit_on(*signals: signal.Signals) -> None:
