@@ -2,6 +2,8 @@
 
 from itertools import islice
 
+import pytest
+
 from tests.harness import Gateway, eventually
 from tests.harness.shop import Shop, questions
 
@@ -26,6 +28,7 @@ def play(gateway, asked, count):
     return right / count
 
 
+@pytest.mark.slow
 def test_traffic_goes_in_and_better_prompts_come_out_across_a_model_change(tmp_path, upstream):
     shop, asked = Shop(upstream), questions(seed=1)
     with Gateway(tmp_path, upstream.url, LEARNING, ["--writer", "writer"]) as gateway:

@@ -25,13 +25,14 @@ add_system_prompt = true  # instructor's recipe sends none
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("application", "as_reference"),
     [
-        pytest.param(apps.langchain_few_shot, str, marks=pytest.mark.slow),
-        pytest.param(partial(apps.handoff, chat=True), str, marks=pytest.mark.slow),
+        (apps.langchain_few_shot, str),
+        (partial(apps.handoff, chat=True), str),
         (apps.instructor_extraction, lambda answer: apps.Answer(answer=answer).model_dump_json()),
-        pytest.param(apps.pydantic_agent, str, marks=pytest.mark.slow),
+        (apps.pydantic_agent, str),
     ],
     ids=["langchain", "agents", "instructor", "pydantic-ai"],
 )

@@ -24,6 +24,14 @@ MARKUP = "/../?#&\"'></title></pre><img class=planted src=x>{{7*7}}[/b][red]\x1b
 TOKEN = "a-token-for-the-console-tests"
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """On PostgreSQL, a quick run opens every page in the browser, and leaves the other walks."""
+    for item in items:
+        if "site" in item.fixturenames and "postgres" in item.name and "markup" not in item.name:
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session")
 def played(tmp_path_factory):
     """A scene in which every name and text ends in markup, and the file that holds it."""
