@@ -135,8 +135,9 @@ def test_a_reply_reads_the_same_when_the_client_sends_it_back():
         {"type": "function_call", "call_id": "c1", "name": "f", "arguments": "{}"},
     ]
     result = {"type": "function_call_output", "call_id": "c1", "output": "4"}
+    told = {"role": "tool", "tool_call_id": "c1", "content": "4"}
     for wire, reply, request in [
-        ("chat", completion(choices=[{"message": message}]), {"messages": [user, message]}),
+        ("chat", completion(choices=[{"message": message}]), {"messages": [user, message, told]}),
         ("responses", {"output": output}, {"input": [user, *output, result]}),
     ]:
         parsed = read_request(wire, json.dumps(request).encode()).parsed
