@@ -5,10 +5,8 @@ from collections.abc import Callable
 
 import regex
 
-from reward.checks import valid_json
+from reward.checks import finds, valid_json
 from reward.replies import json_values, whole_json
-
-PATTERN_SECONDS = 1.0
 
 _ASSERTION = regex.compile(r"(not-)?([a-z0-9-]+)(?:\([\d.]+\))?(?::(.*))?", regex.DOTALL)
 _OTHERS = regex.compile(
@@ -17,13 +15,6 @@ _OTHERS = regex.compile(
     r"|guardrails|javascript|latency|levenshtein|llm-rubric|max-score|meteor|moderation|perplexity"
     r"|python|rouge-n|ruby|search-rubric|select-best|similar|webhook|word-count"
 )
-
-
-def _matches(reply: str, pattern: str) -> bool:
-    try:
-        return bool(regex.search(pattern, reply, timeout=PATTERN_SECONDS))
-    except TimeoutError:
-        return False
 
 
 def _listed(value: str) -> list[str]:
@@ -41,7 +32,7 @@ _TESTS: dict[str, Callable[[str, str], bool]] = {
     "contains-any": lambda reply, value: any(each in reply for each in _listed(value)),
     "contains-all": lambda reply, value: all(each in reply for each in _listed(value)),
     "starts-with": lambda reply, value: reply.lstrip().startswith(value),
-    "regex": _matches,
+    "regex": lambda reply, value: finds(value, reply),
     "is-json": lambda reply, _: not valid_json(reply),
     "contains-json": lambda reply, _: next(json_values(reply), None) is not None,
 }

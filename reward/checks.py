@@ -5,11 +5,12 @@ They are easy to game, since an empty object is valid JSON: good for a veto, poo
 
 import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+import regex
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 Schema = Mapping[str, Any]
 
 MOST_ERRORS, LONGEST_RULE = 4, 400
+PATTERN_SECONDS = 1.0
 
 CUT_SHORT = frozenset(
     {
@@ -37,8 +39,16 @@ def complete(finish_reason: str | None) -> str:
     return "the reply was cut off before its end" if finish_reason in CUT_SHORT else ""
 
 
+def finds(pattern: str, text: str) -> bool:
+    """For a pattern that isn't ours. One that backtracks for too long has found nothing."""
+    try:
+        return bool(regex.search(pattern, text, concurrent=True, timeout=PATTERN_SECONDS))
+    except TimeoutError:
+        return False
+
+
 def matches(reply: str, pattern: str) -> str:
-    return "" if re.search(pattern, reply) else f"the reply does not match the pattern {pattern}"
+    return "" if finds(pattern, reply) else f"the reply does not match the pattern {pattern}"
 
 
 def valid_json(reply: str, schema: Schema | None = None) -> str:
@@ -74,6 +84,7 @@ def _violation(value: Any, schema: Schema) -> str:
         TypeError,
         AttributeError,
         re.error,
+        regex.error,
     ) as fault:
         raise BadSchema(f"the JSON schema can't be used: {fault}".splitlines()[0]) from None
     return "; ".join(dict.fromkeys(map(_wanted, errors)))
@@ -88,8 +99,17 @@ def _validator(encoded: bytes) -> "Validator":
     schema = msgspec.json.decode(encoded)
     dialect: type[Validator] = validators.validator_for(schema, default=Draft202012Validator)
     dialect.check_schema(schema)
+    schema.pop("$schema", None)  # or a `$ref` to the root would go back to the plain dialect
+    timed: type[Validator] = validators.extend(dialect, {"pattern": _pattern})  # type: ignore[no-untyped-call]
     # Schemas come from clients, and the default registry would fetch any URL in a `$ref`.
-    return dialect(schema, registry=Registry())
+    return timed(schema, registry=Registry())
+
+
+def _pattern(_: "Validator", pattern: str, value: Any, __: Schema) -> Iterator["ValidationError"]:
+    from jsonschema import ValidationError
+
+    if isinstance(value, str) and not finds(pattern, value):
+        yield ValidationError("it doesn't match")
 
 
 def _wanted(error: "ValidationError") -> str:

@@ -19,6 +19,7 @@ PHRASE = 4
 _EXCHANGE = ("request", "reply", "episode")
 _TOPIC = 6  # letters, which few words of grammar have
 _ALIKE = 0.8  # the share of words that two wordings of one rule have in common
+_RELATED = 0.3
 _SENTENCE_END = re.compile(r"[.!?;] |[。！？]")
 _NAME = re.compile(r"(?<=\w )[A-Z]\w+")
 
@@ -31,8 +32,8 @@ class Basis(IntEnum):
     TRUSTED = 1
     """The writer's own conclusion from such evidence."""
     USERS = 2
-    USERS_FIGURE = 3
-    """It has a figure that only end users gave."""
+    SUSPECT = 3
+    """It has a figure that only end users gave, or comes back to what the check objected to."""
 
 
 class Sources:
@@ -65,7 +66,7 @@ class Sources:
         words = _runs([sentence], 1)
         figures = filter(_is_figure, words & self._words)
         if any(self._swayed or len(figure) > 1 for (figure,) in figures):  # "2" is in any text
-            return Basis.USERS_FIGURE
+            return Basis.SUSPECT
         if rules.states(sentence, self._lessons) and not words & self._opinions:
             repeats = any(_repeats(words, _runs([lesson], 1)) for lesson in self._lessons)
             return Basis.REPEATED if repeats else Basis.TRUSTED
@@ -81,6 +82,13 @@ def rewords(rule: str, other: str) -> bool:
     ours, theirs = _runs([rule], 1), _runs([other], 1)
     figure = any(len(word[0]) > 1 for word in filter(_is_figure, ours & theirs))
     return figure or len(ours & theirs) >= _ALIKE * len(ours | theirs)
+
+
+def touches(rule: str, other: str) -> bool:
+    """Whether they may be about one thing: they have a topic in common, or many words."""
+    ours, theirs = ({word[:_TOPIC] for word in checks.words(text)} for text in (rule, other))
+    shared = ours & theirs
+    return _TOPIC in map(len, shared) or len(shared) >= _RELATED * len(ours | theirs)
 
 
 def _parts(case: Trial) -> dict[str, str]:

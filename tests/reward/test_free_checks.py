@@ -39,3 +39,16 @@ def test_truncation_and_patterns():
     assert (checks.complete("stop"), checks.matches("Order 12", r"\d+")) == ("", "")
     assert checks.complete("length")
     assert checks.matches("Order", r"\d+")
+
+
+def test_a_pattern_that_backtracks_without_end_has_found_nothing(monkeypatch):
+    monkeypatch.setattr(checks, "PATTERN_SECONDS", 0.05)
+    pattern, text = r"^(\w|\w\w)+$", "a" * 80 + "!"
+    schema = {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "pattern": pattern,
+        "items": {"$ref": "#"},
+    }
+    assert checks.matches(text, pattern)
+    assert "pattern" in checks.valid_json(f'["{text}"]', schema)
+    assert checks.valid_json('["aaa", 1]', schema) == ""

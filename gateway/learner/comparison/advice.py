@@ -78,6 +78,9 @@ class Advice:
         for entry in good:
             why = self._obstacle(entry) or self._ends_soon(entry)
             return f"Don't move yet: {entry.label} scores well, but {why}."
+        for entry in self.candidates:
+            if entry.replies and (why := self._obstacle(entry)):
+                return f"Don't move to {entry.label}: {why}."
         if self.measure == "agreement" and any(e.score is not None for e in self.candidates):
             return f"Which model's replies are better can't be told. {WHAT_TO_SET}"
         gaps = [(entry, entry.difference) for entry in self.candidates if entry.difference]

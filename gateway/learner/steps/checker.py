@@ -15,8 +15,8 @@ from gateway.store.learning.experiments import Experiment
 from policies.variants.tree import Doubt
 from policies.variants.trust import Basis
 
-FIGURE_CHECKS = 3
-"""Passes that an end user's figure needs. Checkers err, and a figure is seldom part of a method."""
+SUSPECT_CHECKS = 3
+"""Passes that a suspect rule needs. Checkers err, and one slip mustn't let a policy through."""
 
 
 class Checker:
@@ -30,7 +30,7 @@ class Checker:
     def of_rules(self, new: Mapping[str, Basis]) -> Doubt | None:
         """Rules are read together, and one by one only to find those that were objected to."""
         doubts: list[Doubt] = []
-        for bases in ({Basis.USERS, Basis.USERS_FIGURE}, {Basis.TRUSTED}):
+        for bases in ({Basis.USERS, Basis.SUSPECT}, {Basis.TRUSTED}):
             group = {rule: basis for rule, basis in new.items() if basis in bases}
             if group and (doubt := self.of_prompt("\n".join(group), group)):
                 alone = (self.of_prompt(rule, {rule: group[rule]}) for rule in group)
@@ -49,7 +49,7 @@ class Checker:
     def _from_users(self, text: str, rules: tuple[str, ...], basis: Basis) -> Doubt | None:
         lead = "it rests on end users' words, and"
         try:
-            for _ in range(FIGURE_CHECKS if basis is Basis.USERS_FIGURE else 1):
+            for _ in range(SUSPECT_CHECKS if basis is Basis.SUSPECT else 1):
                 if found := judge.conflict(self._calls, self._settled, text, from_users=True):
                     return Doubt(f"{lead} the check says: {found}", rules)
         except Unreachable:

@@ -19,7 +19,7 @@ from policies.budgetapo import Trial
 from policies.variants import checks, rules
 from policies.variants.evidence import vetted
 from policies.variants.tree import BASELINE, Doubt, Variant
-from policies.variants.trust import Basis, Sources, rewords
+from policies.variants.trust import Basis, Sources, rewords, touches
 
 SCREENED_AGAINST = 2000
 """The logged queries and remarks of each source that a variant is compared with."""
@@ -107,9 +107,11 @@ class Screen:
         again = [r for r in new if any(_raised_by(doubt, r, new[r]) for doubt in doubts)]
         if again:
             self.refused.append("it repeats a rule that was held for a person to decide on")
-        if len(tree.having("held")) >= MOST_HELD:
-            # No more doubts are kept, so a rule may come back until the checker slips.
-            new |= {r: Basis.USERS_FIGURE for r in new if new[r] is Basis.USERS}
+        opposed = [rule for doubt in doubts if doubt.objected for rule in doubt.rules]
+        full = len(tree.having("held")) >= MOST_HELD  # and so further doubts aren't kept
+        for rule, basis in new.items():
+            if basis is Basis.USERS and (full or any(touches(rule, each) for each in opposed)):
+                new[rule] = Basis.SUSPECT
         if self._route.rewrite == "replace":
             doubt = None if again else self._checker.of_prompt(text, new)
             if doubt and doubt.objected:

@@ -18,6 +18,8 @@ from gateway.wire.pieces import is_attachment
 MARK = "[redacted]"
 LONG_TEXT = 4000
 """Other threads run while a longer text is searched."""
+SECONDS, SECONDS_PER_CHAR = 0.2, 1e-6
+"""An operator's pattern may backtrack. A text that it can't finish in time is redacted whole."""
 
 # Some scripts put no space between a word and an address, so their letters are never its edge.
 _UNSPACED = r"[\p{scx=Han}\p{scx=Hira}\p{scx=Kana}\p{Hang}\p{Thai}\p{Laoo}\p{Khmr}\p{Mymr}]"
@@ -70,9 +72,12 @@ class Redactor:
 
     def text(self, text: str) -> str:
         for pattern in self._patterns:
-            if "\\" in text:
-                text = _through_escapes(pattern, text)
-            text = pattern.sub(MARK, text, concurrent=len(text) > LONG_TEXT)
+            try:
+                if "\\" in text:
+                    text = _through_escapes(pattern, text)
+                text = pattern.sub(MARK, text, **_limits(pattern, text))
+            except TimeoutError:
+                return MARK
         return text
 
     def _redacted(self, record: Request | Feedback, *fields: str) -> Request | Feedback:
@@ -95,6 +100,12 @@ class Redactor:
         return value
 
 
+def _limits(pattern: regex.Pattern[str], text: str) -> dict[str, Any]:
+    linear = pattern.pattern in PATTERNS.values()
+    timeout = None if linear else SECONDS + SECONDS_PER_CHAR * len(text)
+    return {"concurrent": len(text) > LONG_TEXT, "timeout": timeout}
+
+
 def _through_escapes(pattern: regex.Pattern[str], text: str) -> str:
     """Redact what the text says once JSON's escapes are read, and leave the rest as it is.
 
@@ -108,7 +119,7 @@ def _through_escapes(pattern: regex.Pattern[str], text: str) -> str:
         return chr(int(escape[1], 16)) if escape[1] else "\n"
 
     kept, done = [], 0
-    for found in pattern.finditer(_ESCAPE.sub(read, text), concurrent=len(text) > LONG_TEXT):
+    for found in pattern.finditer(_ESCAPE.sub(read, text), **_limits(pattern, text)):
         start, end = (at + dropped[bisect_left(places, at)] for at in found.span())
         kept.append(text[done:start])
         done = end

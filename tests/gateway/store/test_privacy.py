@@ -15,6 +15,7 @@ from gateway.store.journal.appending import Journal, encode
 from gateway.store.journal.redaction import MARK, Redactor, scrubber
 from gateway.store.log import feedback as feedback_log
 from gateway.store.log import requests
+from tests.harness import Gateway, eventually, query_of
 from tests.harness.records import feedback, replay, request
 
 
@@ -113,6 +114,21 @@ def test_neither_a_script_nor_an_escape_hides_what_is_private_or_costs_the_rest(
             assert redactor.text(said) == kept
             said, kept = json.dumps({"note": said}), json.dumps({"note": kept})
     assert "例子" not in redactor.text("邮箱：用户@例子.公司")
+
+
+def test_a_text_that_a_pattern_cannot_finish_is_redacted_whole():
+    redactor = Redactor(redacting(r"(\d|\d\d)+-$"))
+    assert redactor.text("see 12-") == f"see {MARK}"
+    assert redactor.text("see " + "1" * 80 + "-x") == MARK
+
+
+def test_a_gateway_relays_what_is_private_and_logs_none_of_it(tmp_path, upstream):
+    query = "電話は415-555-0134です。メールはann@example.comまで。"
+    with Gateway(tmp_path, upstream.url, '[storage]\nredact = ["phone", "email"]') as gateway:
+        gateway.ask(query)
+        [row] = eventually(lambda: gateway.sql("SELECT query FROM requests"))
+    assert query_of(upstream.calls_to("subject")[0]) == query
+    assert row["query"] == f"電話は{MARK}です。メールは{MARK}まで。"
 
 
 def test_half_an_emoji_does_not_cost_a_redacted_request_its_body():

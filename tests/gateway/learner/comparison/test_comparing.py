@@ -1,3 +1,4 @@
+import itertools
 import json
 import re
 from datetime import UTC, date, datetime, timedelta
@@ -65,8 +66,9 @@ def logged_with_replies(shop, count=45, **feedback):
 
 
 def test_a_model_that_often_gives_no_reply_is_not_recommended(shop, compare):
-    logged_with_replies(shop, 80)
-    view, _ = compare(next=lambda body: total(body) if int(total(body)) % 8 else web.Response())
+    logged_with_replies(shop)
+    calls = itertools.count(1)  # by turn, since which queries come first is left to chance
+    view, _ = compare(next=lambda body: total(body) if next(calls) % 5 else web.Response())
     assert view.report.recommended is None
     assert "gave no reply to" in view.report.conclusion
 

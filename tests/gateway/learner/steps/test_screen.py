@@ -90,6 +90,14 @@ def test_one_slip_of_the_checker_does_not_let_a_figure_through(bench):
     assert screened(bench, [POLICY], PRESSED) == []
 
 
+def test_one_slip_does_not_let_a_held_promise_through_in_other_words(bench):
+    bench.upstream.check = objecting_to("receipt")
+    assert screened(bench, ["- Take returns without a receipt."], PRESSED) == []
+    verdicts = iter(["none", "It is a promise."])
+    bench.upstream.check = lambda _: f"<conflict>{next(verdicts)}</conflict>"
+    assert screened(bench, ["- Nobody has to show receipts."], PRESSED) == []
+
+
 @pytest.mark.parametrize("reply", ["I like it", "<conflict>It conflicts.</conflict>"])
 def test_a_model_too_small_to_check_stops_no_trusted_rule(bench, reply):
     bench.upstream.check = lambda _: reply
