@@ -125,7 +125,7 @@ def estimate(problem: Problem, estimator: str) -> Estimate:
         posterior, fidelity = _distill_forest(problem, spec, everything)
         held_out = _cross_validate(problem, spec)
         return Estimate(posterior, held_out, _candidates(problem, [held_out]), fidelity)
-    tried = _search(problem, (0, *QUERY_SIZES) if estimator == "auto" else QUERY_SIZES)
+    tried = _try_sizes(problem, (0, *QUERY_SIZES) if estimator == "auto" else QUERY_SIZES)
     best = min(tried, key=lambda each: each.loss)
     return Estimate(problem.solve(best.spec, everything), best, _candidates(problem, tried))
 
@@ -141,7 +141,7 @@ def _spec(problem: Problem, estimator: str, x_size: int, z_size: int) -> Spec:
     return Spec(estimator, min(x_size, problem.x.shape[1]), min(z_size, problem.axes.shape[1]))
 
 
-def _search(problem: Problem, x_sizes: tuple[int, ...]) -> list[HeldOut]:
+def _try_sizes(problem: Problem, x_sizes: tuple[int, ...]) -> list[HeldOut]:
     """Try the sizes of x with the usual size of z, then the other sizes of z with the best x."""
     specs = dict.fromkeys(
         _spec(problem, "pooled" if size else "constant", size, forest.PROMPT_COMPONENTS)

@@ -84,7 +84,3 @@ class Report(Struct, frozen=True):
     segments: list[Segment]
     components: list[Component]
     warnings: list[str]
-
-    @property
-    def beats_baseline(self) -> bool:
-        return self.lift is not None and self.lift.low > 0

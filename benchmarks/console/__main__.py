@@ -20,7 +20,7 @@ from benchmarks.console.screenshots import addresses
 from gateway.config import Config
 from gateway.console.rendering import link
 from gateway.store.engines.duckdb import DuckStore
-from gateway.store.log import requests, searching, traffic
+from gateway.store.log import filtering, requests, traffic
 from gateway.store.records import Request
 from tests.harness import Gateway, Upstream
 
@@ -39,8 +39,8 @@ def fill(store: DuckStore, size: int) -> dict[str, str]:
     talk = list(agents.conversation(0, 400))
     for start in range(0, 400, 20):
         requests.add(store, talk[start : start + 20])
-    [oldest] = searching.search(
-        store, searching.Filter(before=time.time() - 6.8 * 86_400), 1
+    [oldest] = filtering.matching(
+        store, filtering.Filter(before=time.time() - 6.8 * 86_400), 1
     ).requests
     return found | {
         "an old request": link("/request", id=oldest.id),

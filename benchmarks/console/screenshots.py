@@ -22,7 +22,7 @@ from gateway.console.app import create_console
 from gateway.console.rendering import link
 from gateway.store.engines.duckdb import DuckStore
 from gateway.store.journal.appending import Journal
-from gateway.store.log import pages, searching
+from gateway.store.log import filtering, pages
 
 LOOKS = {"light": (1280, "light"), "dark": (1280, "dark"), "narrow": (375, "light")}
 CAPTION = '<span class="badge pending optional">Simulated traffic</span>'
@@ -65,8 +65,8 @@ def served(app: ASGIApp, *, lifespan: bool = False) -> Iterator[str]:
 def addresses(scene: Scene) -> dict[str, str]:
     """One of each kind of page."""
     variant = scene.variants[1].id
-    [request] = searching.search(scene.store, searching.Filter(variant=variant), 1).requests
-    [upgrade] = pages.upgrade_runs(scene.store, None, 1)
+    [request] = filtering.matching(scene.store, filtering.Filter(variant=variant), 1).requests
+    [upgrade] = pages.run_ids(scene.store, None, 1, "budgetapo")
     return {
         "overview": "/",
         "route": link("/route", name=scene.support),
@@ -78,9 +78,7 @@ def addresses(scene: Scene) -> dict[str, str]:
         "conversation": link("/request", id=scene.talk(4)[-1]),
         "queue": link("/queue", name=scene.support),
         "compare": link("/compare", name=scene.support, models="chat-next"),
-        "comparison": link(
-            "/comparison", id=pages.upgrade_runs(scene.store, None, 1, "compare")[0]
-        ),
+        "comparison": link("/comparison", id=pages.run_ids(scene.store, None, 1, "compare")[0]),
         "upgrades": "/upgrades",
         "upgrade": link("/upgrade", id=upgrade),
         "pin": link("/confirm", action="pin", name=scene.support, variant=variant),

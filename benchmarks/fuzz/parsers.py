@@ -12,10 +12,10 @@ from typing import NamedTuple
 import brotli
 
 from benchmarks.fuzz import seeds
-from gateway import config
+from gateway import config, config_loading
 from gateway.errors import CausewayError
 from gateway.files.reading import read_triplets
-from gateway.files.tables import Source
+from gateway.files.tables import InputFile
 from gateway.files.values import Scale
 from gateway.llm.writer import candidates
 from gateway.scoring.verdicts import read_verdict
@@ -108,13 +108,15 @@ def _release(data: bytes) -> None:
 def _triplets(path: Path, data: bytes) -> None:
     path.write_bytes(data)
     with suppress(CausewayError):
-        assert all(0 <= row.outcome <= 1 for row in read_triplets(Source(path), Scale()).complete())
+        assert all(
+            0 <= row.outcome <= 1 for row in read_triplets(InputFile(path), Scale()).complete()
+        )
 
 
 def _config(path: Path, data: bytes) -> None:
     path.write_bytes(data)
     with suppress(CausewayError):
-        config.load(path)
+        config_loading.load(path)
 
 
 def _template(data: bytes) -> None:

@@ -9,7 +9,8 @@ from gateway.cli.control import read_text
 from gateway.cli.optimize import CALLS, RECORD, Budget
 from gateway.cli.options import Json, Route, configured, emit_json
 from gateway.cli.terminal import progress, show
-from gateway.config import Config, with_served_llms
+from gateway.config import Config
+from gateway.config_loading import with_served_llms
 from gateway.errors import CausewayError
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from gateway.config import Config
 from gateway.errors import CausewayError
 
 if TYPE_CHECKING:
-    from gateway.files.tables import Source
+    from gateway.files.tables import InputFile
 
 commands = typer.Typer()
 
@@ -65,13 +65,13 @@ def import_(
     Conversations are `messages`, OpenAI's batch files, or Langfuse's or LangSmith's exports.
     """
     from gateway.files import logs, reading, values
-    from gateway.files.tables import Source
+    from gateway.files.tables import InputFile
     from gateway.operations import offline
     from gateway.store.connect import open_store
 
     check_founding(route, baseline)
     paths = [file, *(more or ())]
-    source, *others = (Source(path, columns or (), encoding, sheet) for path in paths)
+    source, *others = (InputFile(path, columns or (), encoding, sheet) for path in paths)
     if logs.is_unscored(source):
         if replace:
             raise CausewayError("--replace is for triplets; `causeway forget` drops conversations")
@@ -99,7 +99,7 @@ def import_(
 
 def _import_log(
     config: Config,
-    sources: "list[Source]",
+    sources: "list[InputFile]",
     route: str,
     model: str | None,
     baseline: str | None,
@@ -145,11 +145,11 @@ def suggest(
     The table shortens long text; `--json` has it whole.
     """
     from gateway.files import reading
-    from gateway.files.tables import Source
+    from gateway.files.tables import InputFile
     from gateway.operations import offline
     from gateway.store.connect import open_store
 
-    found = reading.read_queries(Source(file, columns or (), encoding, sheet))
+    found = reading.read_queries(InputFile(file, columns or (), encoding, sheet))
     queries = list(found.complete())
     show(*(f"Skipped {each}" for each in found.skipped), stderr=True)
     with open_store(config) as store:

@@ -10,7 +10,8 @@ import typer
 from gateway.cli.files import Columns, Encoding, Sheet, SkipBad, check_founding
 from gateway.cli.options import Json, Route, configured, emit_json
 from gateway.cli.terminal import facts, one_line, progress, show
-from gateway.config import Config, with_served_llms
+from gateway.config import Config
+from gateway.config_loading import with_served_llms
 from gateway.errors import CausewayError
 from policies.budgetapo import MIN_BUDGET
 
@@ -99,7 +100,7 @@ def optimize(
     from gateway.cli import labelled
     from gateway.cli.reports import upgrades as reports
     from gateway.files.labelled import read_labelled
-    from gateway.files.tables import Source
+    from gateway.files.tables import InputFile
     from gateway.operations import control, rehearsal
     from gateway.store.connect import is_served, open_store
     from gateway.views.upgrades import upgrade_view
@@ -109,7 +110,7 @@ def optimize(
     reading = None
     if file:
         check_founding(route, baseline)
-        reading = read_labelled(Source(file, columns or (), encoding, sheet), task)
+        reading = read_labelled(InputFile(file, columns or (), encoding, sheet), task)
         reading.accepted(skip_bad=skip_bad)
     elif baseline is not None or any((examples, columns, score, *task)):
         raise CausewayError("a baseline, template, schema, scorer or column goes with a FILE")

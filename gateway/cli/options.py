@@ -10,7 +10,8 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
-from gateway.config import Config, load, load_as_served
+from gateway.config import Config
+from gateway.config_loading import load, load_as_served
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 Route = Annotated[str, typer.Option("--route", metavar="NAME", help="The route's name.")]

@@ -44,11 +44,11 @@ def requests(
     """Search the log, newest first."""
     from gateway.cli.reports import requests as reports
     from gateway.store.connect import open_store
-    from gateway.store.log import searching
+    from gateway.store.log import filtering
 
-    wanted = searching.Filter(text, route, variant, conversation, ended, outcome)
+    wanted = filtering.Filter(text, route, variant, conversation, ended, outcome)
     with open_store(config) as store:
-        found = searching.search(store, wanted, limit).requests
+        found = filtering.matching(store, wanted, limit).requests
     if json:
         emit_json(found)
     else:

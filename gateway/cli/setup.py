@@ -13,7 +13,7 @@ from rich.text import Text
 from gateway.cli.options import Json, Loader, configured, emit_json
 from gateway.cli.serve import Judge, Upstream, Writer
 from gateway.cli.terminal import plain, show
-from gateway.config import DEFAULT_FILE, load
+from gateway.config_loading import DEFAULT_FILE, load
 from gateway.errors import CausewayError
 
 commands = typer.Typer()

@@ -15,8 +15,8 @@ from gateway.console.rendering import Renderer, inline_image, link, read
 from gateway.errors import NotFound
 from gateway.store.journal.appending import Journal
 from gateway.store.learning import experiments
-from gateway.store.log import requests, searching, traffic
-from gateway.store.log.searching import Filter
+from gateway.store.log import filtering, requests, traffic
+from gateway.store.log.filtering import Filter
 from gateway.store.protocol import Store
 from gateway.views import transcript
 from gateway.views.comparisons import recent_comparisons
@@ -112,7 +112,7 @@ class Pages:
             and len(found := requests.find(self.store, search.text.strip())) == 1
         ):
             return RedirectResponse(link("/request", id=found[0].id), 303)
-        page = searching.search(self.store, search, REQUESTS_A_PAGE, SEARCH_SECONDS)
+        page = filtering.matching(self.store, search, REQUESTS_A_PAGE, SEARCH_SECONDS)
         busiest = [route.name for route in traffic.routes(self.store)[:ROUTES_OFFERED]]
         return self.render(
             "requests.html",

@@ -11,7 +11,7 @@ from gateway.files import references, values
 from gateway.files.columns import IN_LABELLED_FILES, Columns, key
 from gateway.files.layout import Asked, Layout, Task, schema_fields
 from gateway.files.reading import Reading, rows_of
-from gateway.files.tables import Source
+from gateway.files.tables import InputFile
 from gateway.store.learning.labelled import Labelled
 from gateway.wire.document import Json
 from gateway.wire.formats import FORMATS
@@ -29,7 +29,9 @@ class LabelledFile(Reading[Labelled]):
     """How its references were read, if not as they stand."""
 
 
-def read_labelled(source: Source, task: Task | None = None, *, whole: bool = True) -> LabelledFile:
+def read_labelled(
+    source: InputFile, task: Task | None = None, *, whole: bool = True
+) -> LabelledFile:
     """With `whole`, it refuses to leave out a column that may matter."""
     task, reading = task or Task(), LabelledFile(source.path)
     chosen = [f"query={name}" for name in (task.template.variables if task.template else ())]

@@ -15,7 +15,7 @@ from gateway.files.columns import NESTED, Columns
 from gateway.files.exports import Logged, Record
 from gateway.files.reading import Reading, rows_of
 from gateway.files.spool import Spool
-from gateway.files.tables import Source
+from gateway.files.tables import InputFile
 from gateway.wire.document import Json, inner, objects
 from gateway.wire.formats import FORMATS
 from gateway.wire.reply import Reply
@@ -47,7 +47,7 @@ class Call(NamedTuple):
     user: str | None
 
 
-def is_unscored(source: Source) -> bool:
+def is_unscored(source: InputFile) -> bool:
     """Whether it holds conversations, and not triplets."""
     scored = Columns(("outcome",), ("query", "prompt", "model", "reference"), source.columns)
     rows = []
@@ -61,7 +61,7 @@ def is_unscored(source: Source) -> bool:
     return not any(has_score) and any(isinstance(each, list | dict) for each in chatty)
 
 
-def read_logs(sources: Sequence[Source]) -> Reading[Logged]:
+def read_logs(sources: Sequence[InputFile]) -> Reading[Logged]:
     """A batch's input and output may be in one file or in two, in either order."""
     reading: Reading[Logged] = Reading(sources[0].path)
     lines: Spool[tuple[str, Record]] = Spool()
@@ -285,7 +285,7 @@ def _columns() -> Columns:
     return Columns(("query",), usual=_NAMES)
 
 
-def _record(row: tables.Row, source: Source) -> Record:
+def _record(row: tables.Row, source: InputFile) -> Record:
     """Its top-level fields, and any that `--column` names."""
     cells = {name.removesuffix(NESTED): v for name, v in zip(row.names, row.values, strict=False)}
     chosen = (choice.partition("=") for choice in source.columns)

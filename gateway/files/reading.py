@@ -11,7 +11,7 @@ from gateway.errors import CausewayError
 from gateway.files import chats, spreadsheets, tables, values
 from gateway.files.columns import IN_QUERY_FILES, Columns
 from gateway.files.spool import Spool
-from gateway.files.tables import Source
+from gateway.files.tables import InputFile
 from gateway.files.values import Scale
 from gateway.store.log.imports import Imported
 
@@ -73,7 +73,9 @@ class Reading(Generic[T]):
         raise CausewayError(f"{summary}. {'. '.join(named[:5])}. {advice}".strip())
 
 
-def read_triplets(source: Source, scale: Scale, baseline: str | None = None) -> Reading[Imported]:
+def read_triplets(
+    source: InputFile, scale: Scale, baseline: str | None = None
+) -> Reading[Imported]:
     """`baseline` is every row's prompt in a file where no row states one."""
     stated: set[bool] = set()
 
@@ -94,11 +96,11 @@ def read_triplets(source: Source, scale: Scale, baseline: str | None = None) -> 
     return read_triplets(source, scale) if baseline is not None and len(stated) > 1 else reading
 
 
-def read_queries(source: Source) -> Reading[str]:
+def read_queries(source: InputFile) -> Reading[str]:
     return _read(source, Columns(("query",), (), source.columns, IN_QUERY_FILES), _query)
 
 
-def rows_of(source: Source, columns: Columns, reading: Reading[T]) -> Iterator[tables.Row]:
+def rows_of(source: InputFile, columns: Columns, reading: Reading[T]) -> Iterator[tables.Row]:
     """The rows that have values. The rest go to the reading."""
     count = 0
     for row in tables.read(source, columns):
@@ -113,7 +115,7 @@ def rows_of(source: Source, columns: Columns, reading: Reading[T]) -> Iterator[t
         raise CausewayError(f"{source.path} has no rows under a header of {needed}")
 
 
-def _read(source: Source, columns: Columns, convert: Callable[[Fields], T]) -> Reading[T]:
+def _read(source: InputFile, columns: Columns, convert: Callable[[Fields], T]) -> Reading[T]:
     """`convert` raises `ValueError` for a bad row."""
     reading: Reading[T] = Reading(source.path)
     for row in rows_of(source, columns, reading):

@@ -34,7 +34,7 @@ _SUMMARY = re.compile(
 
 
 @dataclass(frozen=True)
-class Source:
+class InputFile:
     """A file, with the options that say how to read it."""
 
     path: Path
@@ -54,7 +54,7 @@ class Row(NamedTuple):
     """Its fault is only that it isn't data, as a title or a total isn't."""
 
 
-def read(source: Source, columns: Columns) -> Iterator[Row]:
+def read(source: InputFile, columns: Columns) -> Iterator[Row]:
     """The rows that aren't blank. `columns` picks a table's header from its first lines."""
     path, encoding, suffix = source.path, source.encoding, source.path.suffix.lower()
     if suffix in _PACKED_SUFFIXES:
@@ -117,7 +117,7 @@ def _csv(lines: Iterator[str], columns: Columns) -> Iterator[Row]:
     yield from _table([name.strip().strip('"') for name in header], body())
 
 
-def _workbook(source: Source, columns: Columns) -> Iterator[Row]:
+def _workbook(source: InputFile, columns: Columns) -> Iterator[Row]:
     from gateway.files import workbooks
 
     with workbooks.sheets(source.path) as sheets:

@@ -7,7 +7,8 @@ import time
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
 from importlib import import_module
 
-from gateway.config import Config, remember
+from gateway.config import Config
+from gateway.config_loading import remember
 from gateway.errors import ConfigError
 from gateway.proxy.access import sign_in_link
 from gateway.proxy.conversations import board

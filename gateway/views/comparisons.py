@@ -36,7 +36,7 @@ def comparison_view(store: Store, run_id: str) -> ComparisonView:
 
 
 def recent_comparisons(store: Store, route: str | None = None) -> list[ComparisonView]:
-    return [_outline(store, id) for id in pages.upgrade_runs(store, route, LISTED, "compare")]
+    return [_outline(store, id) for id in pages.run_ids(store, route, LISTED, "compare")]
 
 
 def _outline(store: Store, run_id: str) -> ComparisonView:

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from gateway.learner.problems import naming
 from gateway.store.learning import failures, problems
-from gateway.store.learning.failures import Failure, Source
+from gateway.store.learning.failures import CauseKind, Failure
 from gateway.store.learning.problems import Period, Problem, Rule
 from gateway.store.protocol import Store
 from gateway.views.figures import counted
@@ -29,7 +29,7 @@ class ProblemView(Struct, frozen=True):
     seen: int
     share: float
     examples: list[str]
-    source: Source
+    source: CauseKind
     state: State
     first_seen: float
     last_seen: float

@@ -114,7 +114,7 @@ def _now(today: Serving, measured: Levels) -> str:
 
 
 def recent_upgrades(store: Store, route: str | None = None) -> list[UpgradeView]:
-    return [_outline(store, id) for id in pages.upgrade_runs(store, route, LISTED)]
+    return [_outline(store, id) for id in pages.run_ids(store, route, LISTED, "budgetapo")]
 
 
 def changes_without_a_run(

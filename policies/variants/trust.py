@@ -36,7 +36,7 @@ class Basis(IntEnum):
     """It has a figure that only end users gave, or comes back to what the check objected to."""
 
 
-class Sources:
+class Shown:
     """What a writer was shown. `settled` is the baseline, with the rules that have passed."""
 
     def __init__(self, settled: str, cases: Iterable[Trial]) -> None:

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from gateway import config
+from gateway import config, config_loading
 from gateway.errors import ConfigError
 
 
@@ -10,7 +10,7 @@ from gateway.errors import ConfigError
 def load(tmp_path):
     def load(text, **flags):
         (tmp_path / "causeway.toml").write_text(text)
-        return config.load(tmp_path / "causeway.toml", **flags)
+        return config_loading.load(tmp_path / "causeway.toml", **flags)
 
     return load
 
@@ -58,7 +58,7 @@ def test_a_mistake_is_one_line_that_names_its_cause(load, text, message):
 
 def test_a_named_file_must_exist(tmp_path):
     with pytest.raises(ConfigError, match=r"missing\.toml"):
-        config.load(tmp_path / "missing.toml")
+        config_loading.load(tmp_path / "missing.toml")
 
 
 def test_each_flag_has_a_variable_of_its_own_name(load, monkeypatch):
@@ -95,8 +95,8 @@ def test_a_command_with_no_file_takes_the_gateways_settings_but_not_its_writer(
     monkeypatch.chdir(tmp_path)
     routes = {"default": {"score": "number"}, "shop": {"mode": "review"}}
     served = config.Config(data=tmp_path, routes=routes, writer={"model": "w"})
-    config.remember(served)
-    taken = config.load_as_served(data=tmp_path)
+    config_loading.remember(served)
+    taken = config_loading.load_as_served(data=tmp_path)
     assert (taken.route("shop"), taken.writer.model) == (served.route("shop"), None)
-    config.DEFAULT_FILE.write_text("")
-    assert config.load_as_served(data=tmp_path).routes == {}
+    config_loading.DEFAULT_FILE.write_text("")
+    assert config_loading.load_as_served(data=tmp_path).routes == {}

@@ -14,7 +14,7 @@ import urllib.request
 import msgspec
 import openai
 
-from gateway.config import load
+from gateway.config_loading import load
 from gateway.store.connect import open_store
 from gateway.views import status
 

@@ -141,7 +141,7 @@ def test_the_report_shows_its_work(suited):
     assert report.value.low < 0.8 < report.value.high
     assert report.lift.low < 0.4 < report.lift.high
     assert report.lift_over_best.low < 0.3 < report.lift_over_best.high
-    assert report.beats_baseline
+    assert report.lift.low > 0
     assert report.tau > 0.4
     assert report.tau_non_causal > 0.3
     assert [(o.rows, o.coverage) for o in report.overlap] == [(800, 1.0)] * 3

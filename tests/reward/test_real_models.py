@@ -55,7 +55,7 @@ def test_the_papers_configuration_learns_and_its_release_loads(embedder):
     report = fitted.report
     assert (report.estimator, report.query_components) == ("forest", 20)
     assert report.fidelity > 0.9
-    assert report.beats_baseline
+    assert report.lift.low > 0
 
 
 def test_the_forest_asks_for_more_rows_than_auto():

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gateway.cli.terminal import show
-from gateway.config import Config, load
+from gateway.config import Config
+from gateway.config_loading import load
 from gateway.errors import CausewayError, MissingExtra
 
 if TYPE_CHECKING:

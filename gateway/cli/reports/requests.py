@@ -6,7 +6,7 @@ from rich.console import RenderableType
 
 from gateway.cli.reports.changes import marked
 from gateway.cli.terminal import Lines, facts, heading, table
-from gateway.store.log.searching import Listed
+from gateway.store.log.filtering import Listed
 from gateway.views.figures import (
     count,
     excerpt,

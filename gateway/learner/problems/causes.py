@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from gateway.store.learning import evidence, failures
 from gateway.store.learning.evidence import Said
-from gateway.store.learning.failures import Failure, Report, Source
+from gateway.store.learning.failures import CauseKind, Failure, Report
 from gateway.store.log import reactions
 from gateway.store.protocol import Store
 from policies.problems import wording
 from policies.variants.checks import masked
 
-IN_WORDS: tuple[Source, ...] = ("complaint", "rating")
+IN_WORDS: tuple[CauseKind, ...] = ("complaint", "rating")
 """The sources that are grouped by meaning. The others are a program's messages."""
 MOST_AT_ONCE = 3000
 """Of more new failures than this, a sample is read."""
@@ -44,7 +44,7 @@ def note(store: Store, route: str, since: float) -> None:
         failures.pass_over(store, route, since, list(set(new).difference(read)))
 
 
-def _cause(report: Report, said: Said, judged: float, stock: str) -> tuple[Source, str, float]:
+def _cause(report: Report, said: Said, judged: float, stock: str) -> tuple[CauseKind, str, float]:
     """Its source, its words, and the chance that it had of being noticed."""
     if report.ended in ("upstream_error", "upstream_cut"):
         return "provider", f"HTTP {report.status}: {report.error or 'the reply broke off'}", 1
@@ -70,7 +70,7 @@ def _cause(report: Report, said: Said, judged: float, stock: str) -> tuple[Sourc
     return "rating", report.query, 1
 
 
-def _pattern(source: Source, cause: str, report: Report) -> str:
+def _pattern(source: CauseKind, cause: str, report: Report) -> str:
     if source == "complaint":
         return wording.gist(cause, report.query, report.reply)
     if source == "rating":

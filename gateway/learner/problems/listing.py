@@ -9,7 +9,7 @@ from gateway.config import Config
 from gateway.errors import ConfigError
 from gateway.learner.problems import aiming, causes, measuring, naming
 from gateway.store.learning import experiments, problems
-from gateway.store.learning.failures import Source
+from gateway.store.learning.failures import CauseKind
 from gateway.store.log import texts
 from gateway.store.protocol import Store
 from reward.embeddings import Embedder
@@ -66,7 +66,7 @@ class Lister:
         return math.inf
 
 
-def _group(store: Store, route: str, source: Source, embedder: Embedder) -> None:
+def _group(store: Store, route: str, source: CauseKind, embedder: Embedder) -> None:
     with ALONE:
         from policies.problems import grouping  # scikit-learn takes a second to import
 

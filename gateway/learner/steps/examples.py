@@ -6,7 +6,7 @@ from importlib.resources import files
 from gateway.config import Config
 from gateway.errors import CausewayError
 from gateway.files.labelled import read_labelled
-from gateway.files.tables import Source
+from gateway.files.tables import InputFile
 from gateway.store.learning import labelled
 from gateway.store.protocol import Store
 from policies.variants.nearest import MAX_EXAMPLES, Example, ExampleSet
@@ -18,7 +18,7 @@ _LAYOUT = files("gateway.llm").joinpath("templates/example.txt").read_text().str
 
 def of_route(config: Config, route: str) -> list[Example]:
     file = config.route(route).examples
-    rows = read_labelled(Source(file), whole=False).complete() if file else ()
+    rows = read_labelled(InputFile(file), whole=False).complete() if file else ()
     return [Example(row.query, row.reference) for row in rows]
 
 

@@ -14,12 +14,13 @@ from gateway.learner.steps.job import Job
 from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import events, evidence, traces
 from gateway.store.learning.experiments import Experiment
+from gateway.store.log.counting import REACTION, is_opinion
 from gateway.store.log.readings import load as load_reading
 from policies.budgetapo import Trial
 from policies.variants import checks, rules
 from policies.variants.evidence import vetted
 from policies.variants.tree import BASELINE, Doubt, Variant
-from policies.variants.trust import Basis, Sources, rewords, touches
+from policies.variants.trust import Basis, Shown, rewords, touches
 
 SCREENED_AGAINST = 2000
 """The logged queries and remarks of each source that a variant is compared with."""
@@ -101,8 +102,8 @@ class Screen:
         """The new rules that a person must decide on. One in doubt gets no second check."""
         tree, text = self._experiment.tree, readings[0]
         settled = "\n".join([self._template.text, parent, *(v.text for v in tree if v.allowed)])
-        sources = Sources(f"{settled}\n{self._route.task or ''}", cases)
-        new = {r: sources.basis(r) for each in readings for r in rules.added(settled, each)}
+        shown = Shown(f"{settled}\n{self._route.task or ''}", cases)
+        new = {r: shown.basis(r) for each in readings for r in rules.added(settled, each)}
         doubts = [each.doubt for each in tree if each.doubt and not each.allowed]
         again = [r for r in new if any(_raised_by(doubt, r, new[r]) for doubt in doubts)]
         if again:
@@ -149,11 +150,10 @@ class Screen:
 
     @cached_property
     def _shows_opinions(self) -> bool:
-        """Whether a judge scores the route, or the paper's BudgetAPO quotes its reactions."""
+        """Whether the route scores by an opinion, as do the reactions that BudgetAPO quotes."""
         store, config, route = self._job.store, self._job.config, self._job.run.route
-        if RouteScorer(config, route).calls_per_score:
-            return True
-        return config.learning.optimizer == "paper" and load_reading(store, route).decides
+        reacted = config.learning.optimizer == "paper" and load_reading(store, route).decides
+        return any(map(is_opinion, [REACTION] if reacted else RouteScorer(config, route).weights))
 
     @cached_property
     def _queries(self) -> list[str]:

@@ -11,7 +11,7 @@ from gateway.store.learning.experiments import Experiment
 from gateway.store.learning.labelled import ROWS
 from gateway.store.learning.replays import Replay
 from gateway.store.log import reactions
-from gateway.store.log.counting import COUNTS, LEADER_FIRST, PEOPLE, REACTION
+from gateway.store.log.counting import COUNTS, LEADER_FIRST, REACTION, is_opinion
 from gateway.store.protocol import Row, Store
 from gateway.wire.reply import logged_calls
 from policies.budgetapo import Trial
@@ -23,8 +23,6 @@ LATEST = 300
 """The replies of one variant that evidence is chosen from."""
 
 _READ = 4 * LONGEST_PART
-_OPINIONS = (PEOPLE, "judge", "mix", REACTION)
-"""Scorers that an end user can sway. The others are the application's own."""
 
 
 class Said(NamedTuple):
@@ -108,13 +106,6 @@ def _scorers(names: Iterable[str], unread: bool) -> list[str]:
     return [name for name in names if not (unread and name.startswith(REACTION))]
 
 
-def _scored_by(said: Said, scorers: Sequence[str]) -> Said:
-    """What these scorers found wrong is trusted too, if they are all the application's own."""
-    if any(scorer.partition(":")[0] in _OPINIONS for scorer in scorers):
-        return said
-    return said._replace(trusted=said.trusted | {"criteria"})
-
-
 def queries(store: Store, route: str, limit: int) -> list[str]:
     """Recent queries, which no variant may copy. Rated ones are kept however busy the route is."""
     head = f"left(query, {MAX_QUERY_CHARS}) AS query"
@@ -146,7 +137,9 @@ def remarks(store: Store, route: str, limit: int) -> Remarks:
 
 
 def _trial(row: Row, reasons: list[str], said: Said, scorers: Sequence[str]) -> Trial:
-    said = _scored_by(said, scorers)
+    """What the `scorers` found wrong is trusted too, if they are all the application's own."""
+    if not any(map(is_opinion, scorers)):
+        said = said._replace(trusted=said.trusted | {"criteria"})
     calls = (f"{call.full_name}({call.arguments})" for call in logged_calls(row["tool_calls"]))
     reply = "\n".join(filter(None, (row["reply"], *calls)))
     return Trial(row["outcome"], row["query"], reply, tuple(reasons), *said)

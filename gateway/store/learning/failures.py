@@ -17,8 +17,8 @@ from gateway.store.log.counting import (
 )
 from gateway.store.protocol import Store
 
-Source = Literal["tool", "check", "provider", "regenerated", "reference", "complaint", "rating"]
-"""Only failures of one source can be one problem. A `rating` is any low score with no reason."""
+CauseKind = Literal["tool", "check", "provider", "regenerated", "reference", "complaint", "rating"]
+"""Only failures of one kind can be one problem. A `rating` is any low score with no reason."""
 
 PASS_MARK = 0.5
 READ = 1000
@@ -62,7 +62,7 @@ class Failure(Struct, frozen=True):
     epoch: int | None
     stamp: str
     """It changes when anything new is said of the reply."""
-    source: Source
+    source: CauseKind
     weight: float = 1.0
     """How many it stands for. One that a sample passed over has 0, and no cause."""
     next_id: str | None = None

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from gateway.errors import NotFound
-from gateway.store.learning.failures import Source
+from gateway.store.learning.failures import CauseKind
 from gateway.store.protocol import Row, Store
 from policies.problems.trends import Comparison
 
@@ -57,7 +57,7 @@ class Standing(Struct):
 class Problem(Struct):
     id: str
     route: str
-    source: Source
+    source: CauseKind
     dismissed: bool
     title: str | None
     """The writer's. It is empty if the writer gave none."""
@@ -69,7 +69,7 @@ class Member(NamedTuple):
     """One failure, without its words."""
 
     problem: str
-    source: Source
+    source: CauseKind
     request_id: str
     created_at: float
     serial: int | None
@@ -152,13 +152,13 @@ def requests_of(store: Store, id: str, limit: int, skip: int) -> list[str]:
     return [row["request_id"] for row in store.query(sql, [id, limit, skip])]
 
 
-def ungrouped_sources(store: Store, route: str) -> list[Source]:
+def ungrouped_sources(store: Store, route: str) -> list[CauseKind]:
     sql = "SELECT DISTINCT source FROM failures WHERE route = ? AND problem IS NULL AND weight > 0"
     return [row["source"] for row in store.query(sql, [route])]
 
 
 def patterns(
-    store: Store, route: str, source: Source, each: int, loose: int
+    store: Store, route: str, source: CauseKind, each: int, loose: int
 ) -> list[tuple[str, int, str]]:
     """Distinct patterns with their cases and problem: the latest of `each` problem, and of none."""
     sql = """
@@ -175,7 +175,7 @@ def patterns(
     return [(row["pattern"], row["cases"], row["problem"]) for row in rows]
 
 
-def assign(store: Store, route: str, source: Source, problems: Mapping[str, str]) -> None:
+def assign(store: Store, route: str, source: CauseKind, problems: Mapping[str, str]) -> None:
     """Put the failures that have each pattern in its problem."""
     sql = """
         UPDATE failures SET problem = given.problem FROM (

@@ -119,7 +119,7 @@ def latest_errors(store: Store, route: str, limit: int) -> list[tuple[int, str]]
     return found if all(status >= 400 for status, _ in found) else []
 
 
-def upgrade_runs(store: Store, route: str | None, limit: int, kind: str = "budgetapo") -> list[str]:
+def run_ids(store: Store, route: str | None, limit: int, kind: str) -> list[str]:
     sql = """
         SELECT id FROM jobs WHERE kind = ? AND route = coalesce(?, route)
         ORDER BY created_at DESC LIMIT ?"""

@@ -9,7 +9,7 @@ from gateway.cli.app import run
 from gateway.config import Config
 from gateway.files import spreadsheets
 from gateway.files.reading import read_triplets
-from gateway.files.tables import Source
+from gateway.files.tables import InputFile
 from gateway.files.values import Scale
 from gateway.files.writing import write_triplets
 from gateway.operations import offline
@@ -77,7 +77,7 @@ def test_an_export_imports_back_unchanged(any_store, tmp_path, name):
     rows = [*ROWS, Imported("no prompt", "", 0.1 + 0.2)]
     offline.import_triplets(any_store, Config(), "shop", rows)
     assert write_triplets(tmp_path / name, imports.triplet_pages(any_store, "shop")) == len(rows)
-    back = list(read_triplets(Source(tmp_path / name), Scale()).complete())
+    back = list(read_triplets(InputFile(tmp_path / name), Scale()).complete())
     assert set(back) == set(rows)
     assert offline.import_triplets(any_store, Config(), "shop", back).added == 0
 
@@ -92,7 +92,7 @@ def test_no_exported_cell_is_a_formula(store, tmp_path):
 
 def test_someone_elses_apostrophes_are_kept(tmp_path):
     (tmp_path / "in.csv").write_text("query,prompt,outcome\n'=1,p,1\n")
-    assert next(iter(read_triplets(Source(tmp_path / "in.csv"), Scale()).rows)).query == "'=1"
+    assert next(iter(read_triplets(InputFile(tmp_path / "in.csv"), Scale()).rows)).query == "'=1"
 
 
 @settings(max_examples=200, derandomize=True)

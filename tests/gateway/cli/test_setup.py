@@ -6,7 +6,8 @@ import pytest
 from aiohttp import web
 
 from gateway.cli.app import run
-from gateway.config import Config, load
+from gateway.config import Config
+from gateway.config_loading import load
 from gateway.operations.doctor import examine
 from gateway.store.connect import open_store
 from tests.harness import free_port

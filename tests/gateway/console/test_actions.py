@@ -6,7 +6,7 @@ from gateway.console.rendering import LARGEST_FORM, link
 from gateway.experiments.editing import change
 from gateway.store.learning import events, experiments, runs, splits
 from gateway.store.learning.experiments import Baseline, Experiment
-from gateway.store.log import pages, searching
+from gateway.store.log import filtering, pages
 from gateway.views.stamps import route_state
 
 
@@ -56,7 +56,7 @@ def test_an_added_variant_has_the_line_breaks_that_were_typed(console, scene):
 
 
 def test_a_rating_and_a_correct_answer_become_outcomes(console, scene):
-    [request] = searching.search(scene.store, searching.Filter(route=scene.titles), 1).requests
+    [request] = filtering.matching(scene.store, filtering.Filter(route=scene.titles), 1).requests
 
     def rated(**fields):
         assert "feedback is recorded" in console.post(f"/rate?id={request.id}", data=fields).text
@@ -80,7 +80,7 @@ def test_a_rating_and_a_correct_answer_become_outcomes(console, scene):
     ids=lambda value: str(value)[:20],
 )
 def test_a_bad_rating_is_refused(console, scene, body, code):
-    [request] = searching.search(scene.store, searching.Filter(), 1).requests
+    [request] = filtering.matching(scene.store, filtering.Filter(), 1).requests
     assert console.post(f"/rate?id={request.id}", content=body).status_code == code
     assert pages.feedback(scene.store, request.id) == []
 

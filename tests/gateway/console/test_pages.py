@@ -13,7 +13,7 @@ from gateway.store.journal.appending import Journal
 from gateway.store.learning import experiments, runs
 from gateway.store.learning.experiments import Baseline, Experiment
 from gateway.store.learning.ledger import day_of
-from gateway.store.log import requests, searching
+from gateway.store.log import filtering, requests
 from gateway.store.records import Request
 from gateway.views import status
 from gateway.views.figures import points
@@ -90,15 +90,15 @@ def test_a_huge_request_makes_a_bounded_page(any_store, config):
 
 
 def test_searching_for_an_id_opens_its_request(console, scene):
-    [latest] = searching.search(scene.store, searching.Filter(), 1).requests
+    [latest] = filtering.matching(scene.store, filtering.Filter(), 1).requests
     assert console.get(link("/requests", text=latest.id)).url.params["id"] == latest.id
 
 
 def test_older_requests_follow_on_with_the_same_filters(console, scene):
-    wanted = searching.Filter(text="ATLAS", route=scene.support, outcome="bad")
+    wanted = filtering.Filter(text="ATLAS", route=scene.support, outcome="bad")
     first = console.get(link("/requests", text="ATLAS", route=scene.support, outcome="bad"))
     second = console.get(unescape(re.search('rel="next" href="(.*?)"', first.text)[1]))
-    expected = [each.id for each in searching.search(scene.store, wanted, 100).requests]
+    expected = [each.id for each in filtering.matching(scene.store, wanted, 100).requests]
     assert re.findall(r"/request\?id=(\w+)", first.text + second.text) == expected
 
 

@@ -7,7 +7,7 @@ import pytest
 from gateway.errors import CausewayError
 from gateway.files.labelled import read_labelled
 from gateway.files.layout import Task
-from gateway.files.tables import Source
+from gateway.files.tables import InputFile
 from gateway.files.templates import MessageTemplate, response_format
 from reward.scorers import REFERENCE_SCORERS
 
@@ -27,7 +27,7 @@ def read(request, tmp_path):
                 file.writelines(f"{json.dumps(row)}\n" for row in rows)
             else:  # as pandas writes it
                 csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])
-        reading = read_labelled(Source(path, columns), Task(**task))
+        reading = read_labelled(InputFile(path, columns), Task(**task))
         reading.complete()
         return reading
 
@@ -168,7 +168,7 @@ def test_a_template_takes_only_the_questions_columns(read, text, cause):
 @pytest.mark.parametrize("second", ["Text,Label\nBye,b\n", "label,text\nb,Bye\n"])
 def test_a_repeated_header_names_the_rows_below_it(tmp_path, second):
     (path := tmp_path / "a.csv").write_text(f"text,label\nHi,a\n{second}")
-    assert [row[:2] for row in read_labelled(Source(path)).complete()] == [
+    assert [row[:2] for row in read_labelled(InputFile(path)).complete()] == [
         ("Hi", "a"),
         ("Bye", "b"),
     ]
@@ -180,7 +180,7 @@ def test_a_repeated_header_names_the_rows_below_it(tmp_path, second):
 def test_a_markdown_table_is_refused(tmp_path, text):
     (path := tmp_path / "a.csv").write_text(text)
     with pytest.raises(CausewayError, match=r"line 2: .*Markdown table"):
-        read_labelled(Source(path)).complete()
+        read_labelled(InputFile(path)).complete()
 
 
 @pytest.mark.parametrize("labels", [[[0, 1, 0], [1, 0, 0]], [["O", "PER", "O"], ["PER", "O", "O"]]])

@@ -7,7 +7,7 @@ import pytest
 from gateway.config import Config
 from gateway.errors import CausewayError
 from gateway.files import logs
-from gateway.files.tables import Source
+from gateway.files.tables import InputFile
 from gateway.proxy.importing import import_log
 from gateway.scoring.reactions import following
 from gateway.store.log import reactions, requests
@@ -97,9 +97,9 @@ def langsmith():
 def imported(tmp_path, store):
     def run(rows, **settings):
         (path := tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, rows)))
-        assert logs.is_unscored(Source(path))
+        assert logs.is_unscored(InputFile(path))
         config = Config.model_validate({"data": tmp_path} | settings)
-        return import_log(store, config, "shop", logs.read_logs([Source(path)]).complete())
+        return import_log(store, config, "shop", logs.read_logs([InputFile(path)]).complete())
 
     return run
 
@@ -188,7 +188,7 @@ def test_half_of_a_batch_is_refused(imported):
 
 def replies_in(tmp_path, row):
     (path := tmp_path / "log.jsonl").write_text(json.dumps(row))
-    rows = logs.read_logs([Source(path)]).complete()
+    rows = logs.read_logs([InputFile(path)]).complete()
     return [call.reply for call in logs.calls_in(rows, "chat", None)]
 
 

@@ -10,7 +10,7 @@ from pyarrow import parquet
 
 from gateway.errors import CausewayError
 from gateway.files.reading import read_queries, read_triplets
-from gateway.files.tables import Source
+from gateway.files.tables import InputFile
 from gateway.files.values import Scale, outcome
 from gateway.store.log.imports import Imported
 
@@ -40,7 +40,7 @@ def queries(source):
 
 
 def triplets(path, **options):
-    return list(read_triplets(Source(path, **options), Scale()).complete())
+    return list(read_triplets(InputFile(path, **options), Scale()).complete())
 
 
 @pytest.mark.parametrize(
@@ -121,7 +121,7 @@ def test_an_outcome_is_never_guessed(value):
 
 def test_bad_rows_are_named_by_their_line(saved):
     path = saved('query,prompt,outcome\na,"two\nlines",1\nb,p,85\n,p,1\nc,d,p,1\ne\nf\0,p,1\n')
-    reading = read_triplets(Source(path), Scale())
+    reading = read_triplets(InputFile(path), Scale())
     assert len(reading.rows) == 1
     assert [place for place, _ in reading.faults] == [f"line {n}" for n in range(4, 9)]
     with pytest.raises(CausewayError, match=r"5 of the 6 rows .* line 4: .*'85'.*--scale"):
@@ -151,23 +151,23 @@ def test_an_unreadable_file_names_the_cause(saved, name, text, cause):
 
 def test_a_single_column_needs_no_quotes(saved):
     path = saved('query\nOne, two; three\n"Four\nfive"\n')
-    assert queries(Source(path)) == ["One, two; three", "Four\nfive"]
+    assert queries(InputFile(path)) == ["One, two; three", "Four\nfive"]
 
 
 def test_a_code_fence_round_the_file_is_not_a_row(saved):
     path = saved('```csv\nquery\nWhy?\n"Fix:\n```\nx\n```"\n```\n')
-    assert queries(Source(path)) == ["Why?", "Fix:\n```\nx\n```"]
-    assert queries(Source(saved("query\n```\n"))) == ["```"]
+    assert queries(InputFile(path)) == ["Why?", "Fix:\n```\nx\n```"]
+    assert queries(InputFile(saved("query\n```\n"))) == ["```"]
 
 
 def test_a_title_that_names_a_column_is_not_the_header(saved):
-    assert queries(Source(saved("Input, May\nid,query\n1,Why?\n"))) == ["Why?"]
-    assert queries(Source(saved("id,query\n1,text\n2,Why?\n"))) == ["text", "Why?"]
+    assert queries(InputFile(saved("Input, May\nid,query\n1,Why?\n"))) == ["Why?"]
+    assert queries(InputFile(saved("id,query\n1,text\n2,Why?\n"))) == ["text", "Why?"]
 
 
 def test_a_total_is_reported_and_an_error_is_refused(saved):
     path = saved("May\nquery,prompt,outcome\nWhy?,p,1\nHow?,#N/A,0\nTotal,,0.5\n")
-    reading = read_triplets(Source(path), Scale())
+    reading = read_triplets(InputFile(path), Scale())
     assert list(reading.rows) == [Imported("Why?", "p", 1.0)]
     assert [each[:6] for each in reading.skipped] == ["line 1", "line 5", "line 4"]
     with pytest.raises(CausewayError, match=r"line 4: .*#N/A"):

@@ -6,7 +6,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from gateway.config import Config, load
+from gateway.config import Config
+from gateway.config_loading import load
 from gateway.errors import ConfigError
 from gateway.operations import notify
 from gateway.store.learning import events, ledger

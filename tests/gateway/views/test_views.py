@@ -4,9 +4,9 @@ import pytest
 
 from gateway.store.learning import events
 from gateway.store.learning.experiments import Baseline, Experiment
-from gateway.store.log import outcomes, requests, searching
+from gateway.store.log import filtering, outcomes, requests
+from gateway.store.log.filtering import Filter
 from gateway.store.log.outcomes import Outcome
-from gateway.store.log.searching import Filter
 from gateway.store.records import Request
 from gateway.views import figures
 from gateway.views.request import why
@@ -21,7 +21,7 @@ def logged(id, at=1000.0, query="query", route="shop", **fields):
 
 
 def ids(store, limit=10, **wanted):
-    return [each.id for each in searching.search(store, Filter(**wanted), limit).requests]
+    return [each.id for each in filtering.matching(store, Filter(**wanted), limit).requests]
 
 
 def test_the_timeline_keeps_scorers_and_arms_apart(any_store):
@@ -79,7 +79,7 @@ def test_pages_list_each_match_once_across_stretches_and_equal_times(any_store, 
     requests.add(any_store, log)
     found, rest = [], Filter(text="hit")
     while rest:
-        page = searching.search(any_store, rest, 4, patience, stretch=5)
+        page = filtering.matching(any_store, rest, 4, patience, stretch=5)
         found, rest = found + [each.id for each in page.requests], page.older
     assert found == [each.id for each in reversed(log) if each.query == "hit"]
 

@@ -6,7 +6,7 @@ from gateway.store.engines import long_texts
 from gateway.store.engines.duckdb import DuckStore
 from gateway.store.folder import Folder
 from gateway.store.log import requests
-from gateway.store.log.searching import Filter, search
+from gateway.store.log.filtering import Filter, matching
 from tests.harness.records import request
 
 PAGE = "Zürich 📦 " * 4000
@@ -24,7 +24,7 @@ def test_a_long_text_is_whole_for_every_reader_and_goes_with_its_last_row(any_st
     assert ([a.query, a.baseline, a.reply], b.query) == (list(fields.values()), lookalike)
     sql = "SELECT length(reply) AS n, prompt FROM requests WHERE query LIKE '%end of the query'"
     assert any_store.read_only(sql) == [{"n": len(a.reply), "prompt": a.baseline}]
-    [found] = search(any_store, Filter(text="END of the reply"), 5).requests
+    [found] = matching(any_store, Filter(text="END of the reply"), 5).requests
     assert found.hit.endswith("📦 end of the reply")
     hashes = any_store.query(f"SELECT {long_texts.md5('query')} AS h FROM request_log ORDER BY id")
     assert hashes == [{"h": hashlib.md5(each.query.encode()).hexdigest()} for each in (a, b)]

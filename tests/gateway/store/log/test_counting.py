@@ -2,7 +2,7 @@ from itertools import product
 
 from gateway.store.learning import tallies, triplets
 from gateway.store.learning.experiments import Baseline, Experiment
-from gateway.store.log import marking, outcomes, requests, searching, versions
+from gateway.store.log import filtering, marking, outcomes, requests, versions
 from policies.rollout.tallies import OUTCOME
 from policies.routes.templates import Template
 from reward.scorers import REFERENCE_SCORERS
@@ -37,7 +37,7 @@ def test_every_reader_agrees_on_every_mix_of_outcomes(any_store):
     bad = {id for id, outcome in expected.items() if outcome < 0.5}
 
     def listed(outcome):
-        page = searching.search(any_store, searching.Filter(outcome=outcome), len(given))
+        page = filtering.matching(any_store, filtering.Filter(outcome=outcome), len(given))
         return {each.id: each.outcome for each in page.requests}
 
     viewed = any_store.query("SELECT id, outcome FROM triplets")

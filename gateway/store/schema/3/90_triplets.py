@@ -1,6 +1,12 @@
-DROP VIEW triplets;
+"""In the `triplets` view, a live reply shows the outcome that counts.
 
--- A live reply shows the outcome that counts, in the order of `log/counting.py`.
+The view keeps the ranks that it was made with, so a format that changes them makes it again.
+"""
+
+from gateway.store.log.counting import COUNTS, LEADER_FIRST
+from gateway.store.protocol import Store
+
+VIEW = f"""
 CREATE VIEW triplets AS
 SELECT t.route, t.query, texts.text AS prompt, t.outcome, t.model_version, t.source, t.scorer,
        t.variant, t.propensity, t.id, to_timestamp(t.created_at) AS created_at
@@ -10,16 +16,7 @@ FROM (
     FROM request_log r
     JOIN (
         SELECT DISTINCT ON (request_id) request_id, scorer, outcome
-        FROM outcomes
-        WHERE outcome IS NOT NULL AND scorer NOT LIKE 'check:%'
-        ORDER BY request_id, CASE
-            WHEN scorer = 'feedback' THEN 1
-            WHEN split_part(scorer, ':', 1)
-                IN ('exact', 'f1', 'contains', 'choice', 'number', 'fields', 'assertions') THEN 2
-            WHEN split_part(scorer, ':', 1) = 'reaction' THEN 4
-            WHEN scorer LIKE 'judge:%' THEN 5
-            ELSE 3
-        END, created_at DESC
+        FROM outcomes WHERE {COUNTS} ORDER BY request_id, {LEADER_FIRST}
     ) o ON o.request_id = r.id
     UNION ALL
     SELECT route, query, prompt_hash, outcome, model_version, 'replay', scorer,
@@ -31,4 +28,9 @@ FROM (
            NULL, NULL, id, created_at
     FROM imports
 ) t
-LEFT JOIN texts ON texts.hash = t.prompt_hash;
+LEFT JOIN texts ON texts.hash = t.prompt_hash"""
+
+
+def migrate(store: Store) -> None:
+    store.execute("DROP VIEW triplets")
+    store.execute(VIEW)

@@ -1,4 +1,4 @@
-"""Searching the log, a page of requests at a time."""
+"""The logged requests that match a filter, a page at a time."""
 
 import time
 from typing import Annotated, Literal
@@ -66,7 +66,7 @@ class Page(Struct, frozen=True):
     """The search that goes on from here, unless the log's beginning was reached."""
 
 
-def search(
+def matching(
     store: Store, wanted: Filter, limit: int, patience: float | None = None, stretch: int = STRETCH
 ) -> Page:
     """Matching requests, newest first.
