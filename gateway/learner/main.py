@@ -37,6 +37,8 @@ Step = Callable[[Store, Config, str], float]
 JOB_THREADS = 2
 TICK_SECONDS = 0.5
 ROUND_SECONDS = 1.0
+FOLLOWING_SECONDS = 4.0
+"""A look for reactions costs much the same however few requests are new, so looks are rare."""
 REST = 8
 """On a busy machine a round is slow, and the learner rests this many times as long."""
 RETRY_SECONDS = 5.0
@@ -68,7 +70,8 @@ def main(config: Config, beat: Callable[[], None], notify: Callable[[Store, Conf
             "finding reactions on": following.follow,
             "listing the problems of": lister,
         }
-        _repeat("following", Scoring(store, config, steps).go_round, stopping, ROUND_SECONDS)
+        pause = min(max(ROUND_SECONDS, config.learning.refit_every / 10), FOLLOWING_SECONDS)
+        _repeat("following", Scoring(store, config, steps).go_round, stopping, pause)
         _repeat("notifying", partial(notify, store, config), stopping)
         for _ in range(JOB_THREADS):
             _repeat("running jobs", worker.work, stopping, JOB_THREADS * TICK_SECONDS)

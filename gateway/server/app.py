@@ -27,6 +27,7 @@ from gateway.proxy.handler import Handler
 from gateway.proxy.recorder import Recorder
 from gateway.proxy.upstream.upstreams import Upstreams
 from gateway.server.admin import Admin
+from gateway.server.joining import JoiningProtocol
 from gateway.server.supervisor import DRAIN_SECONDS
 from gateway.store.journal.appending import Journal
 from gateway.store.protocol import Store
@@ -149,6 +150,7 @@ class Server(uvicorn.Server):
         super().__init__(
             uvicorn.Config(
                 app,
+                http=JoiningProtocol,
                 lifespan="on",
                 log_config=None,
                 access_log=False,

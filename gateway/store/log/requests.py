@@ -17,6 +17,7 @@ RECENT_SECONDS = 120
 TOOL_SECONDS = 3600
 """The longest that a client is expected to take over a tool call."""
 
+_PAGE = 250
 _HELD = ("baseline_hash", "prompt_hash", "tools", "signature")
 
 
@@ -53,16 +54,7 @@ def each(
     With `ends`, a body lacks the middle of a long conversation. Knowing that none is older than
     `since` spares DuckDB a scan of the whole log.
     """
-    rows = store.query(
-        f"""SELECT r.*, baseline.text AS baseline, prompt.text AS prompt
-           FROM request_log r
-           LEFT JOIN texts baseline ON baseline.hash = r.baseline_hash
-           LEFT JOIN texts prompt ON prompt.hash = r.prompt_hash AND prompt.hash <> r.baseline_hash
-           WHERE r.id = ANY(?) {"AND r.created_at >= ?" if since else ""}""",
-        [list(ids), since] if since else [list(ids)],
-    )
-    found = {row["id"]: row for row in rows}
-    for batch in by_bytes((found[id] for id in ids if id in found), extra="size"):
+    for batch in by_bytes(_rows(store, ids, since), extra="size"):
         hashes = [row["body_hash"] for row in batch if whole and row["body_hash"]]
         large = (bodies.ends if ends else bodies.joined)(store, hashes)
         for row in batch:
@@ -98,6 +90,18 @@ def find_conversation(store: Store, conversation: str) -> list[Found]:
         [conversation],
     )
     return [Found(**row) for row in rows]
+
+
+def _rows(store: Store, ids: Sequence[str], since: float) -> Iterator[Row]:
+    sql = f"""
+        SELECT r.*, baseline.text AS baseline, prompt.text AS prompt FROM request_log r
+        LEFT JOIN texts baseline ON baseline.hash = r.baseline_hash
+        LEFT JOIN texts prompt ON prompt.hash = r.prompt_hash AND prompt.hash <> r.baseline_hash
+        WHERE r.id = ANY(?) {"AND r.created_at >= ?" if since else ""}"""
+    for start in range(0, len(ids), _PAGE):
+        page = list(ids[start : start + _PAGE])
+        found = {row["id"]: row for row in store.query(sql, [page, since] if since else [page])}
+        yield from (found[id] for id in page if id in found)
 
 
 def _inherit(store: Store, rows: list[Row]) -> None:
