@@ -1,9 +1,13 @@
 """Numbers as people and models write them: -$40, 12{,}500, 1.234,5, 3/4, 1½, 2e3, 10:30."""
 
 import unicodedata
+from collections import deque
 from fractions import Fraction
 
 import regex
+
+Value = Fraction | str
+"""A number that has no one value, such as a time, stands as its spelling."""
 
 MAX_CHARS = 200
 """A longer number is compared as text, since arithmetic on it would take quadratic time."""
@@ -67,13 +71,15 @@ def is_number(text: str) -> bool:
     return bool(found and not found["text"] and not regex.match("0[0-9]", bare))
 
 
-def last_number(text: str) -> Fraction | str | None:
-    """The value of the text's last number; or its spelling, where it has no one value."""
-    found = None
-    for found in _NUMBER.finditer(fold(text)):  # noqa: B007
-        pass
-    if found is None:
-        return None
+def last_number(text: str) -> Value | None:
+    return next(map(value_of, last_numbers(fold(text), 1)), None)
+
+
+def last_numbers(folded: str, most: int) -> list[regex.Match[str]]:
+    return list(deque(_NUMBER.finditer(folded), most))
+
+
+def value_of(found: regex.Match[str]) -> Value:
     if found["text"] or len(found[0]) > MAX_CHARS:
         return found[0].lstrip("0")
     if european := found["european"]:

@@ -2,19 +2,19 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import permutations
 from statistics import fmean
 from typing import NamedTuple
 
-from reward.choices import options
 from reward.numbers import is_number
 from reward.replies import whole_json
-from reward.scorers import accepted, contains, words
+from reward.scorers import accepted, words
 
 MOST = 0.9
 """The share of references that must be of one kind, for its scorer to be picked."""
 LABEL_WORDS = 4
-COMMON_LABELS = 30
+RECURRING = 0.5
+"""The share of references that must be some other's too, for them to be labels."""
+MOST_LABELS = 200
 
 
 class Pick(NamedTuple):
@@ -40,16 +40,15 @@ def pick(references: Sequence[str], replies: Sequence[str] = ()) -> Pick:
     if not (repeated or mostly(lambda each: len(each.split()) <= LABEL_WORDS)):
         return Pick("f1", "the references are sentences")
     longer = [len(words(a)) > len(words(b)) + 1 for a, b in zip(replies, answers, strict=False)]
-    in_sentences = bool(longer) and fmean(longer) >= 0.5
-    if in_sentences and mostly(lambda each: bool(options(each))):
-        return Pick("choice", "the references are options, and the replies are sentences")
-    if in_sentences and not _nested(answers):
-        return Pick("contains", "the references are short, and the replies are sentences")
+    if longer and fmean(longer) >= 0.5:
+        return Pick("choice", "the references are short, and the replies are sentences")
     return Pick("exact", "the references are labels or short answers")
 
 
-def _nested(answers: Sequence[str]) -> bool:
-    """Whether one label holds another, as "not spam" does, so that containing it proves nothing."""
-    common = Counter(" ".join(words(each)) for each in answers).most_common(COMMON_LABELS)
-    labels = [label for label, count in common if count > 1]
-    return any(contains(one, other) for one, other in permutations(labels, 2))
+def labels(references: Sequence[str]) -> tuple[str, ...]:
+    """The answers that a task chooses among. One whose answers seldom recur has none."""
+    counts = Counter(accepted(each)[0].strip().casefold() for each in references)
+    recurring = sum(count for count in counts.values() if count > 1)
+    if recurring < RECURRING * len(references):
+        return ()
+    return tuple(label for label, _ in counts.most_common(MOST_LABELS) if not is_number(label))

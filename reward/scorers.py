@@ -11,16 +11,17 @@ import regex
 
 from reward import assertions as promptfoo
 from reward import choices
-from reward.numbers import GROUPED, SIGN, fold, last_number
+from reward.choices import UNSPACED
+from reward.conclusions import answer_part, concluded
+from reward.numbers import GROUPED, SIGN, fold, is_number, last_number
 from reward.records import field_matches
-from reward.replies import marked_answer, whole_json, without_thinking
+from reward.replies import whole_json, without_thinking
 
 Scorer = Callable[[str, str], float]
 
 ANY_OF = "any_of"
 
-_UNSPACED = r"[[\p{Line_Break=SA}\p{East_Asian_Width=W}\p{Tibetan}\p{Javanese}]--[\p{P}\s]]"
-_LETTER = rf"[[\p{{L}}\p{{M}}\p{{No}}\p{{Nl}}]--{_UNSPACED}]"
+_LETTER = rf"[[\p{{L}}\p{{M}}\p{{No}}\p{{Nl}}]--{UNSPACED}]"
 _WORD = regex.compile(
     "|".join(
         (
@@ -31,7 +32,7 @@ _WORD = regex.compile(
             # A word, with the marks of C# or C++.
             rf"{_LETTER}++(?:[#+]++(?!\w))?",
             # In a script without spaces, a character with the vowels and tones that lean on it.
-            rf"[เ-ไເ-ໄ]?{_UNSPACED}\p{{M}}*+[ะาະາ]?",
+            rf"[เ-ไເ-ໄ]?{UNSPACED}\p{{M}}*+[ะาະາ]?",
             r"!=|[[\p{S}%‰]--[`$^]]",
         )
     ),
@@ -39,7 +40,6 @@ _WORD = regex.compile(
 )
 _EMPHASIS = regex.compile(r"(?<![\w*])(\*{1,3}+)([^*]++)\1")
 _SPACED_OPERATOR = regex.compile(r"(?<=[0-9])\s*+([-/:*^])\s*+(?=[0-9])")
-_BOX = regex.compile(r"\\boxed\s*+\{((?:[^{}]|\{[^{}]*+\}){0,200}+)\}")
 _BRACKET = regex.compile(r"[\p{Ps}\p{Pe}<>]")
 _ROUND_BRACKET = regex.compile(r" ?([\p{Ps}\p{Pe}<>]) ?")
 _QUOTED = regex.compile(r"(`{1,3}+|\*\*|[\"'])(.+)\1\.?|(.*\p{S})[.!]", regex.DOTALL)
@@ -101,29 +101,44 @@ def contains(reply: str, reference: str) -> float:
     """1 if the reference's words stand together in the reply: "no" is not in "not"."""
     if _is_wordless(reference):
         return exact(reply, reference)
-    return float(f" {' '.join(words(reference))} " in f" {' '.join(words(reply))} ")
+    return float(f" {_phrase(reference)} " in f" {_phrase(reply)} ")
 
 
-@_best_of_accepted
-def choice(reply: str, reference: str) -> float:
-    """1 if the reply chooses the reference, where that is a letter, yes or no, or the like.
+def choice(reply: str, reference: str, labels: Sequence[str] = ()) -> float:
+    """1 if the reply gives the reference as its answer, and doesn't merely mention it.
 
-    Any other reference is looked for as `contains` does.
+    `labels` are the task's other answers. Those of a letter, or of yes or no, are known.
     """
-    if not (among := choices.options(reference)):
-        return contains(reply, reference)
-    return float(choices.chosen(reply, among) == choices.bare(reference))
+    reply, right = without_thinking(reply), [*map(without_thinking, accepted(reference))]
+    rivals = {*map(_phrase, labels)} - {*map(_phrase, right)} - {""}
+    return max(_chooses(reply, each, rivals) for each in right)
+
+
+def _chooses(reply: str, reference: str, rivals: set[str]) -> float:
+    if _is_wordless(reference) or reply == reference:
+        return exact(reply, reference)
+    if is_number(reference):
+        return number(reply, reference)
+    said, wanted = f" {_phrase(reply)} ", _phrase(reference)
+    named = [each for each in rivals if f" {each} " in said and not choices.is_common_word(each)]
+    if (known := choices.options(reference)) or named:
+        return float(choices.chosen(reply, (*(known or [wanted]), *named)) == wanted)
+    return float(choices.affirms(said, wanted))
 
 
 @_best_of_accepted
 def number(reply: str, reference: str) -> float:
-    """1 if the two texts' last numbers have one value. A boxed or marked one counts as the last.
+    """1 if the number that the reply concludes with has the reference's value.
 
     A reference with no number, such as "none", is looked for as `contains` does.
     """
-    if (wanted := last_number(_unboxed(reference))) is None:
-        return contains(reply, reference)
-    return float(last_number(_unboxed(reply)) == wanted)
+    wanted = concluded(reference)
+    if len(wanted) != 1:
+        last = last_number(answer_part(reference))
+        if not wanted or last is None:
+            return contains(reply, reference)
+        wanted = {last}
+    return float(bool(wanted & concluded(reply)))
 
 
 @_best_of_accepted
@@ -179,11 +194,8 @@ def _unquoted(text: str) -> str:
     return found[2] or found[3] if found else text
 
 
-def _unboxed(text: str) -> str:
-    boxes = [
-        box for box in (marked_answer(text), *_BOX.findall(text)) if any(map(str.isdigit, box))
-    ]
-    return boxes[-1] if boxes else text
+def _phrase(text: str) -> str:
+    return " ".join(words(text))
 
 
 def _plain(text: str) -> str:
@@ -209,6 +221,14 @@ def _run_together(text: str) -> str:
 REFERENCE_SCORERS: Mapping[str, Scorer] = MappingProxyType(
     {each.__name__: each for each in (exact, f1, contains, choice, number, fields, assertions)}
 )
+
+
+def mark(scorer: str, reply: str, reference: str, labels: Sequence[str] = ()) -> float:
+    """A built-in scorer's outcome, on a task whose answers are among `labels`."""
+    if scorer == choice.__name__:
+        return choice(reply, reference, labels)
+    return REFERENCE_SCORERS[scorer](reply, reference)
+
 
 REVISION = 3
 """Rises whenever a built-in scorer comes to read some reply differently."""

@@ -18,7 +18,7 @@ from gateway.store.protocol import Store
 from reward.embeddings import SentenceEmbedder
 from reward.picking import pick
 from reward.records import field_matches
-from reward.scorers import REFERENCE_SCORERS, REVISION, accepted, version
+from reward.scorers import REFERENCE_SCORERS, REVISION, accepted, mark, version
 
 log = logging.getLogger(__name__)
 
@@ -38,13 +38,17 @@ class RouteScorer:
     config: Config
     route: str
     picked: str | None = None
+    labels: tuple[str, ...] = ()
 
     def for_references(self, store: Store) -> "RouteScorer":
         """The scorer of cases that have a reference, which outranks the judge's opinion."""
+        scorer = self
         if marking.is_picked(self.config, self.route):
             found = feedback.marker(store, self.config, self.route)
-            return replace(self, picked=found.scorer if found else None)
-        return self
+            scorer = replace(self, picked=found.scorer if found else None)
+        [name, *mixed] = scorer.weights
+        labels = () if mixed else marking.labels_of(store, self.route, name)
+        return replace(scorer, labels=labels)
 
     @property
     def weights(self) -> dict[str, float]:
@@ -129,8 +133,10 @@ class RouteScorer:
         given, reference = answer.compared, answer.reference
         if name == PICKED:  # The route's first reference came after this job began.
             name = pick([reference], [given]).scorer
-        compare = REFERENCE_SCORERS.get(name, self._similarity)
-        return compare(given, reference), criterion(name, given, reference)
+        missed = criterion(name, given, reference)
+        if name in REFERENCE_SCORERS:
+            return mark(name, given, reference, self.labels), missed
+        return self._similarity(given, reference), missed
 
     def _judged(self, answer: Answer, calls: Calls) -> Verdict:
         try:

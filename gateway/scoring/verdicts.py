@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from reward.replies import json_spans, without_thinking
 
 _FINAL = r"(?:final|overall|total)(?:[ _]?(?:score|verdict|rating|grade))?"
+_UNQUALIFIED = r"(?:my|the|a|its|so|final|overall|total)"
+"""Any other word before "score" names one criterion, as "Accuracy score" does."""
 _VALUE = r"[\s\"'*]{0,8}(?:<score>)?([^\n\"}<]{0,200})"
 _TAG = re.compile(r"<score>([^<]*)</score>", re.IGNORECASE)
 _HEADED = re.compile(r"[\W\d]{0,8}\w[\w ]{0,30}\*{0,2} ?(?:[:>|]|\Z)")
@@ -15,7 +17,7 @@ _FINAL_LINE, _SCORE_LINE, _INLINE, _BROKEN_JSON = (
     for label in (
         rf"(?:^|(?<=\. ))[ *#<-]{{0,6}}{_FINAL}\*{{0,2}} ?[:=>]",
         r"^[ *#-]{0,6}score\*{0,2} ?[:=]",
-        r"(?<![\"'`“])\bscore\*{0,2} ?[:=]",
+        rf"(?:[.,;!] ?|\b{_UNQUALIFIED} )\**score\*{{0,2}} ?[:=]",
         r"\A(?:```json)?\s*\{[^{\[]*?(?<!\\)[\"']score[\"'] ?:",
     )
 )
@@ -32,6 +34,10 @@ _DOUBT = re.compile(
 )
 _COUNT = re.compile(r"[\s*]*\d+ (?!out of\b|of\b|because\b|since\b|as\b)[a-z]")
 _HEADING = re.compile(r"(?:\A|\n)(?:#+ [\w ]{1,30}|\W{0,4}\*\*[\w :.]{1,30}\*\*:?) *\n\s*\Z")
+_CRITERION = re.compile(
+    rf"\W{{0,6}}(?!{_UNQUALIFIED}\b|score|verdict|rating|grade)\w+(?: \w+)?\**:\W{{0,6}}",
+    re.IGNORECASE,
+)
 _TOPS = ("max_score", "max", "out_of", "scale")
 _REASONS = ("reason", "reasoning", "explanation", "rationale", "fault")
 
@@ -67,7 +73,8 @@ def read_verdict(text: str) -> Verdict:
         return _unanimous(found)
     reason, _, last_line = prose.rpartition("\n")
     if (bare := _SCORE.fullmatch(last_line)) and not bare["rest"].strip(".*"):
-        return _verdict(last_line, text[: len(reason)])
+        of_one_criterion = _CRITERION.fullmatch(reason.rstrip().rpartition("\n")[2])
+        return Verdict(None) if of_one_criterion else _verdict(last_line, text[: len(reason)])
     if found := verdicts(_INLINE.finditer(prose)):
         return _unanimous(found)
     if not any(_stands_alone(text, start, end) for start, end, _ in spans):

@@ -10,17 +10,19 @@ TAGS = (
 )
 """Those of Claude Code, Codex, Cline and its forks, Cursor, and Copilot."""
 
-_OPENING = re.compile(f"<({'|'.join(TAGS)})>")
+_OPENING = re.compile(rf"<({'|'.join(TAGS)})(?:\s[^<>]*+)?>")
 
 
 def own_words(text: str) -> str:
     """The text without a harness's blocks. A tag that is never closed is the user's own."""
-    if "</" not in text:
+    if "<" not in text:
         return text
     kept, position, unclosed = [], 0, set()
     for opening in _OPENING.finditer(text):
         if opening.start() < position or (closing := f"</{opening[1]}>") in unclosed:
             continue
+        if opening[0].endswith("/>"):
+            closing = ""
         if (end := text.find(closing, opening.end())) < 0:
             unclosed.add(closing)
         else:

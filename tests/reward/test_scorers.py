@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reward.picking import pick
+from reward.picking import labels, pick
 from reward.records import field_matches
-from reward.scorers import REFERENCE_SCORERS, any_of, exact, fields, number
+from reward.scorers import REFERENCE_SCORERS, any_of, choice, exact, fields, number
 from reward.triplets import Triplet, is_test_query
 
 
@@ -35,7 +35,6 @@ from reward.triplets import Triplet, is_test_query
         ("number", "It fell to \N{MINUS SIGN}4", "-4", 1),
         ("number", "pages 3-4", "4", 1),
         ("number", ".5", "0.5", 1),
-        ("number", "seven", "7", 0),
         ("number", "None are left.", "none", 1),
         ("exact", "Christiania", any_of(["Oslo", "Christiania"]), 1),
         ("exact", "Oslo Christiania", any_of(["Oslo", "Christiania"]), 0),
@@ -217,8 +216,7 @@ def test_labels_are_a_set(reply, score):
         (["007", "010"], [], "exact"),
         (['{"a": 1}', '[{"a": 2}]'], [], "fields"),
         (["Oslo", "18"], ["Rome", "18."], "exact"),
-        (["Oslo", "18"], ["It goes to Rome.", "That makes $18."], "contains"),
-        (["spam", "not spam"] * 2, ["I think that this is not spam."] * 4, "exact"),
+        (["Oslo", "18"], ["It goes to Rome.", "That makes $18."], "choice"),
         (["It leaves the warehouse on Friday."], ["Soon."], "f1"),
     ],
 )
@@ -285,6 +283,74 @@ def test_a_hedge_chooses_nothing(reply):
 )
 def test_a_marked_number_beats_a_later_one(reply):
     assert (number(reply, "72"), number(reply, "2")) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("reply", "right", "wrong"),
+    [
+        ("$18 for 2 days", "18", "20"),
+        ("6 * 3 = 18, so she makes $18 from her 2 stalls in 7 days.", "18", "3"),
+        ("She reads 100 pages in 5 hours.", "5", "20"),
+        ("It is 18 (2 boxes).", "18", "9"),
+        ("Adding 3 results in 7 eggs.", "7", "3"),
+        ("The answer is 18. That took 2 steps.", "18", "2"),
+        ("**18**\n\nEach of the 9 costs $2.", "18", "2"),
+        ("It takes 120 minutes or 2 hours.", "120", "60"),
+        ("About $1.2 million.", "1200000", "12"),
+        ("Five.", "5", "4"),
+        ("There are twenty-one of them.", "21", "1"),
+        ("Two thousand three hundred and five", "2305", "5"),
+        ("It is minus four.", "-4", "4"),
+        ("No one knows, but I'd say a hundred for each one.", "100", "1"),
+        ("That makes 18, in two steps.", "18", "2"),
+        ("5", "five", "four"),
+    ],
+)
+def test_the_number_that_a_reply_concludes_with(reply, right, wrong):
+    assert (number(reply, right), number(reply, wrong)) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        *("17, 18, 19", "It is 17, 18 or 19.", "$18 or $19", "18 days or maybe 19 days"),
+        *("17 18 19", "17\n18\n19", "eighteen or nineteen", "The answer is 18 or 19."),
+    ],
+)
+def test_a_list_of_numbers_concludes_nothing(reply):
+    assert number(reply, "18") == number(reply, "19") == 0
+
+
+LABELS = ["billing", "card_arrival", "spam", "not spam", "yes", "退款", "配送", "C++", "C#"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "chosen"),
+    [
+        ("Yes, this one is about billing.", ["billing", "yes"]),
+        ("This is not billing but card arrival, I think.", ["card_arrival"]),
+        ("It mentions billing. The category is **card_arrival**.", ["card_arrival"]),
+        ("Billing. It only looks like spam.", ["billing"]),
+        ("I think that this is not spam.", ["not spam"]),
+        ("It is written in C++ throughout.", ["C++"]),
+        ("这是退款问题。", ["退款"]),
+        ("这是退款或配送问题。", []),
+        ("It could be billing, card arrival or spam.", []),
+        ("billing, card_arrival, spam", []),
+        ("Category: billing, spam", []),
+        ("- billing\n- card_arrival\n- spam", []),
+        ("Both billing and spam apply.", []),
+        ("This isn't about billing.", []),
+    ],
+)
+def test_a_reply_is_credited_with_only_the_label_that_it_chooses(reply, chosen):
+    assert [each for each in LABELS if choice(reply, each, labels(LABELS * 2))] == chosen
+
+
+def test_answers_that_seldom_recur_are_not_rivals():
+    cities = labels(["Oslo", "Oslo", "Bergen", "Rome", "Lima"])
+    assert choice("It goes from Bergen to Oslo by train.", "Oslo", cities) == 1
+    assert choice("It goes to Bergen or Oslo.", "Oslo", cities) == 0
 
 
 def test_lists_are_equal_item_by_item():

@@ -38,5 +38,5 @@ class Misfit:
             raise CausewayError(
                 f"the baseline scores {score:.0%} by {scorer}, though {holding:.0%} of its replies "
                 f"hold the answer, as {replay.reply!r:.120} holds {case.reference!r:.60}: pass "
-                f"--score contains to accept those, or --score {scorer} to teach it the exact form"
+                f"--score choice to accept those, or --score {scorer} to teach it the exact form"
             )

@@ -1,8 +1,9 @@
 """Feedback, and its settling into outcomes once the reply that it speaks of is in the log."""
 
+import functools
 import time
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Literal
 
 import msgspec
@@ -14,7 +15,7 @@ from gateway.store.log.marking import Marking
 from gateway.store.log.requests import RECENT_SECONDS
 from gateway.store.protocol import Row, Store
 from gateway.store.records import Feedback, Request
-from reward.scorers import REFERENCE_SCORERS, version
+from reward.scorers import REFERENCE_SCORERS, mark, version
 
 BATCH = 2000
 STRAGGLERS_SECONDS = 3.0
@@ -69,13 +70,16 @@ def take_back(store: Store, config: Config, request_id: str, feedback_id: str) -
 
 
 def marker(store: Store, config: Config, route: str) -> Marking | None:
-    """The built-in scorer for the route's references. If it is a new one, all are marked again."""
+    """The built-in scorer for the route's references. A new one marks them all again.
+
+    So does one that has just been settled, since more of the route's labels are known by then.
+    """
     if (before := marking.in_use(store, route)) == (due := marking.due(store, config, route)):
         return due
     if due:
         with store.transaction("log"):
             marking.save(store, route, due)
-            changed = not before or before.scorer != due.scorer
+            changed = not before or (before.scorer, before.settled) != (due.scorer, due.settled)
             for ids in marking.all_referenced(store, route, BATCH) if changed else ():
                 _rescore(store, config, {row["id"]: row for row in _logged(store, "id", ids)}, ())
     return due
@@ -215,16 +219,23 @@ def _marks(
     routes = {replies[id]["route"] for id in references}
     markings = {route: marking.due(store, config, route) for route in routes}
     since = min(replies[id]["created_at"] for id in references)
-    marks = {}
+    marks, marked = {}, _marking(store)
     for each in requests.each(store, list(references), since=since):
         if each.ended == "completed" and (by := markings[each.route]):
-            mark = _mark(by.scorer, each, each.reply, each.tool_calls, references[each.id])
-            marks[each.id] = _outcome(replies[each.id], version(by.scorer), mark)
+            outcome = marked(by.scorer, each, each.reply, each.tool_calls, references[each.id])
+            marks[each.id] = _outcome(replies[each.id], version(by.scorer), outcome)
     return marks
 
 
-def _mark(scorer: str, request: Request, reply: str, calls: str | None, reference: str) -> float:
-    return REFERENCE_SCORERS[scorer](marking.compared(request, reply, calls, reference), reference)
+def _marking(store: Store) -> Callable[[str, Request, str, str | None, str], float]:
+    """What marks a batch of replies, and looks up each route's labels only once."""
+    labels = functools.cache(functools.partial(marking.labels_of, store))
+
+    def marked(scorer: str, request: Request, reply: str, calls: str | None, right: str) -> float:
+        given = marking.compared(request, reply, calls, right)
+        return mark(scorer, given, right, labels(request.route, scorer))
+
+    return marked
 
 
 def _outcome(reply: Row, scorer: str, outcome: float, whole: bool = False) -> Row:
@@ -243,7 +254,7 @@ def _mark_replays(store: Store, references: dict[str, str]) -> None:
     if not references:
         return
     scorers = {version(name): name for name in REFERENCE_SCORERS}
-    replays = defaultdict(list)
+    replays, marked = defaultdict(list), _marking(store)
     for replay in store.query(
         """SELECT id, case_id, scorer, reply, tool_calls, outcome FROM replays
            WHERE case_id = ANY(?) AND scorer = ANY(?) AND reply IS NOT NULL""",
@@ -253,9 +264,9 @@ def _mark_replays(store: Store, references: dict[str, str]) -> None:
     for request in requests.each(store, list(replays)) if replays else ():
         for replay in replays[request.id]:
             said = replay["reply"], replay["tool_calls"]
-            mark = _mark(scorers[replay["scorer"]], request, *said, references[request.id])
-            if mark != replay["outcome"]:
-                store.execute("UPDATE replays SET outcome = ? WHERE id = ?", [mark, replay["id"]])
+            now = marked(scorers[replay["scorer"]], request, *said, references[request.id])
+            if now != replay["outcome"]:
+                store.execute("UPDATE replays SET outcome = ? WHERE id = ?", [now, replay["id"]])
 
 
 def _postpone(store: Store, early: list[Row], now: float) -> None:

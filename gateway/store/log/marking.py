@@ -14,11 +14,12 @@ from gateway.store.protocol import Store
 from gateway.store.records import Request
 from gateway.wire import answer
 from gateway.wire.document import loosely
-from reward.picking import pick
-from reward.scorers import REFERENCE_SCORERS, version
+from reward.picking import labels, pick
+from reward.scorers import REFERENCE_SCORERS, choice, version
 
 ENOUGH_TO_SETTLE = 30
 PICKED_FROM = 200
+LABELS_FROM = 1000
 
 
 class Marking(NamedTuple):
@@ -51,14 +52,28 @@ def due(store: Store, config: Config, route: str) -> Marking | None:
     given = referenced(store, route, PICKED_FROM)
     pairs = [(given[each.id], each) for each in requests.each(store, list(given))]
     replies = [compared(each, each.reply, each.tool_calls, reference) for reference, each in pairs]
-    sql = f"""
-        SELECT reference FROM {ROWS} AS given WHERE route = ? AND reference IS NOT NULL
-        ORDER BY id LIMIT {PICKED_FROM}"""
-    references = [reference for reference, _ in pairs]
-    references += [row["reference"] for row in store.query(sql, [route])]
+    references = [reference for reference, _ in pairs] + _in_files(store, route, PICKED_FROM)
     if not references:
         return None
     return Marking(*pick(references, replies), settled=len(references) >= ENOUGH_TO_SETTLE)
+
+
+def labels_of(store: Store, route: str, scorer: str) -> tuple[str, ...]:
+    """The answers that its references choose among, if the scorer goes by them."""
+    if scorer != choice.__name__:
+        return ()
+    sql = """
+        SELECT reference FROM feedback JOIN request_log ON request_log.id = request_id
+        WHERE route = ? AND reference IS NOT NULL ORDER BY feedback.created_at DESC LIMIT ?"""
+    given = [row["reference"] for row in store.query(sql, [route, LABELS_FROM])]
+    return labels(given + _in_files(store, route, LABELS_FROM))
+
+
+def _in_files(store: Store, route: str, limit: int) -> list[str]:
+    sql = f"""
+        SELECT reference FROM {ROWS} AS given WHERE route = ? AND reference IS NOT NULL
+        ORDER BY id LIMIT ?"""
+    return [row["reference"] for row in store.query(sql, [route, limit])]
 
 
 def save(store: Store, route: str, marking: Marking) -> None:

@@ -113,5 +113,5 @@ def test_a_picked_scorer_that_fails_right_answers_stops_the_run(optimize, upstre
     upstream.answer = lambda body: f"That is one for {desks.get(query_of(body))}, I think."
     code, _, error = optimize()
     assert (code, upstream.calls_to("writer")) == (1, [])
-    assert "--score contains" in error
+    assert "--score choice" in error
     assert optimize("--score", "contains")[0] == 0

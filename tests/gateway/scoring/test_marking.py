@@ -35,14 +35,27 @@ def test_the_pick_follows_the_first_references_and_then_stays(any_bench):
     assert shop.scoring == "scoring with number: the references are numbers"
     for n in range(marking.ENOUGH_TO_SETTLE):
         bench.log(f"Where {n}?", reply="It goes to Oslo.", reference="Oslo")
-    assert set(counted(bench).values()) == {("contains", 1)}
+    assert set(counted(bench).values()) == {("choice", 1)}
     for n in range(5):
         bench.log(f"Why {n}?", reply="No.", reference=f"The van that had it broke down, {n} times.")
-    assert {scorer for scorer, _ in counted(bench).values()} == {"contains"}
+    assert {scorer for scorer, _ in counted(bench).values()} == {"choice"}
 
     bench.configure(route={"score": "exact"})
     bench.log("Who?", reply="Ann", reference="Ann")
     assert set(counted(bench).values()) == {("exact", 0), ("exact", 1)}
+
+
+def test_a_reply_that_names_several_labels_is_wrong_live_and_in_replays(any_bench):
+    bench, hedge = any_bench, "I see both billing and shipping in it."
+    for n, label in enumerate(["billing", "shipping"] * 2):
+        bench.log(f"Plain {n}?", reply=f"This is about {label}, I think.", reference=label)
+    bench.log("Hedged?", reply=hedge, reference="billing")
+    assert [query for query, (_, outcome) in counted(bench).items() if not outcome] == ["Hedged?"]
+
+    bench.upstream.answer = lambda body: hedge
+    replayer = bench.replayer()
+    replayer.run([(case, None) for case in replayer.cases(9)], purpose="try")
+    assert set(counted(bench, "replay").values()) == {("choice", 0)}
 
 
 @pytest.mark.parametrize("wire", FORCED)

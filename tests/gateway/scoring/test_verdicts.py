@@ -74,6 +74,13 @@ from gateway.scoring.verdicts import read_verdict
         ("**Accuracy**\n<score>1</score>\n**Tone**\n<score>0</score>", None),
         ("## Accuracy\n<score>1</score>\n## Overall\n<score>0.5</score>", 0.5),
         ('It says "score: 1" of itself.', None),
+        ("Accuracy score: 1", None),
+        ("It is rude.\n- **Accuracy score:** 1", None),
+        ("Accuracy (score: 1)", None),
+        ("Accuracy:\n1\nTone:\n0", None),
+        ("Accuracy score: 1. My score: 0.5", 0.5),
+        ("Wrong city, so the final score: 0", 0),
+        ("Final score:\n0.5", 0.5),
         # Quoted JSON
         ('It replied {"score": 1}, which is wrong.', None),
         ('It is wrong to reply {"score": 1}', None),

@@ -161,6 +161,10 @@ SCREENSHOT = {"type": "image_url", "image_url": {"url": "data:image/png;base64,A
         ("chat", [{"role": "user", "content": f"{REMINDER}\n\nHi"}]),
         ("chat", [USER, CALL, {"role": "tool"}, {"role": "user", "content": REMINDER}]),
         ("chat", [USER, CALL, {"role": "tool"}, {"role": "user", "content": [SCREENSHOT]}]),
+        (
+            "responses",
+            '<ide_selection file="a/b.py" line=3>x</ide_selection>Hi<user_info os="a" />',
+        ),
         ("responses", "Hi<environment_context>/home</environment_context>"),
     ],
 )
@@ -168,7 +172,9 @@ def test_what_a_harness_adds_is_not_the_query(wire, turns):
     assert read_request(wire, encode(messages=turns, input=turns)).parsed.query == "Hi"
 
 
-@pytest.mark.parametrize("query", ["<b>Hi</b>", "What is <system-reminder> for, and </b>?"])
+@pytest.mark.parametrize(
+    "query", ["<b>Hi</b>", "<user_info_2>a</user_info>", "Is <system-reminder> like </b>?"]
+)
 def test_a_users_own_tags_stay_in_the_query(query):
     turns = [USER, CALL, {"role": "user", "content": [RESULT, *parts(query)]}]
     assert read_request("messages", encode(messages=turns)).parsed.query == query
