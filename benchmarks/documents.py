@@ -18,7 +18,7 @@ from gateway.store.log import feedback, requests
 from tests.harness import Upstream, records
 from tests.harness.shop import Shop, questions
 
-SIZE = 200_000
+SIZE, REFERENCED = 200_000, 2500
 CONFIG = """
 [upstream]
 url = "{url}"
@@ -40,7 +40,7 @@ COMMANDS = (
 
 
 def fill(data: Folder, count: int) -> None:
-    """Every request has a reference, and a document of its own in made-up words."""
+    """Every request has a document of its own in made-up words, and the latest a reference."""
     rng, asked = random.Random(0), questions(seed=0)
     words = ["".join(rng.choices("etaoinshrdlu", k=rng.randint(2, 9))) for _ in range(3000)]
     corpus = " ".join(rng.choices(words, k=2_000_000))
@@ -56,7 +56,8 @@ def fill(data: Folder, count: int) -> None:
                 )
                 said.append(records.feedback(f"r{n}", reference=reference))
             requests.add(store, logged)
-            feedback.add(store, Config(), said)
+            if first >= count - REFERENCED:
+                feedback.add(store, Config(), said)
 
 
 def measure(folder: Path, *arguments: str) -> str:

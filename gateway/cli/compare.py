@@ -51,14 +51,14 @@ def compare(
     from gateway.cli.reports import comparisons as reports
     from gateway.learner import jobs
     from gateway.operations import comparisons
-    from gateway.store.connect import is_served, open_store
+    from gateway.store.connect import is_served, open_to_learn
     from gateway.views.comparisons import comparison_view
 
     prompts = {str(file): read_text(file) for file in prompt_file or ()}
     config = with_served_llms(config) if is_served(config) else config
     config = config.overlaid({"upstream": {"url": upstream}})
     options = {"queries": queries, "budget": budget, "optimize": not check, "start": False}
-    with open_store(config) as store:
+    with open_to_learn(config) as store:
         run = comparisons.request(store, config, route, model or (), prompts, None, **options)
         with progress("Waiting for the learner") as update:
             jobs.wait(store, config, run, lambda run: update(run.progress, 0, None))

@@ -102,7 +102,7 @@ def optimize(
     from gateway.files.labelled import read_labelled
     from gateway.files.tables import InputFile
     from gateway.operations import control, rehearsal
-    from gateway.store.connect import is_served, open_store
+    from gateway.store.connect import is_served, open_to_learn
     from gateway.views.upgrades import upgrade_view
 
     baseline = labelled.given("--baseline", baseline, baseline_file)
@@ -119,7 +119,7 @@ def optimize(
     settings: dict[str, object] = {"writer": {"model": writer}} if writer else {}
     extra: dict[str, object] = {"settings": settings}
     with (
-        open_store(config) as store,
+        open_to_learn(config) as store,
         control.undone(store, route) if dry_run and file else nullcontext(),
     ):
         if reading:
@@ -158,10 +158,10 @@ def upgraded(
     """Declare that the model behind a route has changed, where its name doesn't show it."""
     from gateway.learner import survey
     from gateway.learner.upgrade import detection
-    from gateway.store.connect import open_store
+    from gateway.store.connect import open_to_learn
 
     why = "an operator declared it" + (f" ({one_line(reason)[:500]})" if reason else "")
-    with open_store(config) as store:
+    with open_to_learn(config) as store:
         current = survey.current(store, config, route)
         run = detection.declare(store, config, route, model or current.model, why)
     if json:

@@ -71,10 +71,10 @@ def show_route(
 def learn(config: Config, route: Route, json: Json = False) -> None:
     """Run one learning cycle now, and wait for it. With no writer, fit on what is there."""
     from gateway.learner import jobs
-    from gateway.store.connect import open_store
+    from gateway.store.connect import open_to_learn
     from gateway.views.figures import gist
 
-    with open_store(config) as store, progress("waiting for a learner") as update:
+    with open_to_learn(config) as store, progress("waiting for a learner") as update:
         done = jobs.learn(store, config, route, lambda run: update(run.progress, 0, None))
     if json:
         emit_json({"route": route, "runs": done})

@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 
 from pydantic import SecretStr
 
@@ -76,6 +76,12 @@ def own(
         ingest = Ingest(store, config, folder)
         with closing(StoreServer(store, folder.socket, ingest.catch_up)):
             yield store, ingest
+
+
+def open_to_learn(config: Config) -> AbstractContextManager[Engine]:
+    """For a command that may run a job itself: it then holds the embedder beside DuckDB."""
+    storage = config.storage.model_copy(update={"memory_mb": config.storage.memory_mb // 2})
+    return open_store(config.model_copy(update={"storage": storage}))
 
 
 def open_postgres(url: SecretStr) -> Engine:

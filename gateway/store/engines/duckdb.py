@@ -208,6 +208,7 @@ class DuckStore:
             "memory_limit": self._memory,
             "threads": min(4, os.cpu_count() or 1),
             "checkpoint_threshold": "64MiB",  # Each checkpoint compresses the newest rows again.
+            "allocator_bulk_deallocation_flush_threshold": "16MiB",
             **dict(_SEALED),
         }
         with _translated():
