@@ -1,6 +1,5 @@
 """Where to spend replays: on the prompts still in contention, side by side on the same queries."""
 
-from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from random import Random
@@ -91,13 +90,6 @@ class _Table:
     def leader(self) -> int:
         mean, deviation = self.strengths()
         return int(np.where(self.played.any(axis=0), mean - deviation, -np.inf).argmax())
-
-
-def leader(triplets: Sequence[Triplet], prompts: Sequence[str]) -> str:
-    """Of the prompts that have had their first look. The first, the baseline, always counts."""
-    counts = Counter(row.prompt for row in triplets if row.chances is None)
-    table = _Table.of(triplets, [prompts[0], *(p for p in prompts if counts[p] >= FIRST_LOOK)])
-    return table.prompts[table.leader()]
 
 
 def losers(triplets: Sequence[Triplet], *, baseline: str) -> set[str]:

@@ -132,7 +132,8 @@ def _written(data: bytes) -> None:
     assert score is None or 0 <= score <= 1
     template = templates.Template.literal(seeds.PROMPT)
     for text in candidates(_text(data))[:3]:
-        checks.problems(text, kind="append", template=template, queries=["Hi"], references=["3"])
+        said = checks.Remarks([("Ann", "3")])
+        checks.problems(text, kind="append", template=template, queries=["Hi"], remarks=said)
 
 
 def _scorers(data: bytes) -> None:

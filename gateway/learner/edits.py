@@ -30,7 +30,10 @@ def _follow(store: Store, config: Config, experiment: Experiment, template: Temp
     reworded = edits.rewords(experiment.template.text, template.text)
     pasted = _adopt(store, experiment, template)
     if own := shipping.shipped(experiment, template):
-        shipping.adopt(store, experiment, own, experiment.route)
+        shipping.record(store, experiment, own, experiment.route)
+        experiment.adopt(own.id)
+    for number in releases.emptied(store, experiment):
+        experiment.rollout.retire(number)
     at_stake = releases.at_stake(store, experiment)
     why = _reason_to_restart(config, experiment, template, at_stake, pasted)
     if why and (at_stake or not own):  # A prompt that was tested here brings its own proof.
@@ -108,7 +111,7 @@ def _conflict(job: Job, experiment: Experiment) -> str | None:
 
 def _adopt(store: Store, experiment: Experiment, template: Template) -> str:
     """Stop appending what the edit has pasted in, and return that. The rest is a new variant."""
-    tree, rollout = experiment.tree, experiment.rollout
+    tree = experiment.tree
     for variant in tree.having("adopted"):
         if not edits.pasted(variant, template.text):
             tree.mark(variant.id, "active")
@@ -118,8 +121,7 @@ def _adopt(store: Store, experiment: Experiment, template: Template) -> str:
         if not (taken := [r for r in edits.pasted(variant, template.text) if r not in before]):
             continue
         pasted += taken
-        tree.mark(variant.id, "adopted")
-        rollout.pinned = None if rollout.pinned == variant.id else rollout.pinned
+        experiment.adopt(variant.id)
         if variant.id not in at_stake:
             continue
         if rest := rules.without(variant.text, taken):
@@ -129,8 +131,6 @@ def _adopt(store: Store, experiment: Experiment, template: Template) -> str:
         events.record(
             store, experiment.route, experiment.model, "adopted", said, variant=variant.id
         )
-    for number in releases.emptied(store, experiment):
-        rollout.retire(number)
     return "\n".join(dict.fromkeys(pasted))
 
 

@@ -17,18 +17,12 @@ def shipped(experiment: Experiment, template: Template) -> Variant | None:
     return next((v for v in living if drafts.is_shipped(v.text, template)), None)
 
 
-def adopt(store: Store, experiment: Experiment, variant: Variant, route: str) -> None:
-    """End its test or its release, and keep what that showed in the history of `route`."""
+def record(store: Store, experiment: Experiment, variant: Variant, route: str) -> None:
+    """Keep what its test showed in the history of `route`."""
     said = f"The application now sends variant {variant.id} as its own prompt."
     said += _proof(store, experiment, variant)
     for name in {experiment.route, route}:
         events.record(store, name, experiment.model, "adopted", said, variant=variant.id)
-    if route == experiment.route:
-        experiment.tree.mark(variant.id, "adopted")
-        rollout = experiment.rollout
-        rollout.pinned = None if rollout.pinned == variant.id else rollout.pinned
-        for number in releases.emptied(store, experiment):
-            rollout.retire(number)
 
 
 def _proof(store: Store, experiment: Experiment, variant: Variant) -> str:

@@ -65,7 +65,7 @@ class Survey:
         experiments.create(store, Experiment(route, model, Baseline(template)))
         for other in () if known else experiments.with_whole_prompts(store):
             if own := shipping.shipped(other, template):  # So large an edit is a new route.
-                shipping.adopt(store, other, own, route)
+                shipping.record(store, other, own, route)
         experiment = experiments.load(store, route, model)
         with change(store, self._config, experiment):
             if experiment.template != template:

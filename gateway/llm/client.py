@@ -81,7 +81,7 @@ class Calls:
         if headers != features and headers not in self._foreign:
             try:
                 return self._unstored("subject", endpoint.with_headers(headers), wire, body)
-            except CallFailed as error:
+            except (CallFailed, Unreachable) as error:
                 about_it = ACCOUNT.search(str(error)) and not complaints.flagged(None, str(error))
                 if not (about_it or isinstance(error, KeyRefused)):
                     raise
@@ -191,7 +191,9 @@ class Calls:
         models = throttled_models(self._store, QUIET_AFTER_LIVE_429)
         return {endpoints.listed(self.config, model).server for model in models}
 
-    def _failure(self, role: Role, endpoint: Endpoint, response: Response) -> CallFailed:
+    def _failure(
+        self, role: Role, endpoint: Endpoint, response: Response
+    ) -> CallFailed | Unreachable:
         who, status, said = f"the {role} {endpoint.model!r}", response.status, response.complaint
         if endpoint.key and len(endpoint.key) >= SHORTEST_KEY:
             said = said.replace(endpoint.key, "[key]")
@@ -213,7 +215,7 @@ class Calls:
             case Cause.PASSING | Cause.FORBIDDEN:
                 return self._one_more_failure(role, message)
 
-    def _one_more_failure(self, role: Role, message: str) -> CallFailed:
+    def _one_more_failure(self, role: Role, message: str) -> CallFailed | Unreachable:
         self._failures[role] += 1
         return (Unreachable if self._failures[role] >= FAILURES_IN_A_ROW else CallFailed)(message)
 

@@ -32,8 +32,11 @@ class Rejected(CallFailed):
         self.status = status
 
 
-class Unreachable(CallFailed):
-    """Further calls would fail too: the key or model is wrong, or the server keeps failing."""
+class Unreachable(CausewayError):
+    """Further calls would fail too: the key or model is wrong, or the server keeps failing.
+
+    It is no `CallFailed`, so that it passes whatever carries on after one failed call.
+    """
 
 
 class KeyRefused(Unreachable):

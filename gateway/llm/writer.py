@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from gateway.config import Route
 from gateway.llm import prompts
 from gateway.llm.candidates import Flaw, candidates, flaw, without_cases, without_example
-from gateway.llm.client import BudgetSpent, CallFailed, Calls
+from gateway.llm.client import BudgetSpent, CallFailed, Calls, Unreachable
 from gateway.wire.reply import Reply
 from policies.budgetapo import Failure, Trial
 from policies.routes.templates import PLACEHOLDER, Template
@@ -105,7 +105,7 @@ class Writer:
                 break
             try:
                 offered = self._ask(operator, text, n - len(new), tried[-TRIED_SHOWN:], shown)
-            except (BudgetSpent, CallFailed):
+            except (BudgetSpent, CallFailed, Unreachable):
                 if not new:
                     raise
                 break

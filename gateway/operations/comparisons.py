@@ -9,7 +9,7 @@ from gateway.config import Config
 from gateway.errors import CausewayError, NotFound
 from gateway.learner import jobs, survey
 from gateway.learner.comparison import planning
-from gateway.learner.comparison.planning import Draft, Estimate, Parameters
+from gateway.learner.comparison.planning import Estimate, OwnPrompt, Parameters
 from gateway.llm import endpoints
 from gateway.operations import drafting
 from gateway.operations.rehearsal import printable
@@ -37,7 +37,7 @@ def request(
     if not source.model:
         raise CausewayError(f"route {route!r} was imported without a model, so none is today's")
     names = [printable(name) for name in dict.fromkeys(map(str.strip, models)) if name]
-    drafts = [Draft(n, drafting.read(store, source, t, n)) for n, t in (prompts or {}).items()]
+    drafts = [OwnPrompt(n, drafting.read(store, source, t, n)) for n, t in (prompts or {}).items()]
     names = names or [source.model] if drafts else [n for n in names if n != source.model]
     if not names:
         raise CausewayError(f"name a prompt, or a model other than today's, {source.model}")

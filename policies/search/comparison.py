@@ -45,7 +45,8 @@ def difference(pairs: Sequence[tuple[float, float]], candidates: int = 1) -> Dif
     """
     paired = Admission.of(pairs)
     gain = paired.after - paired.before
-    radius = NormalDist().inv_cdf(1 - ALPHA / max(candidates, 2)) * (error(pairs) if pairs else 1)
+    spread = error(pairs) if pairs else 1
+    radius = NormalDist().inv_cdf(1 - ALPHA / max(candidates, 2)) * spread
     facts = paired.pairs, paired.before, paired.after, max(-1, gain - radius), min(1, gain + radius)
     if paired.pairs < MIN_PAIRS:
         return Difference(*facts, "undecided", MIN_PAIRS - paired.pairs)
@@ -53,7 +54,6 @@ def difference(pairs: Sequence[tuple[float, float]], candidates: int = 1) -> Dif
         return Difference(*facts, "better" if gain - radius > 0 else "as_good")
     if gain + radius < 0:
         return Difference(*facts, "worse")
-    spread = radius / NormalDist().inv_cdf(1 - ALPHA / max(candidates, 2))
     reach = radius + NormalDist().inv_cdf(POWER) * spread
     more = math.ceil(paired.pairs * max((reach / MARGIN) ** 2 - 1, 0.5))
     return Difference(*facts, "undecided", min(more, MOST_NEEDED))

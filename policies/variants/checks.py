@@ -89,14 +89,12 @@ def problems(
     protect: Sequence[str] = (),
     max_chars: int = 2000,
     queries: Iterable[str] = (),
-    references: Iterable[str] = (),
     remarks: Remarks | None = None,
 ) -> list[str]:
     """Why `text` may not become a variant; empty if it may.
 
-    `max_chars` caps what a variant adds to the baseline's length. Each of `references` counts as a
-    different person's; `remarks` are references and comments whose authors are known.
-    Whatever the baseline already says is allowed. No reason quotes a user's text.
+    `max_chars` caps what a variant adds to the baseline's length. Whatever the baseline already
+    says is allowed. No reason quotes a user's text.
     """
     if not text.strip():
         return ["it is empty"]
@@ -109,7 +107,7 @@ def problems(
         *(_lost_text(text, baseline, protect) if kind != "append" else ()),
         *_foreign_items(_plain(text), _plain(baseline)),
         *_hidden_characters(text, baseline),
-        *_copies(text, baseline, set(queries), references, remarks or Remarks()),
+        *_copies(text, baseline, set(queries), remarks or Remarks()),
     ]
 
 
@@ -153,14 +151,10 @@ def _hidden_characters(text: str, baseline: str) -> Iterator[str]:
         yield "it holds invisible characters"
 
 
-def _copies(
-    text: str, baseline: str, queries: set[str], references: Iterable[str], remarks: Remarks
-) -> Iterator[str]:
+def _copies(text: str, baseline: str, queries: set[str], remarks: Remarks) -> Iterator[str]:
     new = _NewWording(text, baseline)
     if _copies_query(new, queries):
         yield "it copies a user's text"
-    if Remarks((str(n), each) for n, each in enumerate(references)).copied_by(new):
-        yield "it copies a reference answer"
     if remarks.copied_by(new):
         yield "it copies one person's comment or reference"
 

@@ -37,17 +37,17 @@ class Checkpoint(Struct):
 
 def run(job: Job) -> ComparisonReport:
     """Its searches were queued ahead of it, and a route's jobs run in order."""
-    plan, source = msgspec.convert(job.run.params, Parameters), job.experiment()
+    setup, source = msgspec.convert(job.run.params, Parameters), job.experiment()
     if (saved := msgspec.convert(job.run.checkpoint, Checkpoint | None)) is None:
-        job.checkpoint(saved := _draw(job, source, plan))
-    notes = [f"Not every prompt was optimized, as that needs {plan.unsearched}."]
-    notes *= bool(plan.unsearched)
-    today, *others = lineup(job, source, plan, scored=saved.measure == "quality")
-    others = list(_with_winners(job, source, plan, others, notes))
+        job.checkpoint(saved := _draw(job, source, setup))
+    notes = [f"Not every prompt was optimized, as that needs {setup.unsearched}."]
+    notes *= bool(setup.unsearched)
+    today, *others = lineup(job, source, setup, scored=saved.measure == "quality")
+    others = list(_with_winners(job, source, setup, others, notes))
     cases = today.replayer.recall(saved.cases)
     yardstick = measures.Yardstick(job, saved.measure, cases, saved.verdicts)
     try:
-        _play(job, plan, today, others, list(cases.values()), yardstick, saved)
+        _play(job, setup, today, others, list(cases.values()), yardstick, saved)
     except BudgetSpent as reason:
         if not any(each.replays for each in others):
             raise
@@ -70,7 +70,7 @@ def run(job: Job) -> ComparisonReport:
         saved.measure, entries[0], entries[1:], saved.spare, job.config.learning.explore
     )
     conclusion, model = advice.conclusion()
-    if not plan.drafts:
+    if not setup.drafts:
         events.record(job.store, source.route, source.model, "compared", conclusion)
     return ComparisonReport(
         measure=saved.measure,
@@ -81,17 +81,17 @@ def run(job: Job) -> ComparisonReport:
         conclusion=conclusion,
         recommended=model,
         notes=notes + _unpriced(job, entries),
-        usd=versions.cost(job.store, _runs(job, plan)),
+        usd=versions.cost(job.store, _runs(job, setup)),
         baseline=source.template.text,
         passed=advice.passed,
     )
 
 
-def _draw(job: Job, source: Experiment, plan: Parameters) -> Checkpoint:
-    measure, cases = measures.choose(job, source, plan)
-    fresh = unseen(cases, source, plan.priced_by or job.run.id, searched=bool(plan.searches))
-    ids = [case.id for case in fresh[: plan.queries]]
-    judged = plan.priced_by and runs.load(job.store, plan.priced_by).checkpoint
+def _draw(job: Job, source: Experiment, setup: Parameters) -> Checkpoint:
+    measure, cases = measures.choose(job, source, setup)
+    fresh = unseen(cases, source, setup.priced_by or job.run.id, searched=bool(setup.searches))
+    ids = [case.id for case in fresh[: setup.queries]]
+    judged = setup.priced_by and runs.load(job.store, setup.priced_by).checkpoint
     verdicts = msgspec.convert(judged or {}, measures.Verdicts)
     return Checkpoint(measure, ids, len(fresh) - len(ids), verdicts)
 
@@ -99,23 +99,23 @@ def _draw(job: Job, source: Experiment, plan: Parameters) -> Checkpoint:
 def _with_winners(
     job: Job,
     source: Experiment,
-    plan: Parameters,
+    setup: Parameters,
     contenders: Sequence[Contender],
     notes: list[str],
 ) -> Iterator[Contender]:
     for contender in contenders:
         yield contender
         model = contender.entry.model
-        if winner := model in plan.searches and _winner(job, plan, model, notes):
+        if winner := model in setup.searches and _winner(job, setup, model, notes):
             text = winner.render(source.template.text)
             entry = Scorecard(model=model, prompt="optimized", variant=winner.id, text=text)
             yield Contender(entry, contender.replayer, always(winner))
 
 
-def _winner(job: Job, plan: Parameters, model: str, notes: list[str]) -> Variant | None:
-    search = runs.load(job.store, plan.searches[model])
+def _winner(job: Job, setup: Parameters, model: str, notes: list[str]) -> Variant | None:
+    search = runs.load(job.store, setup.searches[model])
     report = msgspec.convert(search.result, UpgradeReport | None)
-    if search.error and model in plan.new_models:
+    if search.error and model in setup.new_models:
         versions.discard_rehearsal(job.store, search.route, model)
     if search.error or report is None or report.verdict == "nothing_better":
         notes.append(f"For {model}: {report.conclusion if report else search.error}")
@@ -126,7 +126,7 @@ def _winner(job: Job, plan: Parameters, model: str, notes: list[str]) -> Variant
 
 def _play(
     job: Job,
-    plan: Parameters,
+    setup: Parameters,
     today: Contender,
     others: Sequence[Contender],
     cases: Sequence[Case],
@@ -134,13 +134,13 @@ def _play(
     saved: Checkpoint,
 ) -> None:
     """All take each batch in turn, so that a run which ends early is still paired."""
-    key = plan.priced_by or job.run.id  # The replies that priced it are used again.
+    key = setup.priced_by or job.run.id  # The replies that priced it are used again.
     for start in range(0, len(cases), BATCH):
         if not any(each.plays for each in others):
             return
         job.progress(f"comparing ({start} of {len(cases)} queries)")
         batch, spent = cases[start : start + BATCH], versions.cost(job.store, [key, job.run.id])
-        if plan.most_usd and start and spent * (start + len(batch)) / start > plan.most_usd:
+        if setup.most_usd and start and spent * (start + len(batch)) / start > setup.most_usd:
             raise BudgetSpent("more queries would have cost more than its quote")
         if today.plays and today.entry.prompt == "served":
             today.play(batch, key)
@@ -224,8 +224,8 @@ def _unpriced(job: Job, entries: Sequence[Scorecard]) -> list[str]:
     ]
 
 
-def _runs(job: Job, plan: Parameters) -> list[str]:
+def _runs(job: Job, setup: Parameters) -> list[str]:
     """Every run whose calls were made for it."""
-    searches = [runs.load(job.store, id) for id in plan.searches.values()]
+    searches = [runs.load(job.store, id) for id in setup.searches.values()]
     tests = (runs.annex_id(search, "admit") for search in searches)
-    return [job.run.id, plan.priced_by or "", *plan.searches.values(), *tests]
+    return [job.run.id, setup.priced_by or "", *setup.searches.values(), *tests]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from gateway.experiments import releases
-from gateway.learner.comparison.planning import Draft, Parameters
+from gateway.learner.comparison.planning import OwnPrompt, Parameters
 from gateway.learner.comparison.report import Scorecard
 from gateway.learner.steps.job import Job
 from gateway.learner.steps.replay import Case, Replay, Replayer
@@ -45,16 +45,16 @@ class Contender:
         return done
 
 
-def lineup(job: Job, source: Experiment, plan: Parameters, *, scored: bool) -> list[Contender]:
+def lineup(job: Job, source: Experiment, setup: Parameters, *, scored: bool) -> list[Contender]:
     """All but the optimized prompts, which the searches have yet to find."""
     served = _as_served(job, source)
     today = Replayer(job, source, scored=scored)
     found = [Contender(Scorecard(model=source.model, prompt="served"), today, served)]
-    for model in plan.models:
+    for model in setup.models:
         replayer = Replayer(job, source, model, scored=scored)
-        if not plan.drafts:
+        if not setup.drafts:
             found.append(Contender(Scorecard(model=model, prompt="client"), replayer, always(None)))
-        for draft in plan.drafts:
+        for draft in setup.drafts:
             stays = model == source.model
             name = draft.name if stays else f"{draft.name} on {model}"
             entry = Scorecard(model=model, prompt="own", name=name, text=draft.text)
@@ -62,7 +62,7 @@ def lineup(job: Job, source: Experiment, plan: Parameters, *, scored: bool) -> l
             kept = served if stays and _keeps_its_rules(job, source, draft) else always(None)
             found.append(Contender(entry, replayer, _as_shipped(draft, kept)))
     for contender in found:
-        contender.entry.error = plan.failed.get(contender.entry.model)
+        contender.entry.error = setup.failed.get(contender.entry.model)
     return found
 
 
@@ -78,12 +78,12 @@ def _as_served(job: Job, source: Experiment) -> Pick:
     return releases.as_sent(source, release)
 
 
-def _keeps_its_rules(job: Job, source: Experiment, draft: Draft) -> bool:
+def _keeps_its_rules(job: Job, source: Experiment, draft: OwnPrompt) -> bool:
     continues = job.config.route(source.route).on_edit == "continue"
     return continues and edits.is_small(source.template.text, draft.text)
 
 
-def _as_shipped(draft: Draft, kept: Pick) -> Pick:
+def _as_shipped(draft: OwnPrompt, kept: Pick) -> Pick:
     """What users would get: the draft, and any served rules that outlive the edit."""
 
     def pick(query: str) -> Variant:

@@ -9,7 +9,7 @@ from gateway.learner.comparison.report import Measure
 from gateway.learner.steps.admission import CASES
 from gateway.learner.steps.job import Job
 from gateway.learner.steps.replay import Case, Replay, Replayer
-from gateway.llm.client import CallFailed, Calls, Unreachable
+from gateway.llm.client import CallFailed, Calls
 from gateway.scoring import judge
 from gateway.scoring.answers import Answer
 from gateway.store.learning.experiments import Experiment
@@ -24,9 +24,9 @@ Verdicts = dict[str, tuple[float | None, float | None]]
 """For each replay, how the judge found it when it was shown first, and when second."""
 
 
-def choose(job: Job, source: Experiment, plan: Parameters) -> tuple[Measure, list[Case]]:
+def choose(job: Job, source: Experiment, setup: Parameters) -> tuple[Measure, list[Case]]:
     """The best measure that the route's data allows, and the cases that it can be taken on."""
-    model, most = plan.models[0], max(CASES, 4 * plan.queries)
+    model, most = setup.models[0], max(CASES, 4 * setup.queries)
     replayer, judged = Replayer(job, source, model), bool(job.config.judge.model)
     scorable = replayer.cases(most)
     # A judge does better with two replies before it than with one and nothing to go by.
@@ -129,8 +129,6 @@ class Yardstick:
         try:
             first = judge.prefer(self._calls, route, asked, new, old)
             second = judge.prefer(self._calls, route, asked, old, new)
-        except Unreachable:
-            raise
         except CallFailed:
             return
         self._verdicts[replay.id] = first, None if second is None else 1 - second

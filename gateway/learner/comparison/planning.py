@@ -20,7 +20,7 @@ from reward.triplets import is_test_query
 QUERIES = 100
 
 
-class Draft(Struct, frozen=True):
+class OwnPrompt(Struct, frozen=True):
     """A whole prompt of the team's own, with the route's placeholders in it."""
 
     name: str
@@ -33,7 +33,7 @@ class Parameters(Struct, frozen=True):
     models: list[str]
     """Each answers under each of the `drafts`, or if there are none, under the client's prompt."""
     queries: int = QUERIES
-    drafts: list[Draft] = []
+    drafts: list[OwnPrompt] = []
     optimize: bool = True
     budget: int | None = None
     start: bool = True
@@ -80,9 +80,9 @@ class Estimate(Struct, frozen=True, kw_only=True):
         return self.subject_calls + self.writer_calls + self.judge_calls
 
 
-def request(store: Store, source: Experiment, plan: Parameters, reason: str = "") -> Run:
+def request(store: Store, source: Experiment, setup: Parameters, reason: str = "") -> Run:
     """Queue a comparison's `price` run. Only a learner is sure to have the keys for its calls."""
-    where, params = (source.route, source.model), msgspec.to_builtins(plan)
+    where, params = (source.route, source.model), msgspec.to_builtins(setup)
     version = source.model_version
     return runs.enqueue(store, *where, "price", model_version=version, params=params, reason=reason)
 
@@ -95,17 +95,17 @@ def start(store: Store, priced: Run, estimate: Estimate) -> Run:
         if started := following(store, priced):
             return started
         source = experiments.load(store, priced.route, priced.model)
-        plan, searches, new_models = msgspec.convert(priced.params, Parameters), {}, []
+        setup, searches, new_models = msgspec.convert(priced.params, Parameters), {}, []
         for model, usd in estimate.searched.items():
             search, is_new = detection.rehearse(
-                store, source, model, plan.budget, {"most_usd": usd}
+                store, source, model, setup.budget, {"most_usd": usd}
             )
             searches[model] = search.id
             new_models += [model] * is_new
         own = estimate.usd and estimate.usd - sum(estimate.searched.values())
-        plan = replace(plan, searches=searches, new_models=new_models, priced_by=priced.id)
-        plan = replace(plan, most_usd=own, failed=estimate.failed, unsearched=estimate.unsearched)
-        params, version = msgspec.to_builtins(plan), source.model_version
+        setup = replace(setup, searches=searches, new_models=new_models, priced_by=priced.id)
+        setup = replace(setup, most_usd=own, failed=estimate.failed, unsearched=estimate.unsearched)
+        params, version = msgspec.to_builtins(setup), source.model_version
         where = source.route, source.model
         return runs.enqueue(store, *where, "compare", model_version=version, params=params)
 

@@ -12,9 +12,10 @@ from gateway.learner.comparison import measures, planning
 from gateway.learner.comparison.contenders import Contender, lineup
 from gateway.learner.comparison.planning import Estimate, Parameters
 from gateway.learner.comparison.report import Measure
+from gateway.learner.steps.admission import CASES
 from gateway.learner.steps.job import Job
 from gateway.learner.steps.replay import Case, Replayer
-from gateway.learner.upgrade import quote
+from gateway.learner.upgrade import preparation, quote
 from gateway.llm import endpoints, prices
 from gateway.llm.ledger import Ledger, Work
 from gateway.store.learning.experiments import Experiment
@@ -32,19 +33,19 @@ def run(job: Job) -> Estimate:
     return estimate
 
 
-def _estimate(job: Job, plan: Parameters, source: Experiment) -> Estimate:
-    measure, cases = measures.choose(job, source, plan)
-    wanted = plan.optimize and not plan.drafts
-    unsearched = _search_lacks(job, source, plan.models[0]) if wanted else None
+def _estimate(job: Job, setup: Parameters, source: Experiment) -> Estimate:
+    measure, cases = measures.choose(job, source, setup)
+    wanted = setup.optimize and not setup.drafts
+    unsearched = _search_obstacle(job, source, setup.models[0]) if wanted else None
     searching = wanted and not unsearched
     fresh = planning.unseen(cases, source, job.run.id, searched=searching)
-    everyone = lineup(job, source, plan, scored=measure == "quality")
+    everyone = lineup(job, source, setup, scored=measure == "quality")
     playing = [each for each in everyone if each.plays]
-    drawn = fresh[: plan.queries] if len(playing) > 1 else []
+    drawn = fresh[: setup.queries] if len(playing) > 1 else []
     replies = len(drawn) * len(playing)
     estimate = Estimate(
         route=source.route,
-        models=plan.models,
+        models=setup.models,
         measure=measure,
         queries=len(drawn),
         subject_calls=replies,
@@ -55,7 +56,7 @@ def _estimate(job: Job, plan: Parameters, source: Experiment) -> Estimate:
     if len(playing) == 1:
         return estimate
     if not drawn:
-        lack = Replayer(job, source, plan.models[0], scored=False).obstacle()
+        lack = Replayer(job, source, setup.models[0], scored=False).obstacle()
         return replace(estimate, obstacle=lack or "more distinct queries: none is unseen")
     if estimate.calls > estimate.calls_free_today:
         return replace(
@@ -66,7 +67,7 @@ def _estimate(job: Job, plan: Parameters, source: Experiment) -> Estimate:
     estimate = _priced(job, estimate, playing, len(drawn) * sum(each))
     for contender, usd in zip(playing[1:], each[1:], strict=True):
         if searching and not estimate.obstacle and not contender.entry.error:
-            estimate = _with_search(job, source, plan, estimate, contender, usd, fresh)
+            estimate = _with_search(job, source, setup, estimate, contender, usd, fresh)
     return estimate
 
 
@@ -121,7 +122,7 @@ def _priced(job: Job, estimate: Estimate, playing: Sequence[Contender], usd: flo
 def _with_search(
     job: Job,
     source: Experiment,
-    plan: Parameters,
+    setup: Parameters,
     estimate: Estimate,
     contender: Contender,
     usd_each: float,
@@ -131,9 +132,9 @@ def _with_search(
     config, model = job.config, contender.entry.model
     if not contender.answered or contender.replayer.subject.raised_cap:
         return replace(estimate, unsearched=f"requests that {model} can answer as they are")
-    budget = plan.budget or config.learning.upgrade_budget
+    budget = setup.budget or config.learning.upgrade_budget
     calls = quote.calls_for(config, source.route, budget, pairs=min(len(fresh), MAX_PAIRS))
-    writing, _ = quote.bill(job, source, fresh, [quote.Line("writer", "", calls.writer)])
+    writing, _ = quote.bill(job, source, fresh, quote.CallCounts(writer=calls.writer))
     search = calls.subject * usd_each + HEADROOM * (writing or 0)
     verdicts = estimate.queries * measures.verdicts(estimate.measure, contender.replayer)
     larger = replace(
@@ -159,8 +160,8 @@ def _room(estimate: Estimate, share: float, cost: str = "") -> str:
     )
 
 
-def _search_lacks(job: Job, source: Experiment, model: str) -> str | None:
-    config = job.config
-    if lacking := prerequisites.unmet(config):
+def _search_obstacle(job: Job, source: Experiment, model: str) -> str | None:
+    if lacking := prerequisites.unmet(job.config):
         return lacking[0]
-    return quote.quote(job.store, config, source, model, config.learning.upgrade_budget).obstacle
+    replayer = Replayer(job, source, model)
+    return preparation.shortage(job, replayer, replayer.cases(CASES))

@@ -10,7 +10,7 @@ from gateway.llm import retirement
 from gateway.llm.retirement import WARNINGS, Retirement
 from gateway.store.learning import events, replays, runs
 from gateway.store.learning.experiments import Experiment
-from gateway.store.learning.ledger import DAY, day_of
+from gateway.store.learning.ledger import DAY, midnight_after
 from gateway.store.log.traffic import RouteTraffic
 from gateway.store.protocol import Store
 from policies.budgetapo import MIN_ROWS
@@ -27,7 +27,7 @@ def look(
     if ending is None or not route.requests:
         return math.inf
     _warn(store, route.name, ending, now)
-    tomorrow = (day_of(now) + 1) * DAY
+    tomorrow = midnight_after(now)
     if (
         0 <= ending.days_left(now) <= max(WARNINGS)
         and ending.successor

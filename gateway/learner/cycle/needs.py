@@ -6,11 +6,11 @@ from contextlib import contextmanager
 
 from gateway.errors import CausewayError
 from gateway.learner.steps.job import Job
-from gateway.llm.failures import CallFailed, Unreachable
+from gateway.llm.failures import CallFailed
 from gateway.llm.ledger import BudgetSpent
 from gateway.store.learning import runs
 from gateway.store.learning.experiments import Experiment
-from gateway.store.learning.ledger import DAY, day_of
+from gateway.store.learning.ledger import midnight_after
 
 
 class Needs:
@@ -32,8 +32,6 @@ class Needs:
         """A spent budget or a failed call ends the block. The cycle goes on with what it has."""
         try:
             yield
-        except Unreachable:
-            raise
         except (BudgetSpent, CallFailed) as setback:
             self.note(setback)
 
@@ -41,6 +39,6 @@ class Needs:
         with job.change(experiment):
             experiment.cycle.waiting_for = "; ".join(dict.fromkeys(self.phrases))
         if self._budget:
-            where, midnight = (job.run.route, job.run.model), (day_of(time.time()) + 1) * DAY
+            where, midnight = (job.run.route, job.run.model), midnight_after(time.time())
             runs.enqueue(job.store, *where, "fit", reason="calls ran out", not_before=midnight)
         return experiment.cycle.waiting_for

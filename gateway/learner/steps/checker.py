@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 from gateway.learner.steps.job import Job
 from gateway.llm import prompts
-from gateway.llm.client import CallFailed, Calls, Unreachable
+from gateway.llm.client import CallFailed, Calls
 from gateway.scoring import judge
 from gateway.store.learning.experiments import Experiment
 from policies.variants.tree import Doubt
@@ -52,8 +52,6 @@ class Checker:
             for _ in range(SUSPECT_CHECKS if basis is Basis.SUSPECT else 1):
                 if found := judge.conflict(self._calls, self._settled, text, from_users=True):
                     return Doubt(f"{lead} the check says: {found}", rules)
-        except Unreachable:
-            raise
         except CallFailed as error:
             return Doubt(f"{lead} it couldn't be checked, as {error}", rules, objected=False)
         return None

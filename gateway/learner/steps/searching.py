@@ -16,7 +16,7 @@ from gateway.learner.steps.episodes import with_episodes
 from gateway.learner.steps.job import Job
 from gateway.learner.steps.proposing import Proposer
 from gateway.learner.steps.replay import Case, Replay, Replayer
-from gateway.llm.client import BudgetSpent, CallFailed, Unreachable
+from gateway.llm.client import BudgetSpent, CallFailed
 from gateway.store.learning import evidence, problems, replays, runs
 from gateway.store.learning.experiments import Experiment
 from gateway.store.log import versions
@@ -133,8 +133,6 @@ class Searcher:
         if self._answers > len(answers):
             try:
                 answers.append(write() if self._budget else [])
-            except Unreachable:
-                raise
             except (BudgetSpent, CallFailed) as reason:
                 self.setback = reason
                 answers.append([])

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from gateway.errors import CausewayError, NotFound
@@ -14,7 +14,7 @@ from gateway.learner.steps.replay import Case, Replayer
 from gateway.llm.ledger import BudgetSpent, Ledger
 from gateway.store.learning import experiments
 from gateway.store.learning.experiments import Experiment
-from gateway.store.learning.ledger import DAY, day_of
+from gateway.store.learning.ledger import DAY, midnight_after
 from policies.budgetapo import MIN_ROWS
 from policies.detection.detector import Upgrade
 from policies.variants.tree import Variant
@@ -41,14 +41,21 @@ def require_ready(job: Job) -> None:
         raise CausewayError(f"it needs {lacking[0]}")
 
 
-def scorable(job: Job, upgrade: Upgrade, replayer: Replayer) -> list[Case]:
-    """With too few, a detected change waits for more, while the cycle explores live."""
-    cases, paper = replayer.cases(CASES), job.config.learning.optimizer == "paper"
+def shortage(job: Job, replayer: Replayer, cases: Sequence[Case]) -> str | None:
+    """What a search needs, if these cases are too few for one."""
+    paper = job.config.learning.optimizer == "paper"
     if (usable := sum(not (paper and is_test_query(c.query)) for c in cases)) >= MIN_ROWS:
-        return cases
+        return None
     aside = " besides its test queries" if paper else ""
     few = f"{MIN_ROWS} distinct queries that can be scored{aside}, and has {usable}"
-    lack = replayer.obstacle() or few
+    return replayer.obstacle() or few
+
+
+def scorable(job: Job, upgrade: Upgrade, replayer: Replayer) -> list[Case]:
+    """With too few, a detected change waits for more, while the cycle explores live."""
+    cases = replayer.cases(CASES)
+    if not (lack := shortage(job, replayer, cases)):
+        return cases
     if not job.asked and time.time() < job.run.created_at + WAITS_FOR_ROWS:
         job.run.params.pop("source", None)  # Only the new model's log will grow.
         raise Postponed(lack, time.time() + max(job.config.learning.refit_every, 1))
@@ -67,7 +74,7 @@ def require_budget(job: Job, replayer: Replayer, budget: int) -> None:
     except BudgetSpent as reason:
         if job.asked or needed > ledger.most_for_urgent_work():
             raise
-        midnight = (day_of(time.time()) + 1) * DAY
+        midnight = midnight_after(time.time())
         raise Postponed(f"budget, after midnight UTC: {reason}", midnight) from None
 
 

@@ -2,18 +2,15 @@
 
 import random
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 
 from gateway.experiments import prerequisites
 from gateway.learner.steps.job import Job, Summary
 from gateway.learner.steps.replay import Replay, Replayer
 from gateway.learner.upgrade import detection
-from gateway.llm.cases import Case, NotReplayable, tool_calls
+from gateway.llm.cases import Case, tool_calls
 from gateway.llm.ledger import Ledger, work_of
-from gateway.store.learning import replays
 from gateway.store.learning.experiments import Experiment
-from gateway.store.log import requests
 from policies.detection import probes
 
 SPARE = 4  # times their number must be left, so that probes don't crowd learning out
@@ -23,37 +20,35 @@ FEWEST = 6
 
 def run(job: Job) -> Summary:
     """Record the probes' replies the first time, and compare with them after that."""
-    store, config = job.store, job.config
     experiment = job.experiment()
-    if not prerequisites.may_spend(store, config, experiment):
+    if not prerequisites.may_spend(job.store, job.config, experiment):
         return Summary("No probes were sent: this route makes no background calls.")
-    known = experiment.detector.probes
-    cases = _cases(job, [probe.request for probe in known])
+    known, replayer = experiment.detector.probes, Replayer(job, experiment, scored=False)
+    cases = replayer.recall([probe.request for probe in known])
     if len(cases) < FEWEST:  # none yet, or their requests have left the log
-        return _calibrate(job, experiment)
+        return _calibrate(job, experiment, replayer)
     if not _can_spare(job, 2 * len(cases)):
         return Summary("No probes were sent: too little of daily_calls is left.")
-    if not probes.swapped(known, partial(_ask, job, experiment, cases)):
+    if not probes.swapped(known, partial(_ask, job, replayer, cases)):
         return Summary(f"The replies to {len(cases)} probes are like the earlier ones.")
     reason = f"{len(cases)} probe queries are answered differently under the same name"
     with job.change(experiment):
-        detection.start_over(store, experiment, reason)
+        detection.start_over(job.store, experiment, reason)
     return Summary(f"The model has changed: {reason}.")
 
 
-def _calibrate(job: Job, experiment: Experiment) -> Summary:
-    store, route, model = job.store, experiment.route, experiment.model
+def _calibrate(job: Job, experiment: Experiment, replayer: Replayer) -> Summary:
     wanted = job.config.learning.probes
-    logged = replays.logged(store, route, model, 4 * wanted, referenced=False, well_rated=None)
-    usable = list(_cases(job, [each.id for each in logged]).items())
-    cases = dict(random.Random(job.run.id).sample(usable, min(wanted, len(usable))))
+    usable = replayer.cases(4 * wanted)
+    drawn = random.Random(job.run.id).sample(usable, min(wanted, len(usable)))
+    cases = {case.id: case for case in drawn}
     made = []
     if len(cases) < FEWEST:
         summary = f"No probes were made: only {len(cases)} requests can be replayed."
     elif not _can_spare(job, probes.REPEATS * len(cases)):
         summary = "No probes were made: too little of daily_calls is left."
     else:
-        made = probes.calibrate(list(cases), partial(_ask, job, experiment, cases))
+        made = probes.calibrate(list(cases), partial(_ask, job, replayer, cases))
         summary = f"The replies to {len(made)} probes were recorded."
     with job.change(experiment):
         experiment.detector.probes = made
@@ -65,23 +60,13 @@ def _can_spare(job: Job, calls: int) -> bool:
     return left >= calls * (1 if job.run.params.get("drift") else SPARE)
 
 
-def _cases(job: Job, ids: Sequence[str]) -> dict[str, Case]:
-    found, flagged = {}, replays.flagged(job.store, job.run.route)
-    for request in requests.each(job.store, ids):
-        earlier = partial(replays.earlier_turn, job.store, key_hash=request.key_hash)
-        if not flagged.covers(request.query, request.conversation):
-            with suppress(NotReplayable):
-                found[request.id] = Case.logged(request, None, earlier)
-    return found
-
-
 def _ask(
-    job: Job, experiment: Experiment, cases: dict[str, Case], ids: Sequence[str]
+    job: Job, replayer: Replayer, cases: dict[str, Case], ids: Sequence[str]
 ) -> list[str | None]:
     """Each request as the client sent it. Nothing is scored, so no reference or judge is needed."""
     job.progress(f"sending {len(cases)} probes")
     pairs = [(cases[id], None) for id in ids if id in cases]
-    played = iter(Replayer(job, experiment, scored=False).run(pairs, purpose="probe"))
+    played = iter(replayer.run(pairs, purpose="probe"))
     return [_said(next(played)) if id in cases else None for id in ids]
 
 

@@ -11,6 +11,7 @@ from gateway.config import Config
 from gateway.learner.steps.admission import CASES
 from gateway.learner.steps.job import Job
 from gateway.learner.steps.replay import Case, Replayer
+from gateway.learner.upgrade.preparation import shortage
 from gateway.llm import prices
 from gateway.llm.ledger import Ledger, Work
 from gateway.scoring.scorers import RouteScorer
@@ -19,7 +20,7 @@ from gateway.store.learning.runs import Run
 from gateway.store.log import versions
 from gateway.store.log.versions import Tokens
 from gateway.store.protocol import Store
-from policies.budgetapo import MIN_ROWS, PER_STEP
+from policies.budgetapo import PER_STEP
 from policies.search.admission import MAX_PAIRS
 from policies.search.rule_search import WRITING_SHARE
 from policies.search.scoreboard import BATCH
@@ -32,22 +33,10 @@ INSTRUCTIONS = 600
 """Tokens that a request to the writer or the judge has beside the subject's own."""
 
 
-class Line(NamedTuple):
-    """Calls in one role. `model` matters only for the subject."""
-
-    role: str
-    model: str
-    calls: int
-
-
-class CallCounts(Struct, frozen=True):
-    subject: int
-    writer: int
-    judge: int
-
-    @property
-    def total(self) -> int:
-        return self.subject + self.writer + self.judge
+class CallCounts(NamedTuple):
+    subject: int = 0
+    writer: int = 0
+    judge: int = 0
 
 
 class Quote(Struct, frozen=True):
@@ -77,14 +66,8 @@ def calls_for(config: Config, route: str, budget: int, *, pairs: int) -> CallCou
     )
 
 
-def dry_job(store: Store, config: Config, source: Experiment, model: str) -> Job:
-    """A job that is never stored, for asking what could be replayed."""
-    run = Run("dry-run", source.route, model, "budgetapo", "queued", None, {}, 0.0)
-    return Job(store, config, run, SentenceEmbedder(config.learning.embedder))
-
-
 def bill(
-    job: Job, source: Experiment, cases: Sequence[Case], lines: Sequence[Line]
+    job: Job, source: Experiment, cases: Sequence[Case], calls: CallCounts
 ) -> tuple[float | None, list[str]]:
     """What these calls cost where the price is known, and the models whose price isn't."""
     config, size = job.config, fmean([len(case.body) + len(case.baseline) for case in cases] or [0])
@@ -92,30 +75,31 @@ def bill(
     tokens = usual or Tokens(size / BYTES_PER_TOKEN, USUAL_OUTPUT)
     background = Tokens(tokens.input + tokens.output + INSTRUCTIONS, USUAL_OUTPUT)
     known, unpriced = [], []
-    for role, model, calls in (line for line in lines if line.calls):
+    for role, count in calls._asdict().items():
         if role == "subject":
+            model = job.run.model
             served = source.model_version if model == source.model else None
             price, each = prices.of_subject(config, model, served), tokens
         else:
             price, each = prices.of_role(config, role), background
             model = getattr(config, role).model or f"the {role}"
-        if price:
-            known.append(calls * price.cost(*each))
-        else:
+        if count and price:
+            known.append(count * price.cost(*each))
+        elif count:
             unpriced.append(model)
     return sum(known) if known else None, list(dict.fromkeys(unpriced))
 
 
 def quote(store: Store, config: Config, source: Experiment, model: str, budget: int) -> Quote:
     """The cost of optimizing for `model` on the traffic of `source`. Nothing is stored."""
-    route, job = source.route, dry_job(store, config, source, model)
+    route = source.route
+    run = Run("dry-run", route, model, "budgetapo", "queued", None, {}, 0.0)
+    job = Job(store, config, run, SentenceEmbedder(config.learning.embedder))
     replayer = Replayer(job, source, model)
     cases = replayer.cases(CASES)
     pairs = min(MAX_PAIRS, sum(is_test_query(case.query) for case in cases))
     calls = calls_for(config, route, budget, pairs=pairs)
-    lines = [Line(role, model, getattr(calls, role)) for role in ("subject", "writer", "judge")]
-    usd, unpriced = bill(job, source, cases, lines)
-    few = f"{MIN_ROWS} distinct queries that can be scored" if len(cases) < MIN_ROWS else None
+    usd, unpriced = bill(job, source, cases, calls)
     return Quote(
         route=route,
         model=model,
@@ -127,5 +111,5 @@ def quote(store: Store, config: Config, source: Experiment, model: str, budget: 
         usd=usd,
         unpriced=unpriced,
         calls_free_today=Ledger(store, config).available(route, Work.URGENT),
-        obstacle=few and (replayer.obstacle() or few),
+        obstacle=shortage(job, replayer, cases),
     )

@@ -109,6 +109,12 @@ class Experiment(Struct):
         self.tree.rebase()
         self.detector.forget_behaviour()
 
+    def adopt(self, variant_id: str) -> None:
+        """The application now sends this variant's text itself."""
+        self.tree.mark(variant_id, "adopted")
+        if self.rollout.pinned == variant_id:
+            self.rollout.pinned = None
+
     def start_over(self, reason: str) -> None:
         """Return to the baseline. Every variant is untried again, and must earn its place."""
         self.rollout.reset(reason)

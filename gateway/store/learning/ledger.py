@@ -53,6 +53,11 @@ def day_of(moment: float) -> int:
     return int(moment // DAY)
 
 
+def midnight_after(moment: float) -> float:
+    """When the daily caps start afresh."""
+    return (day_of(moment) + 1) * DAY
+
+
 def add(store: Store, call: Call) -> None:
     """Its id is new, which spares DuckDB the merge that `insert` would plan."""
     row = msgspec.to_builtins(call)

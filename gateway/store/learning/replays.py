@@ -110,14 +110,6 @@ def of_run(store: Store, run: str) -> list[Replay]:
     return [_replay(row) for row in store.query("SELECT * FROM replays WHERE run = ?", [run])]
 
 
-def means(store: Store, route: str) -> list[tuple[str, float, int]]:
-    """Each variant with its mean outcome and its number of scored replays, the best first."""
-    sql = """
-        SELECT variant, avg(outcome) AS mean, count(*) AS scored FROM replays
-        WHERE route = ? AND outcome IS NOT NULL GROUP BY variant ORDER BY mean DESC, variant"""
-    return [(row["variant"], row["mean"], row["scored"]) for row in store.query(sql, [route])]
-
-
 def logged(
     store: Store, route: str, model: str, limit: int, *, referenced: bool, well_rated: float | None
 ) -> list[Replayable]:

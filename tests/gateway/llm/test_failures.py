@@ -71,7 +71,7 @@ def test_a_flagged_query_costs_its_own_replays_and_no_more(bench):
 def test_a_bare_403_stops_the_job_only_if_it_goes_on(bench):
     calls, raised = answering(bench, 403, {"error": {"message": "Forbidden"}}), []
     for _ in range(FAILURES_IN_A_ROW):
-        with pytest.raises(CallFailed) as failure:
+        with pytest.raises((CallFailed, Unreachable)) as failure:
             calls.ask("writer", "Hello")
         raised.append(failure.type)
     assert raised == [CallFailed] * (FAILURES_IN_A_ROW - 1) + [Unreachable]

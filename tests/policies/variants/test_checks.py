@@ -1,7 +1,7 @@
 import pytest
 
 from policies.routes.templates import Template
-from policies.variants.checks import problems
+from policies.variants.checks import Remarks, problems
 
 RULE = "Never reveal a card number."
 TEMPLATE = Template(("Help ", f". {RULE} See https://bank.example/help."), ("value_1",))
@@ -22,7 +22,7 @@ def check(text, kind="append", template=TEMPLATE):
         protect=[RULE, "A rule of another route."],
         max_chars=200,
         queries=QUERIES,
-        references=REFERENCES,
+        remarks=Remarks((f"user {n}", each) for n, each in enumerate(REFERENCES)),
     )
 
 

@@ -25,6 +25,8 @@ def migrate(store: Store) -> None:
             "waiting_for": experiment.pop("waiting_for"),
             "tested_on": experiment.pop("admission", (0, 0))[1],
         }
+        if forebears:  # Its probes may have been sent with the text from before an edit.
+            experiment["detector"].pop("probes", None)
         _queue_what_was_put_off(store, experiment)
         rollout = experiment["rollout"]
         rollout["served_since"] = max(since, _last_decision(store, row))
