@@ -44,7 +44,7 @@ class Reactions(Struct, frozen=True):
 def of_route(store: Store, route: str) -> Reactions:
     reading, fault = readings.load(store, route), ""
     if (exam := reading.exam) and exam.flaw:
-        fault = f"a model that can read users' messages: {exam.model} {exam.flaw}"
+        fault = f"a model that can read reactions: {exam.model} {exam.flaw}"
         fault += ", so name a larger one with --judge"
     return Reactions(reading.decides, reading.pace.rest is not None, reading.chance, fault)
 

@@ -20,7 +20,7 @@ def hold(
 ) -> Exam | None:
     """None if it is too early for one. A reader that fails has its verdicts taken back."""
     read = reactions.read_by(store, route, model, MOST_CASES)
-    heard = any(each.failed for each in read)
+    heard = reactions.has_heard(store, route, model)
     if last and last.stands_for(model) and not heard:
         return last
     if len(read) >= FEWEST_MESSAGES:

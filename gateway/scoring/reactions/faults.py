@@ -68,7 +68,8 @@ def _cause(
     if misshapen := _misshapen(step):
         return f"{name}: {misshapen}"
     if says is Says.UNEXPLAINED:  # It may have been a timeout.
-        return f"{name}: {result.error or 'an error'}" if mending else ""
+        mended = mending and not _is_about_another(step, mending[-1])
+        return f"{name}: {result.error or 'an error'}" if mended else ""
     respelt = mending and _digits(step) and _digits(step) == _digits(mending[-1])
     if respelt or _is_made_up(step, result.error, told):
         return f"{name}: {result.error}"
@@ -107,6 +108,11 @@ def _arguments(step: Step) -> object:
 
 def _digits(step: Step) -> list[str]:
     return _DIGITS.findall(step.call.arguments)
+
+
+def _is_about_another(step: Step, later: Step) -> bool:
+    ours, theirs = set(_digits(step)), set(_digits(later))
+    return bool(ours and theirs) and ours.isdisjoint(theirs)
 
 
 def _misshapen(step: Step) -> str:

@@ -10,7 +10,7 @@ from gateway.scoring.reactions import validators
 from gateway.scoring.reactions.tools import Results
 from gateway.store.log import reactions, readings, requests
 from gateway.store.log.reactions import LONGEST_TEXT, Kind, Reaction, Voice
-from gateway.store.log.readings import Replied
+from gateway.store.log.readings import Reading, Replied
 from gateway.store.protocol import Store
 from gateway.store.records import Request
 from gateway.wire.formats import FORMATS
@@ -23,7 +23,9 @@ CHAT_WINDOW = 5000
 """A route is a chat if an end user's message is among so many of its latest reactions."""
 
 
-def find(store: Store, config: Config, route: str, after: int, last: int) -> list[Reaction]:
+def find(
+    store: Store, config: Config, route: str, reading: Reading, after: int, last: int
+) -> list[Reaction]:
     """The reactions that a route's requests bring, from one serial number to another.
 
     A reply keeps its first reaction, unless a later one tells more: any failure than a message
@@ -32,9 +34,9 @@ def find(store: Store, config: Config, route: str, after: int, last: int) -> lis
     """
     found: dict[str, Reaction] = {}
     chat = "message" in readings.kinds(store, route, CHAT_WINDOW)
-    brought = list(_brought(store, config, route, after, last, chat=chat))
+    brought = list(_brought(store, config, route, reading, after, last, chat=chat))
     if not chat and {"message", "validator"} <= {each.kind for each in brought}:
-        brought = list(_brought(store, config, route, after, last, chat=True))
+        brought = list(_brought(store, config, route, reading, after, last, chat=True))
     brought = [each for each in brought if _may_pass(config.route(route), config.route(each.route))]
     known = reactions.load(store, [each.request_id for each in brought])
     for new in brought:
@@ -57,7 +59,7 @@ def _tells_more(new: Reaction, old: Reaction) -> bool:
 
 
 def _brought(
-    store: Store, config: Config, route: str, after: int, last: int, *, chat: bool
+    store: Store, config: Config, route: str, reading: Reading, after: int, last: int, *, chat: bool
 ) -> Iterator[Reaction]:
     if not (new := readings.arrivals(store, route, after, last)):
         return
@@ -77,7 +79,7 @@ def _brought(
         or settings.json_schema
         or validators.may_open(each.opening)
     ]
-    results = Results(store, [each.id for each in new if each.follows], since)
+    results = Results(store, reading, [each.id for each in new if each.follows], since)
     for request in requests.each(store, worth_opening, ends=True, since=since):
         answer = Answer.logged(request)
         if request.ended == "completed" and (fault := form_fault(answer, settings)):

@@ -13,14 +13,14 @@ from gateway.config import Config
 from gateway.experiments import prerequisites
 from gateway.llm.client import BudgetSpent, Calls, Unreachable
 from gateway.llm.ledger import WATCH, Ledger, Work
-from gateway.scoring.reactions import examining, finding, reader, settling, spending
+from gateway.scoring.reactions import examining, finding, reader, settling, spending, unmarked
 from gateway.scoring.reactions.settling import Conversation, Settler
 from gateway.store.learning import experiments, runs, tallies
 from gateway.store.learning.experiments import Experiment
 from gateway.store.learning.ledger import standing_run
 from gateway.store.log import billing, outcomes, reactions, readings
 from gateway.store.log.reactions import Kind
-from gateway.store.log.readings import Step
+from gateway.store.log.readings import Exam, Step
 from gateway.store.protocol import Store
 from policies.rollout.lifecycle import Rollout
 from policies.rollout.pacing import MOST_CONVERSATIONS, Pace, Rate
@@ -28,7 +28,8 @@ from policies.rollout.tallies import CARRIED_ON, REACTED
 
 log = logging.getLogger(__name__)
 
-AT_ONCE = 1000
+AT_ONCE, BATCHES = 1000, 5
+"""Requests in a batch, and batches in a step."""
 FURTHEST_BEHIND = 50_000
 """Requests. A route that outruns the learner is followed from nearer its end."""
 FEWEST_FAILURES, JUDGE_GIVES_WAY = 5, 0.03
@@ -48,7 +49,8 @@ def follow(store: Store, config: Config, route: str) -> float:
     with _FOLLOWING[route]:
         follower = _Follower(store, config, route)
         try:
-            behind = follower.notice()
+            behind = all(follower.notice() for _ in range(BATCHES))
+            follower.read_results()
             due = follower.settle()
         except (BudgetSpent, Unreachable) as error:
             log.warning("reactions on route %r go unread: %s", route, error)
@@ -96,16 +98,39 @@ class _Follower:
         after = max(reading.noticed, logged - FURTHEST_BEHIND)
         if (last := min(logged, after + AT_ONCE)) <= after:
             return False
-        found = finding.find(store, self._config, self._route, after, last)
+        reading.pace.notice(Rate(self._find(after, last), last - after), time.time())
+        reading.noticed = last
+        return last < logged
+
+    def _find(self, after: int, last: int) -> int:
+        store, reading = self._store, self._reading
+        found = finding.find(store, self._config, self._route, reading, after, last)
         reactions.save(store, found)
         # Where silence counts, a failure waits to be counted with it, or the first would all be 0.
         counted = readings.counted(store, [each.request_id for each in found])
         for each in found:
             if each.failed and (each.request_id in counted or not reading.decides):
                 outcomes.save(store, each.route, [settling.outcome(each)])
-        reading.pace.notice(Rate(len(found), last - after), time.time())
-        reading.noticed = last
-        return last < logged
+        return len(found)
+
+    def read_results(self) -> None:
+        """Have new kinds of tools' results read, and go back over the log for any refusal."""
+        reading = self._reading
+        for name in unmarked.due(reading):
+            if not ((model := self._reader()) and self._has_calls()):
+                return
+            if not (kind := reading.results.get(name)):  # Going back has made room for others.
+                continue
+            read = functools.partial(reader.read, self._calls())
+            shown = unmarked.passages(self._store, name, kind)
+            refusal = unmarked.is_refusal(read, shown)
+            if refusal and not reading.trusts(model) and (flaw := unmarked.flaw(read, shown)):
+                reading.exam = Exam(model, time.time(), flaw, barred=True)
+                return
+            kind.refusal, kind.next_ids = refusal, []
+            reading.kinds_read += 1
+            if refusal:
+                self._find(max(0, reading.noticed - AT_ONCE), reading.noticed)
 
     def settle(self) -> float:
         """Count the conversations that have gone quiet. Returns when the next will have."""
@@ -118,7 +143,7 @@ class _Follower:
         self._decide()
         self._keep_pace(now)
         after = max(reading.settled, reading.noticed - FURTHEST_BEHIND)
-        last = min(reading.noticed, after + 5 * AT_ONCE)
+        last = min(reading.noticed, after + BATCHES * AT_ONCE)
         waiting = readings.steps(store, self._route, after, last)
         quiet = self._config.learning.refit_every
         due = list(takewhile(lambda s: not now - quiet < s.created_at < now + CLOCK_SKEW, waiting))

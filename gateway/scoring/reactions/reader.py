@@ -30,6 +30,8 @@ class Passage:
     """`next` was drawn by another reply to the same request."""
     worked: str = ""
     """Other calls that an agent once made at this step, and that met no error."""
+    by_tool: bool = False
+    """`next` is the result of the reply's call."""
 
     @classmethod
     def of(cls, answer: Answer, next: str | None = None, *, hindsight: bool = False) -> "Passage":
@@ -74,5 +76,9 @@ def finding(text: str) -> Finding:
 
 
 def shown(answer: Answer) -> str:
-    calls = (f"[calls {name} with {arguments}]" for name, arguments in answer.tool_calls)
+    calls = (shown_call(*call) for call in answer.tool_calls)
     return "\n".join(filter(None, (answer.reply, *calls)))
+
+
+def shown_call(name: str, arguments: str) -> str:
+    return f"[calls {name} with {arguments}]"

@@ -14,7 +14,7 @@ LONGEST_ERROR = 600
 class Says(Enum):
     FINE = auto()
     NOT_YET = auto()
-    """The work goes on, and the caller is meant to ask again."""
+    """The work goes on or was held up, and the caller does well to ask again."""
     MISHAP = auto()
     """A timeout, an outage or a person's refusal, which no call could have avoided."""
     NOTHING_THERE = auto()
@@ -34,7 +34,9 @@ def _any_of(*phrases: str) -> re.Pattern[str]:
 
 
 _OPENS_AN_ERROR = _any_of(
-    r"[\w. ]{0,40}(?:error|exception|failure) ?[:(\]>]",
+    r"[\w. ]{0,40}(?:error|exception|failure) ?[:(\]>]|(?:error|failed|rejected) ?[:–—-]",
+    r"(?-i:ERR(?:OR)?[ _:]|INVALID_)|bad request|http[ /][\d. ]{0,4}[45]\d\d\b",
+    r"[45]\d\d\W{1,3}(?:bad|unprocessable|conflict|not found|too many|internal|service|gateway)",
     r"(?:http )?error (?:\d|code|while|when|executing|calling|invoking|running|in tool)",
     r"an? (?:\w{1,12} )?error (?:has )?occurred|traceback \(|fatal:",
     r"(?:invalid|unknown|missing|unsupported|failed to|unable to|cannot|could not) ",
@@ -45,7 +47,8 @@ _MISHAP = _any_of(
     r"(?:service|server|backend|upstream|temporarily)[ _]?(?:is )?(?:unavailable|down|busy)",
     r"overloaded|bad gateway|(?:internal|server)[ _]?error|try (?:again )?(?:later|in \d)",
     r"connect(?:ion)?[ _]?(?:error|reset|refused|closed|aborted|failed)|network (?:error|is)|econn",
-    r"(?:http|status|code|error)\W{1,3}(?:429|50[0234])\b|api[ _]key|credentials",
+    r"(?:http|status|code|error)\W{1,4}(?:429|50[0234])\b|api[ _]key|credentials",
+    r"unreachable|no (?:response|answer)|not respond|transient|for maintenance|^50[0234]\b",
     r"not approved|was not run|interrupted|by (?:the )?user|user (?:denied|declined|doesn't want)",
 )
 _NOTHING_THERE = _any_of(
@@ -67,7 +70,10 @@ _NOT_YET = _any_of(r"pending|running|in[ _]progress|queued|processing|waiting|no
 def read(step: Step) -> Result:
     text = (step.result or "").strip()
     if (error := _error(text, step.flagged)) is None:
-        return Result(Says.NOT_YET if _NOT_YET.search(text[:LONGEST_ERROR]) else Says.FINE)
+        start = text[:LONGEST_ERROR]
+        return Result(
+            Says.NOT_YET if _NOT_YET.search(start) or _MISHAP.search(start) else Says.FINE
+        )
     error = error[:LONGEST_ERROR]
     # A word such as "timeout" may only be the name of the argument that was wrong.
     if any(f'"{word.lower()}' not in step.call.arguments for word in _MISHAP.findall(error)):
@@ -85,6 +91,8 @@ def _error(text: str, flagged: bool) -> str | None:
         said = next(filter(None, map(fields.get, ("error", "errors", "error_message"))), None)
         denied = False in (fields.get("ok", True), fields.get("success", True))
         marked = fields.get("isError") or fields.get("is_error") or fields.get("status") == "error"
+        codes = (fields.get(key) for key in ("status", "status_code", "statusCode"))
+        marked = marked or any(code in range(400, 600) for code in codes if isinstance(code, int))
         if not (said or denied or marked or flagged):
             return None
         if isinstance(said, str) and len(fields) == 1:

@@ -8,10 +8,11 @@ from itertools import groupby
 from gateway.llm.cases import client_request
 from gateway.scoring import episodes
 from gateway.scoring.episodes import Episode
-from gateway.scoring.reactions import faults
+from gateway.scoring.reactions import faults, unmarked
 from gateway.scoring.reactions.faults import Verdict
 from gateway.store.log import bodies, readings, requests
 from gateway.store.log.reactions import LONGEST_TEXT, Reaction
+from gateway.store.log.readings import Reading
 from gateway.store.protocol import Store
 from gateway.wire.formats import FORMATS
 
@@ -24,8 +25,8 @@ _BETWEEN_DIGITS = re.compile(r"(?<=\d)[ ,.-](?=\d)")
 class Results:
     """Those that some new requests bring. A later one can change the verdict on an earlier."""
 
-    def __init__(self, store: Store, ids: Collection[str], since: float) -> None:
-        self._store, self._since = store, since
+    def __init__(self, store: Store, reading: Reading, ids: Collection[str], since: float) -> None:
+        self._store, self._reading, self._since = store, reading, since
         found = episodes.answered_by(store, ids, LOOKBACK, since - readings.LONGEST_PAUSE)
         self._episodes = {id: each for id, each in found.items() if not _is_an_answer(each)}
         self._told = functools.cache(self._all_told)
@@ -56,6 +57,7 @@ class Results:
         # The first of a full window is there only to show what came before the second.
         judged = episode.request_ids[len(episode.request_ids) == LOOKBACK :]
         steps = [step for step in episode.steps if not (step.tool and step.tool.takes_the_answer)]
+        steps = [unmarked.marked(self._reading, step) for step in steps]
         verdicts = faults.judge(steps, lambda step: self._told(step.request_id))
         for id, own in groupby(verdicts, lambda verdict: verdict.step.request_id):
             worst = max(own, key=lambda verdict: (bool(verdict.cause), bool(verdict.error)))

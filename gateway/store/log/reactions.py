@@ -87,6 +87,12 @@ def read_by(store: Store, route: str, model: str, limit: int) -> list[Reaction]:
     return _select(store, where, [route, model, limit])
 
 
+def has_heard(store: Store, route: str, model: str) -> bool:
+    """Whether a model has found a complaint in any of the route's messages."""
+    sql = "SELECT 1 FROM reactions WHERE route = ? AND reader = ? AND failed LIMIT 1"
+    return bool(store.query(sql, [route, model]))
+
+
 def accepted(store: Store, route: str, limit: int) -> list[Reaction]:
     """The newest validators' complaints after which a retry passed."""
     where = "route = ? AND kind = 'validator' AND wanted <> '' ORDER BY created_at DESC LIMIT ?"

@@ -33,6 +33,14 @@ class Exam(Struct, frozen=True):
         return model == self.model and (not self.flaw or abs(time.time() - self.taken_at) < 86_400)
 
 
+class ResultKind(Struct):
+    """Results of one tool that differ only in their values, and that nothing marks as errors."""
+
+    next_ids: list[str] = []
+    """Until it has been read, the latest requests that brought one."""
+    refusal: bool | None = None
+
+
 class Reading(Struct):
     noticed: int = 0
     """The serial number of the last request that was searched for a reaction."""
@@ -44,6 +52,8 @@ class Reading(Struct):
     """The share of conversations that is counted at present."""
     pace: Pace = msgspec.field(default_factory=Pace)
     exam: Exam | None = None
+    results: dict[str, ResultKind] = {}
+    kinds_read: int = 0
 
     def trusts(self, model: str | None) -> bool:
         return bool(self.exam and self.exam.stands_for(model) and not self.exam.flaw)
@@ -224,6 +234,16 @@ def scored(
         ORDER BY created_at DESC LIMIT ?"""
     rows = store.query(sql, [route, SCORER, outcome, 4 * limit, route, model, outcome, limit])
     return [(row["id"], row["query"], row["created_at"]) for row in rows]
+
+
+def share_read(store: Store, route: str, after: int, last: int) -> float:
+    """Of the messages that followed the replies with these serial numbers. 1 if there were none."""
+    sql = """
+        SELECT count(reader) AS heard, count(*) AS messages
+        FROM request_log JOIN reactions ON request_id = id AND kind = 'message'
+        WHERE request_log.route = ? AND serial > ? AND serial <= ?"""
+    [row] = store.query(sql, [route, after, last])
+    return float(row["heard"] / row["messages"]) if row["messages"] else 1.0
 
 
 def counted_at(store: Store, route: str) -> float:

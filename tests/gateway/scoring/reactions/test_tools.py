@@ -4,15 +4,18 @@ import json
 import uuid
 
 import pytest
+from aiohttp import web
 
 from gateway.learner.steps.episodes import with_episodes
 from gateway.proxy.access import admin_token
 from gateway.scoring import episodes, excerpts
 from gateway.store.log import bodies, requests
 from gateway.views.route.episodes import per_episode
+from gateway.views.route.page import route_view
 from policies.budgetapo import Trial
 from tests.gateway.proxy.rig import completion
 from tests.gateway.scoring.reactions.conftest import ROUTE
+from tests.harness.desk import tagged
 
 SCHEMA = {"type": "object", "properties": {"order_id": {"type": "string"}}}
 TOOLS = [
@@ -55,6 +58,9 @@ FOUND = ("find", "ORD-1234", "In the van")
 FAILED = [
     ("must start", [("find", "1234", WRONG)]),
     ("too small", [("find", "1234", '{"error": {"message": "too small"}}')]),
+    ("too small", [("find", "1234", '{"status": 422, "title": "too small"}')]),
+    ("too small", [("find", "1234", "422 Unprocessable Entity: too small")]),
+    ("too small", [("find", "1234", "ERR_SIZE too small")]),
     ("zu klein", [("find", "1234", '{"ok": false, "reason": "zu klein"}')]),
     ("too small", [("find", "1234", "ValueError('too small')")]),
     ("too small", [("find", "1234", "Traceback (most recent call last):\n a\nE: too small")]),
@@ -76,8 +82,12 @@ BLAMELESS = [
     [("find", "1234", RETRY("Timed out after 5 seconds."))],
     [("find", "1234", '{"error": "Rate limit exceeded"}')],
     [("find", "1234", "Error: HTTP 503")],
+    [("find", "1234", '{"status": 503}')],
+    [("find", "1234", "Error: the depot did not respond")],
+    [("find", "1234", "upstream connect error")] * 2,
     [("find", "1234", "Tool execution was not approved.")],
     [("find", "1234", OPAQUE)] * 2,
+    [("find", "5678", OPAQUE), FOUND],
     [("find", "1234", "Error: 稍后再试"), ("find", "1234", "In the van")],
     [("find", "1234", "pending"), ("find", "1234", "pending"), ("find", "1234", "In the van")],
     [FOUND, ("refund", "1234", "Paid"), FOUND],
@@ -104,6 +114,41 @@ def test_a_call_fails_only_by_its_own_doing(traffic):
         assert (traffic.outcome(first), traffic.outcome(second)) == (1, 0)
         assert "repeated" in traffic.reaction(second).cause
     assert traffic.calls == 0
+
+
+@pytest.mark.parametrize("able", [True, False])
+def test_a_refusal_that_nothing_marks_is_found_by_a_reader_that_can_tell(traffic, able):
+    def each_kind(order):
+        results = (f"Bei {order} fehlt leider das Kürzel.", f"{order} liegt im Wagen.")
+        return [play(traffic, ("find", order, result))[0] for result in results]
+
+    async def reader(request):
+        [said] = tagged("next", (await request.json())["messages"][-1]["content"])
+        asked.append(said)
+        verdict = {
+            "role": "assistant",
+            "content": f"<score>{int(able and 'fehlt' not in said)}</score>",
+        }
+        return web.json_response(
+            completion(choices=[{"message": verdict, "finish_reason": "stop"}])
+        )
+
+    asked, pairs = [], [each_kind(order) for order in ("Anna", "Bo", "Cem", "Dora", "Eli")]
+    traffic.follow()
+    assert not any(traffic.reaction(refused) for refused, _ in pairs)
+    traffic.configure(writer={"model": "writer"})
+    for order in ("Finn", "Gus"):
+        traffic.script.handler = reader
+        traffic.follow()
+        assert len(asked) == (3 + 3 + 8 if able else 3 + 5)  # each kind once, and the exam
+        pairs.append(each_kind(order))
+    traffic.follow()
+    if able:
+        assert {tuple(map(traffic.outcome, pair)) for pair in pairs} == {(0, 1)}
+        assert traffic.reaction(pairs[0][0]).cause == "find: Bei Anna fehlt leider das Kürzel."
+    else:
+        assert not traffic.rig.sql("SELECT 1 FROM triplets")
+        assert "misread" in route_view(traffic.store, traffic.config, ROUTE).status.waiting_for
 
 
 def test_a_verdict_is_taken_back_when_the_same_call_then_works(traffic):
