@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from gateway.experiments import prerequisites
-from gateway.learner.cycle import pool
+from gateway.learner.cycle import pool, trying
 from gateway.learner.cycle.needs import Needs
 from gateway.learner.steps.episodes import with_episodes
 from gateway.learner.steps.job import Job
@@ -20,20 +20,35 @@ from reward.triplets import is_test_query
 STEPS = 4
 
 
-def explore(job: Job, experiment: Experiment, needs: Needs) -> None:
-    """Once people rate replies that have no reference, a lack of replays holds nothing up."""
+def explore(job: Job, experiment: Experiment, needs: Needs, *, by_reactions: bool) -> None:
+    """Once replies that have no reference are scored, a lack of replays holds nothing up.
+
+    But nobody is asked to approve an agent's variant on its reactions alone, before any replay.
+    Where people rate an agent, no replay can ever be scored, and they get one at a time.
+    """
     if triplets.rated_without_replay(job.store, job.run.route) < triplets.MIN_SCORES:
         return
-    needs.phrases.clear()
-    if prerequisites.may_spend(job.store, job.config, experiment):
-        wanted = experiment.rollout.exploration.wanted - len(experiment.tree.having("pending"))
-        size = len(growth.pool(experiment.tree)) + max(0, wanted)
-        if job.writes_rules:
-            with needs.noted():
-                _write_rules(job, experiment)
-        pool.grow(job, experiment, min(size, job.config.learning.max_variants), [], needs)
+    agent = trying.is_reviewed_agent(job)
+    may_spend = prerequisites.may_spend(job.store, job.config, experiment)
+    if agent and by_reactions and may_spend:
+        needs.add("or else mode auto, to try variants live without replays")
+    else:
+        needs.phrases.clear()
+        if may_spend and not (agent and experiment.tree.waiting()):
+            _propose(job, experiment, needs, agent=agent)
     with job.change(experiment):
         experiment.rollout.explore(variant.id for variant in experiment.tree.having("active"))
+
+
+def _propose(job: Job, experiment: Experiment, needs: Needs, *, agent: bool) -> None:
+    tree = experiment.tree
+    wanted = experiment.rollout.exploration.wanted - len(tree.having("pending"))
+    size = len(growth.pool(tree)) + max(0, min(wanted, 1) if agent else wanted)
+    if job.writes_rules:
+        with needs.noted():
+            _write_rules(job, experiment)
+    if not (agent and experiment.tree.waiting()):
+        pool.grow(job, experiment, min(size, job.config.learning.max_variants), [], needs)
 
 
 def _write_rules(job: Job, experiment: Experiment) -> None:

@@ -29,7 +29,7 @@ def run(job: Job) -> Summary:
         if trying.only_dismissed(job):
             said = "Nothing was tried, as only dismissed problems remain. "
         elif method is Method.LIVE:
-            exploring.explore(job, experiment, needs)
+            exploring.explore(job, experiment, needs, by_reactions=replayer.in_hindsight)
         elif (replays := trying.allowance(job, replayer)) <= 0:
             raise BudgetSpent("this route's share of the daily caps is spent until midnight UTC")
         elif method is Method.WINNER:

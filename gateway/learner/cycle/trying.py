@@ -38,18 +38,23 @@ def method(
     job: Job, experiment: Experiment, replayer: Replayer, needs: Needs
 ) -> tuple[Method, list[Case]]:
     """With the requests to replay."""
-    store, route = job.store, experiment.route
+    store = job.store
     if not prerequisites.may_spend(store, job.config, experiment):
         return Method.LIVE, []
     if len(cases := replayer.cases(admission.CASES)) < MIN_CASES:
         few = f"rows: {len(cases)} distinct queries can be replayed, and it takes {MIN_CASES}"
         needs.add(replayer.obstacle() or few)
         return Method.LIVE, []
-    mode, tools = publishing.mode(store, job.config, route), splits.switches(store, route).tools
-    sparing = replayer.in_hindsight or (tools and mode == "review")
+    sparing = replayer.in_hindsight or is_reviewed_agent(job)
     sparing &= job.config.learning.optimizer != "paper"  # CPO as published needs its tree.
     dismissed = problems.dismissed(store, [case.id for case in cases])
     return Method.WINNER if sparing else Method.TREE, [c for c in cases if c.id not in dismissed]
+
+
+def is_reviewed_agent(job: Job) -> bool:
+    """Whether the route sends tools, and a person has to read each of its variants."""
+    mode = publishing.mode(job.store, job.config, job.run.route)
+    return mode == "review" and splits.switches(job.store, job.run.route).tools
 
 
 def only_dismissed(job: Job) -> bool:

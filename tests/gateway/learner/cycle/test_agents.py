@@ -28,12 +28,12 @@ TOOLS = [
 ]
 
 
-def work(traffic, tools, episodes):  # noqa: F811
+def work(traffic, tools, episodes, **fields):  # noqa: F811
     for number in range(episodes):
         query = {"role": "user", "content": tools.episode()}
         turns = [{"role": "system", "content": depot.PROMPT}, query]
         while True:
-            reply = traffic.send(turns, tools=TOOLS, user=str(number)).json()
+            reply = traffic.send(turns, tools=TOOLS, user=str(number), **fields).json()
             turns.append(reply["choices"][0]["message"])
             if not (calls := turns[-1].get("tool_calls")):
                 break
@@ -45,7 +45,8 @@ def work(traffic, tools, episodes):  # noqa: F811
             turns.append({"role": "tool", "tool_call_id": "c", "content": result})
 
 
-def test_a_person_is_asked_only_about_rules_that_passed_and_sees_why(traffic, capsys):  # noqa: F811
+@pytest.fixture
+def models(traffic):  # noqa: F811
     models = depot.Models()
 
     async def handler(request):
@@ -58,6 +59,28 @@ def test_a_person_is_asked_only_about_rules_that_passed_and_sees_why(traffic, ca
         return web.json_response(completion(choices=[choice]))
 
     traffic.script.handler = handler
+    return models
+
+
+def test_with_no_replay_only_ratings_lead_to_approval_and_of_one_variant(traffic, models):  # noqa: F811
+    work(traffic, depot.Depot(), 40, web_search_options={"search_context_size": "low"})
+    traffic.configure(writer={"model": "writer"})
+    traffic.follow()
+    jobs.learn(traffic.store, traffic.config, ROUTE)
+    status = route_view(traffic.store, traffic.config, ROUTE).status
+    assert (status.pending, models.written_from) == (0, [])
+    assert all(part in status.waiting_for for part in ("provider runs", "mode auto"))
+
+    traffic.configure(writer={"model": "writer"}, routes={ROUTE: {"score": "exact"}})
+    for row in traffic.rig.sql("SELECT id, outcome FROM triplets"):
+        traffic.rig.feedback(id=row["id"], score=row["outcome"])
+    traffic.follow()
+    for _ in range(2):
+        jobs.learn(traffic.store, traffic.config, ROUTE)
+        assert route_view(traffic.store, traffic.config, ROUTE).status.pending == 1
+
+
+def test_a_person_is_asked_only_about_rules_that_passed_and_sees_why(traffic, models, capsys):  # noqa: F811
     work(traffic, depot.Depot(), 140)
     traffic.configure(writer={"model": "writer"})
     traffic.follow()
