@@ -71,7 +71,7 @@ def _told(rng: np.random.Generator, rates: np.ndarray, a_look: int) -> list[int]
     serials = np.flatnonzero(rng.random(len(rates)) < rates) + 1
     cases, told = [Case(int(serial)) for serial in serials], [0]
     for last in np.unique(-(-serials // a_look) * a_look).tolist():
-        if trends.rise(cases, (), told[-1], last):
+        if trends.rise(cases, lambda *_: 1.0, told[-1], last):
             told.append(last)
     return told[1:]
 

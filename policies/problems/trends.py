@@ -5,7 +5,7 @@ A conversation is the unit, since one that goes wrong tends to do so again and a
 
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -22,6 +22,10 @@ FEWEST_CASES = 5
 CURE_ALPHA = 0.025
 CURED = 0.5
 """A problem is fixed when it is surely rarer than in the holdout, and at most this as common."""
+
+
+Read = Callable[[int, int], float]
+"""The share that was read of the requests after one serial number, up to another."""
 
 
 class Case(NamedTuple):
@@ -54,12 +58,11 @@ class Comparison(Struct, frozen=True):
         return self.rarer and self.served <= CURED * self.holdout
 
 
-def rise(cases: Sequence[Case], alike: Sequence[Case], first: int, last: int) -> Rise | None:
+def rise(cases: Sequence[Case], read: Read, first: int, last: int) -> Rise | None:
     """The most recent rise among the requests after the serial number `first`, up to `last`.
 
     Given their total, the cases of a steady problem fall in a stretch binomially, by its share of
-    the requests that were read. The weights of all failures from the same source, `alike`, say
-    how many those were. Both lists are in order.
+    the requests that were read. The cases are in order.
     """
     with ALONE:  # The proxy and the keeper import this module's records.
         from scipy.special import bdtrc
@@ -71,7 +74,9 @@ def rise(cases: Sequence[Case], alike: Sequence[Case], first: int, last: int) ->
         stretch *= 2
         if now < FEWEST_CASES:
             continue
-        read_before, read_now = (_read(alike, *span) for span in spans)
+        read_before, read_now = ((b - a) * read(a, b) for a, b in spans)
+        if not (read_before and read_now):
+            continue
         chance = USUAL_SWING * read_now / (USUAL_SWING * read_now + read_before)
         rates = Rise(before / read_before, now / read_now)
         if rates.now >= RISE * rates.before and bdtrc(now - 1, before + now, chance) < RISE_ALPHA:
@@ -105,6 +110,7 @@ def _within(cases: Sequence[Case], after: int, last: int) -> range:
     return range(*(bisect(cases, serial, key=itemgetter(0)) for serial in (after, last)))
 
 
-def _read(alike: Sequence[Case], after: int, last: int) -> float:
+def share_read(alike: Sequence[Case], after: int, last: int) -> float:
+    """As the weights of all failures from one source say, where its sampling is steady."""
     weights = [alike[place].weight for place in _within(alike, after, last)]
-    return (last - after) * (len(weights) / sum(weights) if weights else 1)
+    return len(weights) / sum(weights) if weights else 1.0

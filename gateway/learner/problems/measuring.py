@@ -3,13 +3,15 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
 
 from gateway.learner.problems import aiming
 from gateway.store.learning import events, experiments, problems
 from gateway.store.learning.problems import Member, Period, Problem, Span, Standing
+from gateway.store.log import readings
 from gateway.store.protocol import Store
 from policies.problems import trends
-from policies.problems.trends import Case, Comparison
+from policies.problems.trends import Case, Comparison, Read
 
 PERIODS, FEWEST_REPLIES = 30, 50
 """A trend has at most so many periods, with about so many replies in each at least."""
@@ -25,7 +27,9 @@ def measure(store: Store, route: str, span: Span) -> None:
     for member in problems.members(store, route, span.start):
         members[member.problem].append(member)
         alike[member.source].append(member)
-    sampled = {source: _cases(each) for source, each in alike.items()}
+    read: dict[str, Read] = {s: partial(trends.share_read, _cases(m)) for s, m in alike.items()}
+    if readings.load(store, route).decides:  # Its reading stops and starts, unseen by any weight.
+        read["complaint"] = cache(partial(readings.share_read, store, route))
     count, compare = _counter(store, route, span), _comparer(store, route, span)
     statuses = {e.model: aiming.statuses(store, e) for e in experiments.find(store, route)}
     changed = []
@@ -40,7 +44,7 @@ def measure(store: Store, route: str, span: Span) -> None:
             moved, rule.status = moved or status != rule.status, status
         standing.stubborn = _is_stubborn(standing, own)
         problem.standing = standing
-        news = _news(problem, _cases(own), sampled.get(problem.source, []), span)
+        news = _news(problem, _cases(own), read[problem.source], span) if own else None
         if moved or standing != before:
             changed.append((problem, news))
     with store.transaction("log"):
@@ -108,10 +112,10 @@ def _is_stubborn(standing: Standing, own: Sequence[Member]) -> bool:
     return sum(rule.noted_at < own[-FAIR_TRIAL].created_at for rule in tried) >= FEWEST_RULES
 
 
-def _news(problem: Problem, own: list[Case], alike: list[Case], span: Span) -> str | None:
+def _news(problem: Problem, own: list[Case], read: Read, span: Span) -> str | None:
     """Mark a rise, and say what it was. The next one is judged against the rate from now on."""
     first = max(span.first, problem.alerted_serial)
-    if problem.dismissed or not (rise := trends.rise(own, alike, first, span.last)):
+    if problem.dismissed or not (rise := trends.rise(own, read, first, span.last)):
         return None
     standing, problem.alerted_serial = problem.standing, span.last
     new = standing.alert is None and own[0].serial > (span.first + span.last) / 2

@@ -10,14 +10,18 @@ def cases(rng, *stretches):
     return [Case(n, weight) for n, (rate, weight) in enumerate(rates, 1) if rng.random() < rate]
 
 
+def rise(found, last):
+    return trends.rise(found, lambda *span: trends.share_read(found, *span), 0, last)
+
+
 def test_a_rise_is_told_and_steady_traffic_or_closer_reading_is_not():
     for rng in map(random.Random, range(10)):
         steady = cases(rng, (4000, 0.05, 1))
-        assert not any(trends.rise(steady, steady, 0, last) for last in range(100, 4000, 100))
+        assert not any(rise(steady, last) for last in range(100, 4000, 100))
         read_more = cases(rng, (3000, 0.2, 0.1), (1000, 0.2, 1))
-        assert trends.rise(read_more, read_more, 0, 4000) is None
+        assert rise(read_more, 4000) is None
         risen = cases(rng, (3000, 0.02, 1), (1000, 0.1, 1))
-        assert any(trends.rise(risen, risen, 0, last) for last in range(3000, 4000, 100))
+        assert any(rise(risen, last) for last in range(3000, 4000, 100))
 
 
 def test_only_a_sure_and_large_fall_within_epochs_is_a_fix():
