@@ -31,6 +31,8 @@ class Admission(Struct, frozen=True):
     high: float = 1.0
     breaks: bool = False
     """It does clearly worse where the work used to get done."""
+    recurring: bool = False
+    """The queries weren't unseen, but the few that the route keeps getting."""
 
     @classmethod
     def of(cls, pairs: Sequence[Pair], errors: float = FINAL) -> "Admission":
@@ -51,7 +53,8 @@ class Admission(Struct, frozen=True):
         return Admission(self.pairs, self.after, self.before, -self.high, -self.low)
 
     def __str__(self) -> str:
-        scores = f"{self.after:.2f} against {self.before:.2f} on {self.pairs} unseen queries"
+        queries = "recurring queries" if self.recurring else "unseen queries"
+        scores = f"{self.after:.2f} against {self.before:.2f} on {self.pairs} {queries}"
         but = ", but worse on requests that had gone well" if self.breaks else ""
         return f"{scores} (a gain of {self.low:+.2f} to {self.high:+.2f}){but}"
 

@@ -34,12 +34,17 @@ def served(job: Job, experiment: Experiment) -> Choice:
 
 
 def duel(job: Job, replayer: Replayer, rival: Choice, ours: Choice) -> Admission:
-    """A query for which both pick the same prompt can't tell them apart, and isn't replayed."""
-    cases = [case for case in replayer.cases(CASES) if is_test_query(case.query)]
+    """A query for which both pick the same prompt can't tell them apart, and isn't replayed.
+
+    Where a few queries keep recurring, a cycle takes all: the unseen ones could never show a gain.
+    """
+    recurring = job.run.kind == "fit" and replayer.recurring
+    cases = [case for case in replayer.cases(CASES) if recurring or is_test_query(case.query)]
     random.Random(job.run.id).shuffle(cases)
     picks = ((case, rival(case.query), ours(case.query)) for case in cases)
     duels = [(case, a, b) for case, a, b in picks if (a and a.id) != (b and b.id)][:MAX_PAIRS]
-    return decide(_batches(job, replayer, duels), early=not job.run.params.get("whole"))
+    result = decide(_batches(job, replayer, duels), early=not job.run.params.get("whole"))
+    return structs.replace(result, recurring=recurring)
 
 
 def admit(job: Job, experiment: Experiment, release: Release, result: Admission) -> None:

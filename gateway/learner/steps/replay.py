@@ -74,6 +74,11 @@ class Replayer:
         return self._hindsight.applies
 
     @property
+    def recurring(self) -> bool:
+        """Whether what goes wrong in hindsight is the same few queries, again and again."""
+        return self.in_hindsight and self._hindsight.recurs(self._experiment.model)
+
+    @property
     def calls_per_score(self) -> int:
         return (self._hindsight if self.in_hindsight else self.scorer).calls_per_score
 

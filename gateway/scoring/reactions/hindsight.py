@@ -22,6 +22,8 @@ from reward.scorers import f1
 
 FEWEST_FAILURES, MOST_FAILURES, FEWEST_QUIET = 4, 200, 20
 """Cases. There are as many that drew no complaint as that did, to show what a rule breaks."""
+RECURRING = 3
+"""Failures for each distinct query that failed, at which the same few keep coming back."""
 
 
 class Hindsight:
@@ -40,6 +42,11 @@ class Hindsight:
     def calls_per_score(self) -> int:
         """At most."""
         return int(self.applies and self._reads)
+
+    def recurs(self, model: str) -> bool:
+        """Whether the failed queries are so few that the next will be among those in the log."""
+        failed = readings.scored(self._store, self._name, model, 0, MOST_FAILURES)
+        return len(failed) >= RECURRING * len({query for _, query, _ in failed}) > 0
 
     def cases(self, model: str) -> Iterator[Replayable]:
         """Requests whose replies failed, in turn with ones that drew no complaint.

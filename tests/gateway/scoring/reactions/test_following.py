@@ -3,15 +3,18 @@ import random
 import pytest
 
 from gateway.experiments.editing import change
+from gateway.learner import jobs
+from gateway.learner.problems import listing
 from gateway.learner.watch import watch
 from gateway.scoring import live
 from gateway.scoring.reactions.following import may_replace_judge
-from gateway.store.learning import experiments
+from gateway.store.learning import events, experiments
 from gateway.store.mirror import Mirror
 from gateway.views.request import request_view
 from gateway.views.route.page import route_view
 from policies.variants.release import Release
 from policies.variants.tree import Variant
+from reward.embeddings import SentenceEmbedder
 from tests.harness import desk
 
 WRITER = {"model": "writer"}
@@ -90,6 +93,32 @@ def test_a_reader_that_guesses_teaches_nothing_and_is_asked_no_more(traffic):
     traffic.follow()
     assert traffic.calls == calls
     assert not traffic.rig.sql("SELECT 1 FROM triplets")
+
+
+def test_a_route_whose_few_queries_recur_is_tested_on_them_all(traffic):
+    traffic.models.errs = 0
+    for topic in desk.TOPICS:
+        for good in desk.GOODS[:3] * (3 if topic in desk.NEEDS else 1):
+            reply = traffic.ask(turns := asked(f"What about {topic} for my {good}?"))
+            said = f"No, the {desk.NEEDS[topic]}." if topic in desk.NEEDS else "Thanks!"
+            traffic.ask([*turns, {"role": "assistant", "content": reply}, asked(said)[1]])
+    traffic.configure(writer=WRITER)
+    traffic.follow()
+    jobs.learn(traffic.store, traffic.config, "desk")
+    [offer] = events.of_kinds(traffic.store, "desk", ["offered"])
+    assert "recurring queries" in offer.reason
+
+
+def test_a_pause_in_reading_is_no_rise_of_a_problem(traffic, monkeypatch):
+    traffic.models.errs, rng = 0, random.Random(0)
+    monkeypatch.setattr(desk, "TOPICS", ["delivery"])
+    for conversations, settings in ((20, {"writer": WRITER}), (80, {}), (30, {"writer": WRITER})):
+        traffic.configure(**settings)
+        traffic.converse(rng, conversations)
+        traffic.follow()
+    listing.update(traffic.store, traffic.config, "desk", SentenceEmbedder())
+    assert traffic.rig.sql("SELECT 1 FROM problems")
+    assert not events.of_kinds(traffic.store, "desk", ["problem_rising", "problem_new"])
 
 
 def test_reactions_take_a_judges_place_and_a_mended_route_goes_quiet(traffic):
