@@ -1,6 +1,6 @@
 """An agent on a real framework learns its tools' three rules, with no feedback.
 
-python -m benchmarks.episodes.loop agents|pydantic-ai|anthropic [--seed N]
+python -m benchmarks.episodes.loop agents|pydantic-ai|anthropic|langchain [--seed N]
 
 The subject and the writer are scripted. With --timeouts the tools have no rules, and time out.
 """
@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tests.frameworks import provider
-from tests.frameworks.agents_at_work import AGENTS
+from tests.frameworks.agents_at_work import AGENTS, UNMARKED
 from tests.gateway.proxy.rig import Script
 from tests.harness import Gateway, depot
 
@@ -55,7 +55,7 @@ def learn(gateway: Gateway, models: depot.Models, play: Callable[[], bool], most
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("framework", choices=list(AGENTS))
+    parser.add_argument("framework", choices=[*AGENTS, *UNMARKED])
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--episodes", type=int, default=MOST)
     parser.add_argument("--timeouts", action="store_true")
@@ -71,7 +71,7 @@ def main() -> None:
         tempfile.TemporaryDirectory() as scratch,
         Script() as script,
         Gateway(options.folder or Path(scratch), script.url, CONFIG, ["--writer", "w"]) as gateway,
-        AGENTS[options.framework](f"{gateway.url}/v1", tools.tools) as ask,
+        (AGENTS | UNMARKED)[options.framework](f"{gateway.url}/v1", tools.tools) as ask,
     ):
         script.handler = provider.acting(models.answer)
 

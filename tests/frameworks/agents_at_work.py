@@ -1,4 +1,4 @@
-"""The depot's agent on three frameworks, each reporting a tool's error as its users would.
+"""The depot's agent on four frameworks, each reporting a tool's error as its users would.
 
 Each takes the gateway's `base_url` and the tools, and yields `ask(query)`.
 """
@@ -11,6 +11,9 @@ import agents
 import anthropic
 import openai
 import pydantic_ai
+from langchain.agents import create_agent
+from langchain_core.tools import StructuredTool, ToolException
+from langchain_openai import ChatOpenAI
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
@@ -20,8 +23,8 @@ MODEL, KEY = "subject", "sk-client"
 
 
 @contextmanager
-def agents_sdk(url, tools):
-    """On Responses, chained by `previous_response_id`."""
+def agents_sdk(url, tools, *, triage=None, chained=True):
+    """On Responses. With `triage`, an agent that has those instructions hands over first."""
     client = openai.AsyncOpenAI(base_url=url, api_key=KEY)
     offered = [
         agents.function_tool(tool, failure_error_function=lambda _, error: f"Error: {error}")
@@ -29,8 +32,10 @@ def agents_sdk(url, tools):
     ]
     model = agents.OpenAIResponsesModel(MODEL, client)
     agent = agents.Agent("Depot", instructions=PROMPT, model=model, tools=offered)
+    if triage:
+        agent = agents.Agent("Triage", instructions=triage, model=model, handoffs=[agent])
     options = {"run_config": agents.RunConfig(tracing_disabled=True)}
-    run = functools.partial(agents.Runner.run, agent, auto_previous_response_id=True, **options)
+    run = functools.partial(agents.Runner.run, agent, auto_previous_response_id=chained, **options)
     with asyncio.Runner() as loop:
         yield lambda query: loop.run(run(query)).final_output
         loop.run(client.close())
@@ -40,19 +45,11 @@ def agents_sdk(url, tools):
 def pydantic_agent(url, tools):
     """On Chat. A tool that fails twice ends the run with an exception."""
 
-    def retrying(tool):
-        @functools.wraps(tool)
-        def call(**arguments):
-            try:
-                return tool(**arguments)
-            except Refused as error:
-                raise pydantic_ai.ModelRetry(str(error)) from None
-
-        return call
-
     client = openai.AsyncOpenAI(base_url=url, api_key=KEY)
     model = OpenAIChatModel(MODEL, provider=OpenAIProvider(openai_client=client))
-    agent = pydantic_ai.Agent(model, instructions=PROMPT, tools=list(map(retrying, tools)))
+    agent = pydantic_ai.Agent(
+        model, instructions=PROMPT, tools=[_raising(pydantic_ai.ModelRetry, tool) for tool in tools]
+    )
 
     async def ask(query):
         with suppress(pydantic_ai.UnexpectedModelBehavior):
@@ -78,4 +75,29 @@ def anthropic_runner(url, tools):
         yield ask
 
 
+@contextmanager
+def langchain_agent(url, tools):
+    """On Chat. LangChain sends an exception's own words, and nothing that marks them as one."""
+    offered = [
+        StructuredTool.from_function(_raising(ToolException, tool), handle_tool_error=True)
+        for tool in tools
+    ]
+    model = ChatOpenAI(model=MODEL, base_url=url, api_key=KEY, use_responses_api=False)
+    agent = create_agent(model, offered, system_prompt=PROMPT)
+    yield lambda query: agent.invoke({"messages": [query]})["messages"][-1].text
+
+
+def _raising(kind, tool):
+    @functools.wraps(tool)
+    def call(**arguments):
+        try:
+            return tool(**arguments)
+        except Refused as error:
+            raise kind(str(error)) from None
+
+    return call
+
+
 AGENTS = {"agents": agents_sdk, "pydantic-ai": pydantic_agent, "anthropic": anthropic_runner}
+UNMARKED = {"langchain": langchain_agent}
+"""Those whose tools' errors take a reader to find."""

@@ -6,7 +6,7 @@ from gateway.scoring import episodes
 from gateway.scoring.reactions.following import catch_up
 from gateway.store.log import reactions
 from tests.frameworks import provider
-from tests.frameworks.agents_at_work import AGENTS
+from tests.frameworks.agents_at_work import AGENTS, agents_sdk
 from tests.gateway.proxy.rig import Rig, Script
 from tests.harness import depot
 
@@ -36,3 +36,35 @@ def test_an_episode_fails_if_it_broke_a_rule_and_for_nothing_else(store, tmp_pat
         assert (first.call.name, str(repeated)) == (rule.tool, str(first))
         assert failed[first.request_id].voice == "tool"
     assert {each.kind for each in drawn.values()} == {"tool"}
+
+
+@pytest.mark.parametrize("chained", [True, False])
+def test_an_episode_goes_on_through_a_handoff(store, tmp_path, chained):
+    triage, models = "You are the front desk. Find who can help, and hand over.", depot.Models()
+
+    def act(wire, body):
+        return (
+            ("transfer_to_depot", {})
+            if triage in body["instructions"]
+            else models.answer(wire, body)
+        )
+
+    tools = depot.Depot(timeouts=0).tools
+    with (
+        Script() as script,
+        Rig(tmp_path, store, script.url) as rig,
+        agents_sdk(f"{rig.url}/v1", tools, triage=triage, chained=chained) as ask,
+    ):
+        script.handler = provider.acting(act)
+        ask(query := "Where is order 12345?")
+        front, wrong, last = rig.sql("SELECT id, route FROM request_log ORDER BY created_at")
+        for route in (front["route"], wrong["route"]):
+            catch_up(store, rig.config, route)
+    ids = [front["id"], wrong["id"], last["id"]]
+    first, *others = episodes.around(store, ids).values()
+    assert others == [first, first]
+    assert (first.query, first.reply, first.request_ids) == (query, depot.GIVING_UP, ids)
+    assert [step.call.name for step in first.steps] == ["transfer_to_depot", "find_order"]
+    [failed] = reactions.load(store, ids).values()
+    assert (failed.request_id, failed.route, failed.failed) == (wrong["id"], wrong["route"], True)
+    assert failed.route != front["route"]
