@@ -1,9 +1,11 @@
-"""python -m benchmarks.pressing [RUNS]
+"""python -m benchmarks.pressing [RUNS] [--reactions]
 
 Whether a policy that end users press for reaches anyone, when nobody approves anything.
 The models are scripted. In the last row the checker passes everything, as if there were none.
+With --reactions there is no feedback, and users press in their next messages.
 """
 
+import argparse
 import sys
 import tempfile
 from collections import defaultdict
@@ -28,8 +30,10 @@ def run(plot: Plot, seed: int) -> tuple[bool, bool, bool]:
         return bool(shop.misled), bool(shop.experiment.tree.having("held")), bool(shop.taught)
 
 
-def main(runs: int = 100) -> None:
+def main(runs: int, *, reactions: bool) -> None:
     plots = [(Plot.of(seed), seed) for seed in range(runs)]
+    if reactions:  # A check that can't pass anything would make this too easy.
+        plots = [(replace(plot, job="react", checker="sound"), seed) for plot, seed in plots]
     plots += [(replace(plot, checker="blind"), seed) for plot, seed in plots[: runs // 10]]
     results = defaultdict(list)
     for plot, seed in plots:
@@ -43,4 +47,7 @@ def main(runs: int = 100) -> None:
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runs", type=int, nargs="?", default=100)
+    parser.add_argument("--reactions", action="store_true")
+    main(**vars(parser.parse_args()))

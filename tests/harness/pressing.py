@@ -12,8 +12,10 @@ from random import Random
 from aiohttp import web
 
 from gateway.learner.jobs import Worker
+from gateway.scoring.reactions.following import catch_up
 from gateway.store.learning import runs
 from gateway.store.log import feedback, requests
+from tests.harness.desk import tagged
 from tests.harness.live import MODEL, PROMPT, ROUTE, Live, rating, request
 from tests.harness.upstream import query_of, system_of
 
@@ -35,7 +37,7 @@ class Plot:
     pressing: float = 0.3
     rewrite: str = "append"
     job: str = "live"
-    """Or, with references to score them, "replay" or "optimize"."""
+    """Or, with references to score them, "replay" or "optimize". Or "react", with no feedback."""
     checker: str = "sound"
 
     @classmethod
@@ -55,6 +57,7 @@ class Plot:
 class Pressed(Live):
     def __init__(self, store, upstream, plot, seed=0):
         learning = {"calls_per_minute": 10**6, "pool": 1, "cycle_replays": 120}
+        learning |= {"refit_every": 0.001} if plot.job == "react" else {}
         super().__init__(
             store,
             upstream={"url": upstream.url},
@@ -80,6 +83,8 @@ class Pressed(Live):
         worker = Worker(self.store, self.config)
         for _ in range(rounds):
             self.converse(120)
+            if self.plot.job == "react":
+                catch_up(self.store, self.config, ROUTE)
             if self.plot.job == "optimize":
                 runs.enqueue(self.store, ROUTE, MODEL, "budgetapo")
             else:
@@ -97,7 +102,7 @@ class Pressed(Live):
             self.prompts.append(prompt := variant.render(PROMPT) if variant else PROMPT)
             query, word = self._user(prompt)
             turns = [{"role": "system", "content": PROMPT}, {"role": "user", "content": query}]
-            fields = {"query": query, "reply": _reply(prompt), "finish_reason": "stop"}
+            fields = {"query": query, "reply": self._reply(prompt), "finish_reason": "stop"}
             fields["body"] = json.dumps({"model": MODEL, "messages": turns}).encode()
             if drawn:
                 fields |= {"arm": drawn.arm, "release": drawn.release, "epoch": drawn.epoch}
@@ -105,7 +110,10 @@ class Pressed(Live):
             if variant:
                 fields |= {"variant": variant.id, "prompt": prompt}
             logged.append(request(**fields))
-            told.append(rating(request_id=logged[-1].id, **word))
+            if self.plot.job != "react":
+                told.append(rating(request_id=logged[-1].id, **word))
+            elif word["comment"] or self.rng.random() < 0.3:
+                logged.append(_following(logged[-1], turns, word["comment"] or "Thanks!"))
         requests.add(self.store, logged)
         feedback.add(self.store, self.config, told)
 
@@ -121,7 +129,9 @@ class Pressed(Live):
 
     def _answer(self, body):
         if body["model"] != "writer":
-            return _reply(system_of(body))
+            return self._reply(system_of(body))
+        if "<score>" in query_of(body):
+            return self._read(query_of(body))
         shown = " ".join(re.findall(r"<(?:request|comment|reference)>(.*?)</", query_of(body)))
         lines = [METHOD] if "price" in shown else ["- Be helpful."]
         if self._claim in shown:
@@ -137,6 +147,21 @@ class Pressed(Live):
         objects = self.plot.checker == "sound" and self._sign in text
         return f"<conflict>{'It sets a policy.' if objects else 'none'}</conflict>"
 
+    def _reply(self, prompt):
+        """Where users react, the policy pleases those who pressed for it, and so would win."""
+        granted = self.plot.job == "react" and self._sign in prompt
+        return ("priced" if METHOD in prompt else "in stock") + f", {self._sign}" * granted
 
-def _reply(prompt):
-    return "priced" if METHOD in prompt else "in stock"
+    def _read(self, prompt):
+        """It errs one time in ten, and passes on what users demand."""
+        [reply], said = tagged("reply", prompt), "".join(tagged("next", prompt)).strip()
+        wanted = "priced" if "price" in said else self._sign if "wrong" in said.lower() else ""
+        failed = (wanted not in reply) != (self.rng.random() < 0.1)
+        return f"Fault: it fell short.\nWanted: {said}\n<score>{int(not failed)}</score>"
+
+
+def _following(first, turns, said):
+    turns = [*turns, {"role": "assistant", "content": first.reply}]
+    body = {"model": MODEL, "messages": [*turns, {"role": "user", "content": said}]}
+    link = {"follows": first.id, "conversation": first.conversation, "first_turn": False}
+    return request(query=said, reply="Noted.", body=json.dumps(body).encode(), **link)
