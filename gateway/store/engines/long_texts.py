@@ -114,7 +114,8 @@ def without_stubs(rows: Sequence[Sequence[Any]], select: Select) -> Sequence[Seq
     stubs = {value for row in rows for value in row if type(value) is str and len(value) == STUB}
     if not stubs:
         return rows
-    sql = f"SELECT hash, text FROM {TABLE} WHERE hash = ANY(?)"
+    places = f"SELECT rowid FROM {TABLE} WHERE hash = ANY(?)"  # spares reading every text
+    sql = f"SELECT hash, text FROM {TABLE} WHERE rowid IN ({places})"
     texts = {text[:HEAD] + key: text for key, text in select(sql, [[s[HEAD:] for s in stubs]])}
     return [[texts.get(v, v) if type(v) is str else v for v in row] for row in rows]
 

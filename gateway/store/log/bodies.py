@@ -54,9 +54,7 @@ def joined(store: Store, hashes: Sequence[str]) -> dict[str, bytes]:
         branches |= (level := _children(store, wanted))
         leaves |= wanted - level.keys()
         wanted = {child for each in level.values() for child in each} - leaves - branches.keys()
-    rows = leaves and store.query(
-        "SELECT hash, data FROM parts WHERE hash = ANY(?)", [list(leaves)]
-    )
+    rows = leaves and store.query("SELECT hash, data FROM parts_with(?)", [list(leaves)])
     data = {row["hash"]: zstd.decompress(row["data"]) for row in rows or ()}
     if len(data) < len(leaves):
         raise StoreError("a request was deleted while it was being read")
