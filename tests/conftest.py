@@ -1,3 +1,4 @@
+import gc
 import os
 import time
 
@@ -11,6 +12,8 @@ pytest_plugins = ["tests.stores"]
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # Without cached bytecode, each of them spends half a minute compiling torch.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# Each full collection walks all of torch.
+gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,6 @@
 """The entry point of a process that `supervisor` starts, with `ROLE LIFELINE [SOCKET BOARD]`."""
 
+import gc
 import os
 import signal
 import socket
@@ -54,6 +55,7 @@ def run(role: str, lifeline: Lifeline, descriptors: list[int]) -> None:
 
         keeper.main(lifeline.config, lifeline.beat, lifeline.ready)
     elif role == "learner":
+        gc.set_threshold(20_000)  # Each full collection walks all of torch.
         from gateway.learner.main import main as learn
         from gateway.operations import notify
 

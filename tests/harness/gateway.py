@@ -16,6 +16,7 @@ import openai
 
 from gateway.config_loading import load
 from gateway.store.connect import open_store
+from gateway.store.learning import experiments
 from gateway.views import status
 
 
@@ -116,11 +117,12 @@ class Gateway:
     def rest(self):
         """Wait until the learner is idle or needs traffic. A flood of requests would starve it."""
 
-        def wanted():
-            busy = self.sql("SELECT id FROM jobs WHERE finished_at IS NULL")
-            return not busy or any(r["rollout"]["challenger"] for r in self.routes() if r["model"])
+        def wanted(store, _):
+            busy = store.query("SELECT DISTINCT route FROM jobs WHERE finished_at IS NULL")
+            known = (each for row in busy for each in experiments.find(store, row["route"]))
+            return not busy or any(each.rollout.challenger for each in known)
 
-        eventually(wanted, 300)
+        eventually(lambda: self._look(wanted), 300)
 
     def _look(self, read):
         """What a command would print as JSON, without the second that a process takes to start."""

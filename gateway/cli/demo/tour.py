@@ -3,6 +3,7 @@
 import itertools
 import time
 from collections.abc import Callable
+from functools import cached_property
 
 import msgspec
 
@@ -13,6 +14,7 @@ from gateway.errors import CausewayError
 from gateway.learner.upgrade.report import UpgradeReport
 from gateway.store.learning import experiments, runs
 from gateway.views import problems, status
+from policies.rollout.lifecycle import Rollout
 
 UNSEEN, FIRST_TRAFFIC = 40, 45
 MOST_TRAFFIC = 400
@@ -45,11 +47,11 @@ class Tour:
         self._show_problems()
 
         self._step(f"{cast.writer} writes rules from the failures, and replays test them")
-        self._serve_until(lambda: self._status().state in ("testing", "serving"), "a better rule")
+        self._serve_until(lambda: self._rollout().challenger or self._rollout().serving, "a rule")
         self._show_rules()
 
         self._step("The winner meets the shop's own prompt in a randomized live test")
-        sent = self._serve_until(lambda: self._status().state == "serving", "a promotion")
+        sent = self._serve_until(lambda: self._rollout().serving, "a promotion")
         show(f"Promoted after {sent} requests. A holdout keeps the shop's own prompt.")
         after = self._examine(self._stage.shop)
 
@@ -74,20 +76,19 @@ class Tour:
 
     def _show_problems(self) -> None:
         def found() -> list[problems.ProblemView]:
-            return problems.listed(self._stage.store, self._status().name, limit=3)
+            return problems.listed(self._stage.store, self._route, limit=3)
 
         self._serve_until(found, "a problem")
         rows = [(f"{each.share:.0%}", each.count, each.title) for each in found()]
         show(table(["Share", "Replies", "Problem"], rows))
 
     def _show_rules(self) -> None:
-        store, route = self._stage.store, self._status().name
-        rollout = experiments.load(store, route, MODEL).rollout
+        store, route, rollout = self._stage.store, self._route, self._rollout()
         release = experiments.load_release(store, route, rollout.challenger or rollout.serving or 0)
         show(table(["Appended to the system prompt"], [[each.text] for each in release.variants]))
 
     def _change_model(self) -> UpgradeReport:
-        store, route = self._stage.store, self._status().name
+        store, route = self._stage.store, self._route
         self._stage.provider.aliases[MODEL] = self._stage.cast.next_model
         sent = self._serve_until(lambda: runs.recent(store, route, "budgetapo"), "an upgrade")
         show(f"Detected after {sent} requests. Traffic went back to the shop's own prompt.")
@@ -116,7 +117,7 @@ class Tour:
         sent = 0
         with progress(f"waiting for {awaited}") as update:
             while not done():
-                if doing := self._status().doing:
+                if doing := self._doing():
                     update(doing, 0, None)
                     time.sleep(WAIT)
                 elif sent < MOST_TRAFFIC:
@@ -131,10 +132,23 @@ class Tour:
     def _more(self, count: int) -> list[Review]:
         return list(itertools.islice(self._reviews, count))
 
+    @cached_property
+    def _route(self) -> str:
+        return self._status().name
+
     def _status(self) -> status.RouteStatus:
-        while not (routes := status.routes(self._stage.store, self._stage.config)):
+        """Once the learner has seen the route."""
+        where = self._stage.store, self._stage.config
+        while not (seen := [route for route in status.routes(*where) if route.model]):
             time.sleep(PAUSE)
-        return routes[0]
+        return seen[0]
+
+    def _rollout(self) -> Rollout:
+        return experiments.load(self._stage.store, self._route, MODEL).rollout
+
+    def _doing(self) -> str:
+        recent = runs.recent(self._stage.store, self._route, limit=3)
+        return next((run.progress or run.kind for run in recent if run.status == "running"), "")
 
     def _step(self, title: str) -> None:
         show("", plain(f"[{self._clock()}] {title}", "bold"))
