@@ -7,12 +7,16 @@ from gateway.errors import NotFound
 from gateway.store.learning import experiments
 from gateway.store.learning.experiments import Experiment
 from gateway.store.protocol import Store
-from policies.variants.release import Release
 from policies.variants.tree import Variant
 
+Choice = Callable[[str], Variant | None]
+"""The variant for a query, or None for the baseline."""
 
-def as_sent(experiment: Experiment, release: Release | None) -> Callable[[str], Variant | None]:
-    """A release's choice for a query. As in the proxy, a barred pick gets the baseline."""
+
+def served(store: Store, experiment: Experiment) -> Choice:
+    """The served release's choice. As in the proxy, a barred pick gets the baseline."""
+    number = experiment.rollout.serving
+    release = experiments.load_release(store, experiment.route, number) if number else None
     barred = {variant.id for variant in experiment.tree if variant.barred}
 
     def choose(query: str) -> Variant | None:

@@ -9,7 +9,7 @@ from gateway.learner.steps.replay import Replayer
 from gateway.llm.client import Calls
 from gateway.scoring import judge
 from gateway.scoring.scorers import RouteScorer
-from gateway.store.learning import events, experiments, runs, triplets
+from gateway.store.learning import events, runs, triplets
 from gateway.store.learning.experiments import Baseline, Experiment
 from gateway.store.protocol import Store
 from policies import allocation
@@ -68,8 +68,7 @@ def recheck(job: Job) -> Summary:
             return Summary(f"The route started over: {why}.")
     if (number := experiment.rollout.serving) is None:
         return Summary("No release is served, so there was none to replay.")
-    release = experiments.load_release(job.store, experiment.route, number)
-    served = releases.as_sent(experiment, release)
+    served = releases.served(job.store, experiment)
     result = admission.duel(job, Replayer(job, experiment), served, lambda _: None).reversed()
     if result.high < 0:
         with job.change(experiment):

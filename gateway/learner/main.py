@@ -64,13 +64,13 @@ def main(config: Config, beat: Callable[[], None], notify: Callable[[Store, Conf
         _repeat(
             "dating", lambda: retiring.look_at_roles(store, config, time.time()), stopping, 3600
         )
-        _repeat("scoring", Scoring(store, config).go_round, stopping, ROUND_SECONDS)
+        pause = min(max(ROUND_SECONDS, config.learning.refit_every / 10), FOLLOWING_SECONDS)
+        _repeat("scoring", Scoring(store, config).go_round, stopping, min(pause, 2 * ROUND_SECONDS))
         lister = Lister(SentenceEmbedder(config.learning.embedder, cache_size=10_000))
         steps: dict[str, Step] = {
             "finding reactions on": following.follow,
             "listing the problems of": lister,
         }
-        pause = min(max(ROUND_SECONDS, config.learning.refit_every / 10), FOLLOWING_SECONDS)
         _repeat("following", Scoring(store, config, steps).go_round, stopping, pause)
         _repeat("notifying", partial(notify, store, config), stopping)
         for _ in range(JOB_THREADS):
@@ -96,6 +96,7 @@ class Patrol:
     ) -> None:
         self._store, self._config, self._beat = store, config, beat
         self._survey, self._agenda = Survey(store, config), Agenda(store)
+        self._next_check: dict[tuple[str, str], float] = {}
 
     def go_round(self) -> None:
         due = self._agenda.due()
@@ -118,13 +119,20 @@ class Patrol:
             if in_use and experiment.model not in in_use:
                 continue  # Nothing is spent on a model that the client has left.
             if time.time() - route.last_seen < IDLE_SECONDS:
-                yield _attempt(
-                    f"looking for a model change on {route.name}", detection.detect, *where
-                )
-            plan = store, config, route, experiment
+                yield _attempt(f"following the model of {route.name}", detection.detect, *where)
+                yield self._check_behaviour(route.name, experiment.model)
+            seen = store, config, route, experiment
             if time.time() - route.last_seen < ABANDONED_SECONDS:
-                yield _attempt(f"dating {route.name}", retiring.look, *plan, time.time())
-            yield _attempt(f"scheduling {route.name}", schedule.queue_if_due, *plan)
+                yield _attempt(f"dating {route.name}", retiring.look, *seen, time.time())
+            yield _attempt(f"scheduling {route.name}", schedule.queue_if_due, *seen)
+
+    def _check_behaviour(self, route: str, model: str) -> float:
+        """It reads the holdout's outcomes, which is too much for every visit to a busy route."""
+        key, config = (route, model), self._config
+        if not 0 < self._next_check.get(key, 0) - time.time() <= config.learning.refit_every:
+            step = detection.check_behaviour
+            self._next_check[key] = _attempt(f"probing {route}", step, self._store, config, *key)
+        return self._next_check[key]
 
 
 class Scoring:

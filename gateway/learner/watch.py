@@ -7,7 +7,7 @@ from dataclasses import replace
 from gateway.config import Config
 from gateway.experiments.editing import change
 from gateway.experiments.publishing import HEARTBEAT, limits, suspended
-from gateway.learner.steps.forecasting import with_forecast
+from gateway.learner.steps.forecasting import save_fixed
 from gateway.llm import prices
 from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import experiments, runs, tallies
@@ -15,7 +15,6 @@ from gateway.store.learning.experiments import Experiment
 from gateway.store.log import feedback, traffic
 from gateway.store.protocol import Store
 from policies.rollout.lifecycle import Rollout
-from policies.variants.release import Release
 
 QUIET_LOOK = 30.0  # seconds between looks when nothing is new, or nothing is at stake
 STARTED = time.monotonic()  # A look from before then went by other settings.
@@ -72,8 +71,4 @@ def _offer_nominee(store: Store, config: Config, experiment: Experiment) -> None
     rollout = experiment.rollout
     variant = experiment.tree.variants.get(rollout.nominee() or "")
     if variant and variant.status == "active":
-        fixed = Release.fixed(experiment.route, experiment.model, variant)
-        fixed = with_forecast(store, config, experiment, fixed)
-        rollout.offer_explored(
-            variant.id, experiments.save_release(store, experiment, fixed).number
-        )
+        rollout.offer_explored(variant.id, save_fixed(store, config, experiment, variant).number)

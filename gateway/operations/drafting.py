@@ -3,15 +3,13 @@
 from gateway.config import Config
 from gateway.errors import CausewayError
 from gateway.experiments import releases
-from gateway.learner.steps.forecasting import with_forecast
-from gateway.store.learning import experiments
+from gateway.learner.steps.forecasting import save_fixed
 from gateway.store.learning.experiments import Experiment
 from gateway.store.log import texts, traffic
 from gateway.store.protocol import Store
 from policies.routes import drafts
 from policies.routes.templates import PLACEHOLDER
 from policies.variants import checks
-from policies.variants.release import Release
 from policies.variants.tree import Variant
 
 LOOKED_AT = 2000  # requests, for the values that a pasted prompt may hold
@@ -53,9 +51,7 @@ def offer(store: Store, config: Config, experiment: Experiment, variant_id: str)
     own = experiment.tree.variants[variant_id]
     if [own.id] in ([v.id for v in each] for each in releases.in_play(store, experiment).values()):
         return False
-    fixed = Release.fixed(experiment.route, experiment.model, own)
-    fixed = with_forecast(store, config, experiment, fixed)
-    experiment.rollout.offer_own(experiments.save_release(store, experiment, fixed).number)
+    experiment.rollout.offer_own(save_fixed(store, config, experiment, own).number)
     return True
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gateway.config import CHECKS, PICKED, Config
 from gateway.llm import prompts
-from gateway.llm.client import CallFailed, Calls, Unreachable
+from gateway.llm.client import CallFailed, Calls
 from gateway.scoring import custom, judge
 from gateway.scoring.answers import Answer, check
 from gateway.scoring.verdicts import Verdict
@@ -141,8 +141,6 @@ class RouteScorer:
     def _judged(self, answer: Answer, calls: Calls) -> Verdict:
         try:
             return judge.grade(calls, self.config.route(self.route), answer)
-        except Unreachable:
-            raise
         except CallFailed as error:
             log.warning("a reply of route %r went unscored: %s", self.route, error)
             return Verdict(None)

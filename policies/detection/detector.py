@@ -87,7 +87,6 @@ class Detector(Struct, omit_defaults=True):
     levels: dict[str, Level] = field(default_factory=dict)
     """By scorer."""
     drift_read_to: float = 0.0
-    drift_checked_at: float = 0.0
 
     def forget_behaviour(self) -> None:
         """Drop the probes and the mean outcome, which an edit or a new model makes stale."""

@@ -1,27 +1,25 @@
 """Who takes part in a comparison: a model under a prompt, with today's as the first."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gateway.experiments import releases
+from gateway.experiments.releases import Choice
 from gateway.learner.comparison.planning import OwnPrompt, Parameters
 from gateway.learner.comparison.report import Scorecard
 from gateway.learner.steps.job import Job
 from gateway.learner.steps.replay import Case, Replay, Replayer
 from gateway.llm.client import Unreachable
-from gateway.store.learning import experiments
 from gateway.store.learning.experiments import Experiment
 from policies.variants import edits, rules
 from policies.variants.tree import Variant
-
-Pick = Callable[[str], Variant | None]
 
 
 @dataclass
 class Contender:
     entry: Scorecard
     replayer: Replayer
-    pick: Pick
+    pick: Choice
     replays: dict[str, Replay] = field(default_factory=dict)
     """By case."""
 
@@ -47,7 +45,8 @@ class Contender:
 
 def lineup(job: Job, source: Experiment, setup: Parameters, *, scored: bool) -> list[Contender]:
     """All but the optimized prompts, which the searches have yet to find."""
-    served = _as_served(job, source)
+    pinned = source.tree.variants.get(source.rollout.pinned or "")
+    served = always(pinned) if pinned else releases.served(job.store, source)
     today = Replayer(job, source, scored=scored)
     found = [Contender(Scorecard(model=source.model, prompt="served"), today, served)]
     for model in setup.models:
@@ -66,16 +65,8 @@ def lineup(job: Job, source: Experiment, setup: Parameters, *, scored: bool) -> 
     return found
 
 
-def always(variant: Variant | None) -> Pick:
+def always(variant: Variant | None) -> Choice:
     return lambda _: variant
-
-
-def _as_served(job: Job, source: Experiment) -> Pick:
-    rollout = source.rollout
-    if rollout.pinned or not rollout.serving:
-        return always(source.tree.variants.get(rollout.pinned or ""))
-    release = experiments.load_release(job.store, source.route, rollout.serving)
-    return releases.as_sent(source, release)
 
 
 def _keeps_its_rules(job: Job, source: Experiment, draft: OwnPrompt) -> bool:
@@ -83,7 +74,7 @@ def _keeps_its_rules(job: Job, source: Experiment, draft: OwnPrompt) -> bool:
     return continues and edits.is_small(source.template.text, draft.text)
 
 
-def _as_shipped(draft: OwnPrompt, kept: Pick) -> Pick:
+def _as_shipped(draft: OwnPrompt, kept: Choice) -> Choice:
     """What users would get: the draft, and any served rules that outlive the edit."""
 
     def pick(query: str) -> Variant:

@@ -1,5 +1,6 @@
 """Putting a fit's release to the test on unseen queries, when that is worth its calls."""
 
+from gateway.experiments import releases
 from gateway.learner.cycle.trying import Method
 from gateway.learner.steps import admission
 from gateway.learner.steps.job import Job
@@ -29,7 +30,8 @@ def test_fit(
     if not (experiment.model and promising and (grown or job.asked or job.first_today)):
         return f", and scored {result}" if result.pairs and not cases else ""
     if cases:
-        result = admission.duel(job, replayer, admission.served(job, experiment), release.choose)
+        served = releases.served(job.store, job.experiment())
+        result = admission.duel(job, replayer, served, release.choose)
         if not result.pairs:
             return ", and changes no choice"
     admission.admit(job, experiment, release, result)

@@ -1,17 +1,17 @@
 """Replays admit: a release meets its rival on unseen queries, with both replies drawn afresh."""
 
 import random
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 
 from msgspec import structs
 
-from gateway.experiments import publishing, releases
-from gateway.learner.steps.forecasting import with_forecast
+from gateway.experiments import publishing
+from gateway.experiments.releases import Choice
+from gateway.learner.steps.forecasting import save_fixed
 from gateway.learner.steps.job import Job
 from gateway.learner.steps.proposing import plant
 from gateway.learner.steps.replay import Case, Replayer
 from gateway.llm.ledger import BudgetSpent
-from gateway.store.learning import experiments
 from gateway.store.learning.experiments import Experiment
 from gateway.store.log import versions
 from policies.search.admission import MAX_PAIRS, Admission, Pair, decide
@@ -21,16 +21,6 @@ from reward.triplets import is_test_query
 
 CASES = 2000
 BATCH = 12
-
-Choice = Callable[[str], Variant | None]
-"""The variant for a query, or None for the baseline."""
-
-
-def served(job: Job, experiment: Experiment) -> Choice:
-    """The usual rival: the release being served, else the baseline."""
-    number = job.experiment().rollout.serving
-    release = experiments.load_release(job.store, experiment.route, number) if number else None
-    return releases.as_sent(experiment, release)
 
 
 def duel(job: Job, replayer: Replayer, rival: Choice, ours: Choice) -> Admission:
@@ -63,9 +53,7 @@ def admit_winner(
         return None
     if plant(job, experiment, winner, read).status == "rejected" or not result.admitted:
         return None
-    fixed = Release.fixed(experiment.route, experiment.model, winner)
-    fixed = with_forecast(job.store, job.config, experiment, fixed)
-    release = experiments.save_release(job.store, experiment, fixed)
+    release = save_fixed(job.store, job.config, experiment, winner)
     admit(job, experiment, release, result)
     return release.number
 

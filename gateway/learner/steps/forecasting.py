@@ -4,10 +4,11 @@ from dataclasses import replace
 
 from gateway.config import Config
 from gateway.scoring.scorers import RouteScorer
-from gateway.store.learning import triplets
+from gateway.store.learning import experiments, triplets
 from gateway.store.learning.experiments import Experiment
 from gateway.store.protocol import Store
 from policies.variants.release import Release
+from policies.variants.tree import Variant
 from reward import forecast
 
 ROWS = 20_000
@@ -21,3 +22,10 @@ def with_forecast(
     rows = triplets.live(store, experiment, scorer)
     rows += triplets.replayed(store, experiment, scorer) + triplets.prior(store, experiment, scorer)
     return replace(release, forecast=forecast.fit(rows[:ROWS]))
+
+
+def save_fixed(store: Store, config: Config, experiment: Experiment, variant: Variant) -> Release:
+    """Store the release that gives every query this variant."""
+    fixed = Release.fixed(experiment.route, experiment.model, variant)
+    fixed = with_forecast(store, config, experiment, fixed)
+    return experiments.save_release(store, experiment, fixed)

@@ -18,7 +18,7 @@ from gateway.learner.steps.misfit import Misfit
 from gateway.learner.steps.subject import Subject
 from gateway.llm import rejections
 from gateway.llm.cases import Case, NotReplayable
-from gateway.llm.client import CallFailed, Calls, Unreachable, missing_key
+from gateway.llm.client import CallFailed, Calls, missing_key
 from gateway.llm.failures import Rejected
 from gateway.scoring.answers import Answer, check
 from gateway.scoring.reactions.hindsight import Hindsight
@@ -86,7 +86,7 @@ class Replayer:
         """Recent requests that can be replayed and scored, one for each distinct query."""
         self.skipped.clear()
         self._flagged = replays.flagged(self._job.store, self._experiment.route)
-        if self._lacks():
+        if self._missing():
             return []
         found: dict[str, Case] = {}
         size = 0
@@ -108,7 +108,7 @@ class Replayer:
 
     def obstacle(self) -> str | None:
         """Why nothing can be replayed, in words that follow "waiting for"."""
-        if lack := self._lacks():
+        if lack := self._missing():
             return lack
         if self.cases(LOADED_AT_ONCE):
             return None
@@ -161,7 +161,7 @@ class Replayer:
         scorer = self._scorer_of(case)
         return scorer.names if isinstance(scorer, RouteScorer) else ["reactions"]
 
-    def _lacks(self) -> str | None:
+    def _missing(self) -> str | None:
         if not self.model:
             return "a model to replay to: the import has no `model` column"
         problem = self.scorer.problem() if self._scored else None
@@ -261,8 +261,6 @@ class Replayer:
         prompt = self._examples.fill(variant, prompt, case.query, own=False)
         try:
             replay = self._send(blank, case, prompt)
-        except Unreachable:
-            raise
         except Rejected as error:
             needs = {rejections.advice(str(error)): str(error)}
             replay = structs.replace(blank, error=str(error), rejections=needs)

@@ -27,20 +27,40 @@ CYCLES_PER_PROBE = 24
 
 
 def detect(store: Store, config: Config, route: str, model: str) -> float:
-    """Look for each sign of a change, and return when a check is next due by the clock.
-
-    Nothing is written unless a sign is found or a check is due.
-    """
+    """Look for a change in the served or the requested name. Only new traffic can show one."""
     if not model:
         return math.inf
-    experiment, due = experiments.load(store, route, model), math.inf
+    experiment = experiments.load(store, route, model)
     with suppress(Superseded):  # Another learner saw the change first.
         _follow_served_name(store, config, experiment)
         if not experiment.detector.primary:
             _follow_requested_name(store, config, experiment)
-        if _echoes(model, experiment.model_version):
-            due = _follow_behaviour(store, config, experiment)
-    return due
+    return math.inf
+
+
+def check_behaviour(store: Store, config: Config, route: str, model: str) -> float:
+    """Where no name would show a change, queue probes when they are due or the holdout drifts.
+
+    A new mix of queries moves outcomes too, so drift decides only where there are no probes.
+    Returns when the next check is due, or infinity if there is nothing to check yet.
+    """
+    now, learning, experiment = time.time(), config.learning, experiments.load(store, route, model)
+    learned = experiment.rollout.at_risk or experiment.cycle.latest_fit
+    if not (model and learned and _echoes(model, experiment.model_version)):
+        return math.inf
+    if runs.is_busy(store, route, model):
+        return math.inf
+    with change(store, config, experiment):
+        drift, probed = _drift(store, experiment), experiment.detector.probes and learning.probes
+        if drift and not probed and experiment.rollout.at_risk:
+            start_over(store, experiment, drift)
+            return math.inf
+        every = learning.probe_every or CYCLES_PER_PROBE * learning.refit_every
+        last = runs.finished(store, route, model, "probe", 1)
+        due = drift or not last or last[0].created_at < max(now - every, experiment.since)
+        if due and learning.probes and (config.writer.model or config.judge.model):
+            _enqueue(store, experiment, "probe", {"drift": bool(drift)}, drift or "it is due")
+    return now + learning.refit_every
 
 
 def declare(store: Store, config: Config, route: str, model: str, reason: str) -> Run:
@@ -136,32 +156,6 @@ def _follow_requested_name(store: Store, config: Config, new: Experiment) -> Non
             prepared or versions.optimized_since(store, route, new.model, new.model_version, 0)
         ):
             _queue(store, new, msgspec.structs.replace(inherit(old), source=old.model), reason)
-
-
-def _follow_behaviour(store: Store, config: Config, experiment: Experiment) -> float:
-    """Once something has been learned, queue probes when they are due or the holdout drifts.
-
-    A new mix of queries moves outcomes too, so drift decides only where there are no probes.
-    """
-    now, learning, route = time.time(), config.learning, experiment.route
-    if not (experiment.rollout.at_risk or experiment.cycle.latest_fit):
-        return math.inf
-    every = learning.probe_every or CYCLES_PER_PROBE * learning.refit_every
-    if 0 <= now - (checked_at := experiment.detector.drift_checked_at) < learning.refit_every:
-        return checked_at + learning.refit_every
-    if runs.is_busy(store, route, experiment.model):
-        return math.inf
-    with change(store, config, experiment):
-        detector, drift = experiment.detector, _drift(store, experiment)
-        detector.drift_checked_at = now
-        if drift and not (detector.probes and learning.probes) and experiment.rollout.at_risk:
-            start_over(store, experiment, drift)
-            return math.inf
-        last = runs.finished(store, route, experiment.model, "probe", 1)
-        due = drift or not last or last[0].created_at < max(now - every, experiment.since)
-        if due and learning.probes and (config.writer.model or config.judge.model):
-            _enqueue(store, experiment, "probe", {"drift": bool(drift)}, drift or "it is due")
-    return now + every
 
 
 def _drift(store: Store, experiment: Experiment) -> str | None:

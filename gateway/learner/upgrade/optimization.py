@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from gateway.errors import CausewayError, StoreUnavailable
+from gateway.experiments import releases
 from gateway.learner.steps import admission
 from gateway.learner.steps.job import Job
 from gateway.learner.steps.replay import Replayer
@@ -64,10 +65,9 @@ def _upgrade(job: Job, upgrade: Upgrade) -> UpgradeReport:
         if experiment.template != template and not screen.passes(winner.text, []):
             raise CausewayError(f"the baseline was edited, and of the winner {screen.refused[-1]}")
         replayer = Replayer(test, preparation.source_of(job, experiment, upgrade), experiment.model)
+        served = releases.served(job.store, job.experiment())
         try:
-            result = admission.duel(
-                job, replayer, admission.served(job, experiment), lambda _: winner
-            )
+            result = admission.duel(job, replayer, served, lambda _: winner)
         except BudgetSpent as reason:
             result, searcher.setback = Admission(), reason
         release = admission.admit_winner(job, experiment, winner, result, searcher.read)

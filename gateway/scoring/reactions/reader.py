@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gateway.config import Config
 from gateway.llm import prompts
-from gateway.llm.client import CallFailed, Calls, Unreachable
+from gateway.llm.client import CallFailed, Calls
 from gateway.scoring.answers import Answer
 from gateway.scoring.verdicts import read_verdict
 
@@ -60,8 +60,6 @@ def read(calls: Calls, passage: Passage) -> Finding:
     """Raises `BudgetSpent` and `Unreachable`, which say nothing about this passage."""
     try:
         return finding(calls.ask("judge", passage.prompt).text)
-    except Unreachable:
-        raise
     except CallFailed:
         return Finding(None)
 

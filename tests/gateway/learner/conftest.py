@@ -70,6 +70,7 @@ class Shop:
     def look(self):
         for experiment in experiments.find(self.store, "shop"):
             detection.detect(self.store, self.config, "shop", experiment.model)
+            detection.check_behaviour(self.store, self.config, "shop", experiment.model)
 
     def work(self):
         worker = Worker(self.store, self.config)

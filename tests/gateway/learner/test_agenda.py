@@ -3,7 +3,7 @@ import time
 
 from gateway.learner.agenda import Agenda
 from gateway.learner.main import Patrol
-from gateway.store.log import requests
+from gateway.store.log import requests, versions
 from tests.harness.live import Live
 from tests.harness.records import request
 
@@ -39,3 +39,17 @@ def test_a_round_over_idle_routes_is_one_query_however_many_they_are(store, monk
     monkeypatch.setattr(store, "query", lambda *args: asked.append(args) or query(*args))
     patrol.go_round()
     assert len(asked) == 1
+
+
+def test_a_busy_routes_holdout_is_read_once_in_each_refit_every(shop, clock, monkeypatch):
+    reads, holdout = [], versions.holdout
+    monkeypatch.setattr(versions, "holdout", lambda *a, **k: reads.append(a) or holdout(*a, **k))
+    shop.configure(writer=None, refit_every="10m")
+    shop.log(["chat"] * 10)
+    shop.serve("Reply in digits.")
+    patrol, counts = Patrol(shop.store, shop.config), []
+    for clock.ahead in (0, 60, 660, 720):
+        shop.log(["chat"])
+        patrol.go_round()
+        counts.append(len(reads))
+    assert counts == [1, 1, 2, 2]
