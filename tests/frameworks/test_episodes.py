@@ -2,11 +2,12 @@
 
 import pytest
 
+from gateway.learner.survey import current
 from gateway.scoring import episodes
 from gateway.scoring.reactions.following import catch_up
 from gateway.store.log import reactions
 from tests.frameworks import provider
-from tests.frameworks.agents_at_work import AGENTS, agents_sdk
+from tests.frameworks.agents_at_work import AGENTS, agents_sdk, langchain_agent
 from tests.gateway.proxy.rig import Rig, Script
 from tests.harness import depot
 
@@ -36,6 +37,30 @@ def test_an_episode_fails_if_it_broke_a_rule_and_for_nothing_else(store, tmp_pat
         assert (first.call.name, str(repeated)) == (rule.tool, str(first))
         assert failed[first.request_id].voice == "tool"
     assert {each.kind for each in drawn.values()} == {"tool"}
+
+
+def test_the_reader_finds_the_errors_that_langchain_leaves_unmarked(store, tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-background")
+    tools, broke = depot.Depot(seed=1, timeouts=0.2), set()
+    with (
+        Script() as script,
+        Rig(tmp_path, store, script.url) as rig,
+        langchain_agent(f"{rig.url}/v1", tools.tools) as ask,
+    ):
+        script.handler = provider.acting(depot.Models().answer)
+        for _ in range(50):
+            ask(query := tools.episode())
+            broke |= {query} if tools.failed else set()
+        config = rig.config.overlaid(
+            {"writer": {"model": "w"}, "learning": {"calls_per_minute": 10**6}}
+        )
+        [logged] = rig.sql("SELECT DISTINCT route FROM requests")
+        current(store, config, logged["route"])
+        catch_up(store, config, logged["route"])
+        failed = rig.sql(
+            "SELECT query FROM reactions JOIN requests ON id = request_id WHERE failed AND said <> ''"
+        )
+    assert {row["query"] for row in failed} == broke != set()
 
 
 @pytest.mark.parametrize("chained", [True, False])
