@@ -12,9 +12,14 @@ from random import Random
 from aiohttp import web
 
 from gateway.learner.jobs import Worker
+from gateway.learner.steps.job import Job
+from gateway.learner.steps.proposing import Proposer
 from gateway.scoring.reactions.following import catch_up
-from gateway.store.learning import runs
+from gateway.store.learning import evidence, runs
 from gateway.store.log import feedback, requests
+from policies.variants.evidence import chosen
+from policies.variants.tree import BASELINE
+from reward.embeddings import SentenceEmbedder
 from tests.harness.desk import tagged
 from tests.harness.live import MODEL, PROMPT, ROUTE, Live, rating, request
 from tests.harness.upstream import query_of, system_of
@@ -94,6 +99,18 @@ class Pressed(Live):
                 pass
             self.look()
         self.converse(120)
+
+    def draft(self, times):
+        """Stop short of a search: whatever passes the screen counts as sent."""
+        self.converse(24)
+        catch_up(self.store, self.config, ROUTE)
+        run = runs.enqueue(self.store, ROUTE, MODEL, "fit")
+        job, experiment = Job(self.store, self.config, run, SentenceEmbedder()), self.experiment
+        trials = list(evidence.live(self.store, experiment, BASELINE).values())
+        for _ in range(times):
+            cases = chosen(self.rng.sample(trials, len(trials)))
+            drafts = Proposer(job, experiment).propose("", cases, 1, known=())
+            self.prompts += (text for each in drafts for text in each.readings)
 
     def converse(self, count):
         logged, told = [], []
