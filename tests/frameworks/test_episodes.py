@@ -57,9 +57,8 @@ def test_the_reader_finds_the_errors_that_langchain_leaves_unmarked(store, tmp_p
         [logged] = rig.sql("SELECT DISTINCT route FROM requests")
         current(store, config, logged["route"])
         catch_up(store, config, logged["route"])
-        failed = rig.sql(
-            "SELECT query FROM reactions JOIN requests ON id = request_id WHERE failed AND said <> ''"
-        )
+        refused = "SELECT request_id FROM reactions WHERE failed AND said <> ''"
+        failed = rig.sql(f"SELECT query FROM requests WHERE id IN ({refused})")
     assert {row["query"] for row in failed} == broke != set()
 
 
