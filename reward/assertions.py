@@ -9,6 +9,7 @@ from reward.checks import finds, valid_json
 from reward.replies import json_values, whole_json
 
 _ASSERTION = regex.compile(r"(not-)?([a-z0-9-]+)(?:\([\d.]+\))?(?::(.*))?", regex.DOTALL)
+_ITEM = regex.compile(r'\s*+(?:"((?:[^"]|"")*+)"\s*+(?=,|\Z)|((?:\\,|[^,])++))')
 _OTHERS = regex.compile(
     r"(?:is|contains|context|model-graded|perplexity|trace|trajectory|tool-call)-.*|answer-relevance"
     r"|bleu|classifier|cost|eval|f-score|factuality|file|finish-reason|fn|g-eval|gleu|grade"
@@ -18,7 +19,17 @@ _OTHERS = regex.compile(
 
 
 def _listed(value: str) -> list[str]:
-    return [each.strip() for each in value.split(",")]
+    """An item may be in quotes, or have a backslash before its comma."""
+    items = (
+        quoted.replace('""', '"') or bare.replace("\\,", ",").strip()
+        for quoted, bare in _ITEM.findall(value)
+    )
+    return [*filter(None, items)]
+
+
+def as_value(items: list[object]) -> str:
+    """The value of an assertion that lists these."""
+    return ",".join('"{}"'.format(str(each).replace('"', '""')) for each in items)
 
 
 def _equals(reply: str, value: str) -> bool:

@@ -54,7 +54,9 @@ _NUMBER = regex.compile(
       )""",
     regex.VERBOSE,
 )
-_UNITS = regex.compile(r"[\p{Sc}%] ?|\.\Z| (?=[\p{Sc}%])")
+_UNITS = regex.compile(
+    r" ?(?:[\p{Sc}%]|\b(?:usd|eur|gbp|chf|sek|nok|dkk|pln|czk|kr|zł|kč)\b) ?|\.\Z"
+)
 
 
 def fold(text: str) -> str:

@@ -71,7 +71,7 @@ def _best_of_accepted(scorer: Scorer) -> Scorer:
 def exact(reply: str, reference: str) -> float:
     """1 if the texts are equal but for case, spacing and punctuation that means nothing.
 
-    "Paris." is "paris", but "1/2" is not "12", "-1.5" is not "15", and "C#" is not "C".
+    "The Alps." is "alps", but "1/2" is not "12", "-1.5" is not "15", and "C#" is not "C".
     """
     if not any(map(str.isalnum, reference)):
         return float(_symbols(reference) in (_symbols(reply), _symbols(_unquoted(reply))))
@@ -110,7 +110,7 @@ def choice(reply: str, reference: str, labels: Sequence[str] = ()) -> float:
     `labels` are the task's other answers. Those of a letter, or of yes or no, are known.
     """
     reply, right = without_thinking(reply), [*map(without_thinking, accepted(reference))]
-    rivals = {*map(_phrase, labels)} - {*map(_phrase, right)} - {""}
+    rivals = {*map(_label, labels)} - {*map(_label, right)} - {""}
     return max(_chooses(reply, each, rivals) for each in right)
 
 
@@ -119,7 +119,7 @@ def _chooses(reply: str, reference: str, rivals: set[str]) -> float:
         return exact(reply, reference)
     if is_number(reference):
         return number(reply, reference)
-    said, wanted = f" {_phrase(reply)} ", _phrase(reference)
+    said, wanted = f" {_phrase(reply)} ", _label(reference)
     named = [each for each in rivals if f" {each} " in said and not choices.is_common_word(each)]
     if (known := choices.options(reference)) or named:
         return float(choices.chosen(reply, (*(known or [wanted]), *named)) == wanted)
@@ -198,6 +198,10 @@ def _phrase(text: str) -> str:
     return " ".join(words(text))
 
 
+def _label(text: str) -> str:
+    return _phrase(text).removeprefix("the ")
+
+
 def _plain(text: str) -> str:
     return _EMPHASIS.sub(r" \2 ", fold(text))
 
@@ -212,6 +216,7 @@ def _words(text: str) -> list[str]:
 def _run_together(text: str) -> str:
     """The words with no spaces, except where one keeps two numbers apart."""
     found = _words(_SPACED_OPERATOR.sub(r"\1", _plain(text)))
+    found = found[1:] if found[:1] == ["the"] and found[1:] else found
     return "".join(
         f" {word}" if before[-1:].isdigit() and word[-1].isdigit() else word
         for before, word in pairwise(["", *found])

@@ -21,6 +21,8 @@ _BESIDE_CONTENT = {
     *("type", "tool_calls", "function_call", "refusal", "reasoning_content", "usage"),
     *("stop_reason", "finish_reason", "additional_kwargs", "response_metadata"),
 }
+_CLAUDES_PARTS = ("tool_use", "thinking", "redacted_thinking")
+_UNREAD_PARTS = {"tool-call", "tool-result"}
 _SERIALIZED = re.compile(r"\s*[\[{]\s*+\{?\s*[\"']")
 _ROLE = re.compile(rf"[\"']role[\"']\s*:\s*[\"'](?:{'|'.join(_ROLES)})[\"']", re.IGNORECASE)
 
@@ -40,6 +42,8 @@ def request_of(value: object) -> Json:
     messages = request.get("messages", request.get("input"))
     if isinstance(messages, list) and len(messages) == 1 and isinstance(messages[0], list):
         messages = messages[0]  # LangChain logs a batch of one.
+    if messages is None:
+        raise ValueError("it has no messages")
     if not isinstance(messages, list) or not all(isinstance(each, dict) for each in messages):
         raise ValueError("the messages are not a list of objects")
     turns = [*map(message_of, messages)]
@@ -68,8 +72,11 @@ def message_of(given: Json) -> Json:
         message["content"] = as_text(message["content"])
     extra = inner(fields, "additional_kwargs")
     older = [fields.get("function_call") or extra.get("function_call")]
-    if calls := objects(fields.get("tool_calls") or extra.get("tool_calls") or older):
+    inline = [each for each in objects(message["content"]) if each.get("type") == "tool_call"]
+    if calls := objects(fields.get("tool_calls") or extra.get("tool_calls") or inline or older):
         message["tool_calls"] = [*map(_call, calls)]
+    if isinstance(message["content"], list):
+        message["content"] = _content(message["content"], own=fields is given and not calls)
     if answers := fields.get("tool_call_id") or extra.get("tool_call_id"):
         message["tool_call_id"] = answers
     return message | ({"name": fields["name"]} if fields.get("name") else {})
@@ -109,6 +116,15 @@ def parts(value: object) -> dict[str, str]:
     prompt, turns = without_prompt(request_of(value)["messages"])
     asked = next((each for each in reversed(turns) if each["role"] == "user"), {})
     return {"prompt": prompt, "query": text_of(asked)}
+
+
+def _content(parts: list[object], *, own: bool) -> list[object] | str:
+    """Unless it is the provider's `own` message, it keeps neither calls nor thinking there."""
+    kinds = [str(part.get("type")) if isinstance(part, dict) else "" for part in parts]
+    if unread := set(kinds) & _UNREAD_PARTS:
+        raise ValueError(f"a message has a {min(unread)!r} part: give OpenAI's tool calls")
+    idle = {"reasoning"} if own else {"reasoning", "tool_call", "function_call", *_CLAUDES_PARTS}
+    return [part for part, kind in zip(parts, kinds, strict=True) if kind not in idle] or ""
 
 
 def _call(call: Json) -> Json:

@@ -21,7 +21,7 @@ IN_LOGS: Names = {
     "messages": [],
 }
 _TRUTH = f"""{_REFERENCE} truth correct_answer reference_answer gold_answer gold_label true_label
-    true_answer accepted_answers ideal"""
+    true_answer accepted_answers golden_answers answer_key correct_label ideal"""
 IN_LABELLED_FILES: Names = {
     "query": [
         _QUERY,

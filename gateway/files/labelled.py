@@ -11,7 +11,7 @@ from gateway.files import references, values
 from gateway.files.columns import IN_LABELLED_FILES, Columns, key
 from gateway.files.layout import Asked, Layout, Task, schema_fields
 from gateway.files.reading import Reading, rows_of
-from gateway.files.tables import InputFile
+from gateway.files.tables import InputFile, class_names
 from gateway.store.learning.labelled import Labelled
 from gateway.wire.document import Json
 from gateway.wire.formats import FORMATS
@@ -62,15 +62,22 @@ def read_labelled(
         with reading.attempt(place):
             asked.append((place, layout.ask(cells)))
     name = next(iter(layout.taken.get("reference", ())), "")
-    meaning = references.meaning(name, [each.answer for _, each in asked], task.lists)
+    answers = [each.answer for _, each in asked]
+    classes = class_names(source, name)
+    names_by_row = [each.options or classes for _, each in asked]
+    lettered = any(each.options for _, each in asked)
+    if named := references.by_position(answers, names_by_row, lettered=lettered):
+        meaning = references.Meaning(references.plain, note="a numbered option, or its name")
+    else:
+        meaning = references.meaning(name, answers, task.lists)
     if len(systems := {each.system for _, each in asked}) == 1:
         reading.system = systems.pop() or None
     openings = zip(*(each.request["messages"][:-1] for _, each in asked), strict=False)
     shared = len([*takewhile(lambda turns: turns.count(turns[0]) == len(turns), openings)])
-    for place, each in asked:
+    for (place, each), answer in zip(asked, named or answers, strict=True):
         with reading.attempt(place):
             own = "" if reading.system else each.system
-            reading.rows.append(_row(each, own, shared, meaning.reference(each.answer), task))
+            reading.rows.append(_row(each, own, shared, meaning.reference(answer), task))
     if reading.rows:
         reading.pick = meaning.pick or pick([row.reference for row in reading.rows])
         reading.only_scorer, reading.note = bool(meaning.pick), meaning.note

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from gateway.errors import CausewayError
 from gateway.files import chats, values
 from gateway.files.columns import NESTED, Columns, is_truth, key
-from gateway.files.references import PROMPTFOO, Lists
+from gateway.files.references import PROMPTFOO, Lists, items_of
 from gateway.files.templates import MessageTemplate
 from gateway.wire.document import Json, inner
 from reward.replies import whole_json
@@ -19,11 +19,15 @@ SAMPLE = 2000
 _MAY_BE_TRUE = re.compile(r"truth|gold|expected|correct(?!ed)|true|actual|human|^gt")
 _PART_OF_A_QUERY = re.compile(
     r"^[a-e]$|choice|option|context|passage|premise|hypothesis|^(?:title|prefix|suffix)$"
+    r"|^(?:image|img|audio|video)s?(?:$|\.|path|url|file)"
 )
 _ABOUT_THE_ROW = re.compile(
-    r"^meta|id$|uuid|note|comment|remark|explanation|rationale|reason|solution|^source|url|link"
+    r"^meta|id$|uuid|note|comment|remark|explanation|rationale|reason|solution|^source|source$|url|link"
     r"|(?<!candi)date|time|^created|^updated|split|annotator|author|^model|predict|generated|^unnamed"
 )
+_OPTIONS = re.compile(r"choices|options|endings")
+_OUTPUTS = f"outputs{NESTED}"
+"""LangSmith keeps even a plain answer as an object's one field."""
 _PLACE = re.compile(r"idx|index|row|no|n")
 
 Cells = dict[str, object]
@@ -44,6 +48,8 @@ class Asked(NamedTuple):
     request: Json
     given: str | None
     answer: object
+    options: list[str]
+    """Those that its question lists, if any."""
 
 
 class Layout:
@@ -88,7 +94,10 @@ class Layout:
         system = "".join(values.text(each, "prompt") for each in of("prompt").values()) or system
         answer = self._answer(answers) if answers else chats.answer_in(said)
         kept = {key: request[key] for key in chats.TASK_FIELDS if request.get(key)}
-        return Asked(system, kept | {"messages": turns}, given if len(turns) == 1 else None, answer)
+        options = [cell for name, cell in query.items() if _OPTIONS.fullmatch(key(name))]
+        listed = [*map(str, items_of(options[0]) or ())] if options else []
+        own = given if len(turns) == 1 else None
+        return Asked(system, kept | {"messages": turns}, own, answer, listed)
 
     def _message(self, query: Cells) -> tuple[str, str | None]:
         """The user's message, and the part of it that is this row's own."""
@@ -127,7 +136,9 @@ class Layout:
             return asserted, False
         if fields := [n for n in self._names if n in schema_fields(self._task) and n not in query]:
             return fields, True
-        return self._one("reference"), False
+        found = self._one("reference")
+        outputs = [name for name in self._names if name.startswith(_OUTPUTS)]
+        return (outputs[1:] if found == [_OUTPUTS] and len(outputs) == 2 else found), False
 
     def _chosen(self, field: str) -> list[str]:
         try:
@@ -156,13 +167,28 @@ class Layout:
                 raise CausewayError(_which("reference", name, reference[0]))
         if self._columns.is_chosen("query"):
             return
+        others = [name for name in self.unused if not self._gives_away(name, query, reference)]
+        asserted = bool(reference) and reference[0].startswith(PROMPTFOO)
         texts = [
             name
-            for name in self.unused
-            if not (sure and self._columns.could_be("reference", name)) and self._is_text(name)
-        ] or [name for name in self.unused if self._decides(name, query, reference)]
+            for name in others
+            if not (sure and self._columns.could_be("reference", name))
+            and (self._is_text(name) or (asserted and _is_a_variable(name)))
+        ] or [name for name in others if self._decides(name, query, reference)]
         if texts and query:
             raise CausewayError(self._which_text(query, texts))
+
+    def _gives_away(self, name: str, query: list[str], reference: list[str]) -> bool:
+        """Whether it is another field of the answer, or the whole row as one text to train on."""
+        holder = name.rpartition(NESTED)[0]
+        if self._columns.could_be("reference", holder):
+            return any(each.startswith(holder + NESTED) for each in reference)
+
+        def is_whole(row: Cells) -> bool:
+            text, *parts = (str(row.get(each) or "").strip() for each in (name, *query, *reference))
+            return text.endswith(parts[-1]) and all(part in text for part in parts)
+
+        return bool(query and reference) and all(map(is_whole, self._sample))
 
     def _decides(self, name: str, query: list[str], reference: list[str]) -> bool:
         """Whether many rows ask the same and differ in answer, until this column is added."""
@@ -206,6 +232,11 @@ class Layout:
             f"the model would not be shown {', '.join(map(repr, others))}: pass {flags(every)} "
             f"to show it all, {flags(query)} to leave that out, or --template"
         )
+
+
+def _is_a_variable(name: str) -> bool:
+    """In promptfoo's CSV, the other columns fill in the prompt."""
+    return not (name.startswith("__") or _ABOUT_THE_ROW.search(key(name)))
 
 
 def _which(field: str, first: str, second: str) -> str:

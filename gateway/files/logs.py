@@ -66,16 +66,25 @@ def read_logs(sources: Sequence[InputFile]) -> Reading[Logged]:
     reading: Reading[Logged] = Reading(sources[0].path)
     lines: Spool[tuple[str, Record]] = Spool()
     outputs: Spool[Record] = Spool()
+    asked: set[str | None] = set()
     answers: dict[str | None, int] = {}
     for source in sources:
         for row in rows_of(source, _columns(), reading):
             record = _record(row, source)
             place = f"{source.path.name}, {row.place}" if len(sources) > 1 else row.place
-            if record.has("custom_id") and record.has("body"):
-                lines.append((place, record))
-            elif record.has("custom_id"):
-                answers[record.text("custom_id")] = len(outputs)
-                outputs.append(record)
+            if record.has("custom_id") and record.has("body", "response", "error"):
+                asks, id = record.has("body"), record.text("custom_id")
+                if id in (asked if asks else answers):
+                    raise CausewayError(
+                        f"{place} repeats the custom_id {id!r:.60}, so replies can't be matched "
+                        "with their requests: import one batch at a time"
+                    )
+                if asks:
+                    asked.add(id)
+                    lines.append((place, record))
+                else:
+                    answers[id] = len(outputs)
+                    outputs.append(record)
             else:
                 with reading.attempt(place):
                     for call in [*map(_checked, exports.logged_in(record))]:
@@ -85,9 +94,15 @@ def read_logs(sources: Sequence[InputFile]) -> Reading[Logged]:
             at = answers.get(line.text("custom_id"))
             output = None if at is None else outputs[at]
             reading.rows.append(_checked(exports.batched(line, output)))
+    if lines and (unasked := len(answers.keys() - asked)):
+        reading.passed_over.append(
+            (f"{unasked:,} of the replies", "no request has their custom_id")
+        )
     if not (reading.faults or any(_has_a_reply(call) for call in reading.rows)):
         both = (
-            ": give a batch's input file and its output file together" if lines or outputs else ""
+            ": give an OpenAI batch's input file and its output file together"
+            if lines or outputs
+            else ""
         )
         raise CausewayError(f"{sources[0].path} has no LLM call with a reply{both}")
     return reading

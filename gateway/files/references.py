@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from statistics import fmean
+from string import ascii_uppercase
 from typing import Literal, NamedTuple
 
 import regex
@@ -27,13 +28,15 @@ _NAMES_ALTERNATIVES = re.compile(r"answer|alias|accept|ideal")
 _NAMES_A_SET = re.compile(r"label|tag|categor|intent|class|topic")
 _SPAN = {"text", "answer_start"}
 """An answer as SQuAD and its kin give it."""
-_QUOTED_LIST = re.compile(r"""\s*\[\s*\{?["']""")
+_QUOTED_LIST = re.compile(r"""\s*[\[{]\s*\{?["']""")
+_ARRAY = re.compile(r"\barray\((?=\[)|(?<=\])(?:,\s*dtype=[^)]{1,20})?\)(?=,\s*'|\})")
 _BETWEEN_QUOTED = re.compile(r"""(?<=[^\\\[,\s]["'])\s+(?=["'])""")
 _HASHES = re.compile(r"(?:^|\s)####([^\n#]++)\s*+\Z")
 _BOXED = regex.compile(r"\\boxed *+(\{((?:[^{}]++|(?1))*+)\})")
-_DECIMAL_COMMA = re.compile(r"\d\.\d{3},\d|\d,(?:\d{1,2}|\d{4,})(?![\d,])|\b0,\d")
+_DECIMAL_COMMA = re.compile(r"\d\.\d{3}(?:[,.]\d| ?€)|\d,(?:\d{1,2}|\d{4,})(?![\d,])|\b0,\d")
 _DECIMAL_POINT = re.compile(r"\d,\d{3}\.\d|\d\.(?:\d{1,2}|\d{4,})(?![\d.])|\b0\.\d")
 _EITHER = re.compile(r"(?<![\d.,])([1-9]\d{0,2})([.,])(\d{3})(?![\d.,])")
+_ROUND_THOUSANDS = re.compile(r"(?<![\d.,])[1-9]\d{0,2}\.\d\d0(?![\d.,e])", re.IGNORECASE)
 _SPACED_THOUSANDS = re.compile(r"(?<=\d) (?=\d{3}(?!\d))")
 _NO_NUMBER = ("nan", "inf", "-inf", "infinity", "null", "n/a")
 _NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
@@ -65,6 +68,33 @@ def meaning(name: str, cells: Sequence[object], lists: Lists | None) -> Meaning:
     return Meaning(plain)
 
 
+def by_position(
+    cells: Sequence[object], names: Sequence[Sequence[str]], *, lettered: bool
+) -> list[object] | None:
+    """Each answer that is a place among its row's names, as what a reply may call it.
+
+    None unless they all are. -1 is no answer, as in an unlabelled split. Options may count from 1.
+    """
+    if not all(names):
+        return None
+    if not all(re.fullmatch(r"-1|\d{1,4}", str(cell)) for cell in cells):
+        return None
+    rows = [(int(str(cell)), own) for cell, own in zip(cells, names, strict=True)]
+    first = int(lettered and min(n for n, _ in rows) > 0)
+    beyond = max(n - first - len(own) for n, own in rows) + 1
+    if beyond > 0 or (first and beyond) or (lettered and all(str(n) in own for n, own in rows)):
+        return None
+
+    def spellings(n: int, own: Sequence[str]) -> str | None:
+        if n < 0:
+            return None
+        said = [own[n - first], *(ascii_uppercase[n - first :][:1] if lettered else ()), str(n)]
+        # A letter or a number that is another option's text would make that one right too.
+        return any_of([said[0], *(each for each in said[1:] if each not in own)])
+
+    return [spellings(n, own) for n, own in rows]
+
+
 def plain(cell: object) -> str:
     if (reference := values.reference(cell)) is None:
         raise ValueError("the reference is empty")
@@ -79,8 +109,10 @@ def _asserted(cells: Sequence[object]) -> Meaning:
         for each in cell if isinstance(cell, list) else [cell]:
             if isinstance(each, dict):
                 value = each.get("value", "")
-                value = ",".join(map(str, value)) if isinstance(value, list) else value
-                each = f"{each.get('type')}:{values.reference(value) or ''}"
+                value = assertions.as_value(value) if isinstance(value, list) else value
+                each = f"{(kind := each.get('type'))}:{values.reference(value) or ''}"
+                if assertions.parse(each) is None:
+                    raise ValueError(f"the assertion {kind!s:.40} isn't supported")
             found.append(plain(each))
         return found
 
@@ -103,7 +135,7 @@ def _asserted(cells: Sequence[object]) -> Meaning:
 def _listed(name: str, cells: Sequence[object], lists: Lists | None) -> Meaning | None:
     """None unless the cells are lists."""
     named_set, plural = bool(_NAMES_A_SET.search(key(name))), key(name).endswith("s")
-    found = [items for cell in cells if (items := _items(cell))]
+    found = [items for cell in cells if (items := items_of(cell))]
     mark = None
     if lists or named_set or plural or any(isinstance(each[0], str) for each in found):
         mark = None if found else _separator(cells, "|;," if lists or named_set else "|;")
@@ -116,7 +148,7 @@ def _listed(name: str, cells: Sequence[object], lists: Lists | None) -> Meaning 
         return None
 
     def parts(cell: object) -> list[object]:
-        listed = _split(cell, mark) if mark else _items(cell)
+        listed = _split(cell, mark) if mark else items_of(cell)
         return [plain(cell)] if listed is None else listed
 
     def alternatives(cell: object) -> str:
@@ -144,15 +176,17 @@ def _listed(name: str, cells: Sequence[object], lists: Lists | None) -> Meaning 
             return Meaning(as_list, Pick("exact", "the references are lists in order"))
 
 
-def _items(cell: object) -> list[object] | None:
+def items_of(cell: object) -> list[object] | None:
     """A list of plain values, or its text as JSON, Python or NumPy writes it."""
-    if isinstance(cell, str) and cell.lstrip().startswith("["):
-        text, cell = cell, whole_json(cell)
+    if isinstance(cell, str) and (cell.lstrip().startswith("[") or "answer_start" in cell):
+        text, cell = _ARRAY.sub("", cell), whole_json(cell)
         if cell is None and _QUOTED_LIST.match(text):
             try:
                 cell = ast.literal_eval(_BETWEEN_QUOTED.sub(", ", text.strip()))
             except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
                 return None
+    if isinstance(cell, dict) and cell.keys() == _SPAN:
+        cell = cell["text"]
     if isinstance(cell, list) and all(isinstance(e, dict) and e.keys() == _SPAN for e in cell):
         cell = [each["text"] for each in cell]
     flat = isinstance(cell, list) and not any(isinstance(each, dict | list) for each in cell)
@@ -209,6 +243,12 @@ def _amounts(name: str, texts: Sequence[str]) -> Meaning:
         raise CausewayError(
             f"{name!r} has both {comma!r} and {point!r}, so {either!r} can be read in two ways: "
             "write its numbers in one"
+        )
+
+    if not (comma or point) and (either := next(filter(_ROUND_THOUSANDS.search, texts), None)):
+        raise CausewayError(
+            f"nothing in {name!r} says whether the point in {either!r} marks thousands or "
+            "decimals: write it without the point, or without the last 0"
         )
 
     def reference(cell: object) -> str:

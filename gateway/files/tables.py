@@ -12,6 +12,8 @@ from typing import NamedTuple, TextIO
 from gateway.errors import CausewayError
 from gateway.files import spreadsheets
 from gateway.files.columns import NESTED, Columns
+from gateway.wire.document import inner, loosely
+from reward.numbers import is_number
 
 MAX_LINE_CHARS = 64_000_000
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
@@ -27,8 +29,10 @@ _MARKDOWN_RULE = re.compile(r"\s*+\|?(?: *:?-+:? *\|)++(?: *:?-+:?)?\s*")
 _OPENS_A_DOCUMENT = re.compile(r"\A\s*\[|[\[{,]\s*\Z")
 _NOT_SPACE = re.compile(r"\S")
 _OPENS_A_CHAT = re.compile(r'\[\s*+\{\s*+"role"')
+_COUNT = r"(?:n ?= ?\d+|\d[\d,.]* (?:rows?|items?|records?|entries|lines?|zeilen?))"
 _SUMMARY = re.compile(
-    r"(?:(?:grand |sub-?)?totals?|sum|average|mean|summe|gesamt|totaal|totale|итого|合计|合計):?",
+    r"(?:(?:grand |sub-?)?totals?|sum|average|mean|(?:gesamt)?(?:summe|ergebnis)|gesamt|totaal"
+    rf"|totale|total général|итого|合计|合計)(?:[ :(-]*+(?:of )?{_COUNT}\)?)? ?:?",
     re.IGNORECASE,
 )
 
@@ -104,6 +108,9 @@ def _csv(lines: Iterator[str], columns: Columns) -> Iterator[Row]:
                 place, start = f"line {start}", at + 2 + reader.line_num
                 if reader.line_num == 1 and _MARKDOWN_RULE.fullmatch(delimiter.join(cells)):
                     yield Row(place, fault="it is the rule of a Markdown table; save it as CSV")
+                elif delimiter == "\t" and _are_whole_rows(cells, len(header)):
+                    fault = f"its quotes join the rows down to line {start - 1} into one"
+                    yield Row(place, fault=f"{fault}; remove them, or save the file as CSV")
                 elif "".join(cells[len(header) :]).strip():
                     fault = f"it has {len(cells)} cells and the header {len(header)}"
                     yield Row(place, fault=f"{fault}; put quotes round text with {delimiter!r}")
@@ -115,6 +122,12 @@ def _csv(lines: Iterator[str], columns: Columns) -> Iterator[Row]:
 
     yield from _titles("line", top[:at])
     yield from _table([name.strip().strip('"') for name in header], body())
+
+
+def _are_whole_rows(cells: list[str], width: int) -> bool:
+    """Whether each of a row's lines has a whole row's tabs. Many programs never quote in TSV."""
+    lines = [line for line in re.split("[\r\n]", "\t".join(cells)) if line]
+    return len(lines) > 1 and all(line.count("\t") == width - 1 for line in lines)
 
 
 def _workbook(source: InputFile, columns: Columns) -> Iterator[Row]:
@@ -155,7 +168,10 @@ def _table(header: list[str], body: Iterable[tuple[str, list[str]] | Row]) -> It
 
 
 def _is_summary(filled: list[str]) -> bool:
-    return bool(_SUMMARY.fullmatch(filled[0])) and not any(map(str.isalpha, "".join(filled[1:])))
+    return bool(_SUMMARY.fullmatch(filled[0])) and all(
+        is_number(cell) or _SUMMARY.fullmatch(f"total {cell}") or not any(map(str.isalpha, cell))
+        for cell in filled[1:]
+    )
 
 
 def _titles(unit: str, lines: Iterable[str]) -> Iterator[Row]:
@@ -271,6 +287,20 @@ def _parquet(path: Path) -> Iterator[Row]:
             yield from (_object(f"row {number}", item) for number, item in enumerate(items, 1))
     except pyarrow.ArrowException as error:
         raise ValueError(str(error)) from None
+
+
+def class_names(file: InputFile, column: str) -> list[str]:
+    """What a column's numbers stand for, where Hugging Face's `datasets` wrote the file."""
+    if file.path.suffix.lower() not in PARQUET_SUFFIXES:
+        return []
+    from pyarrow import parquet
+
+    about = loosely((parquet.read_schema(file.path).metadata or {}).get(b"huggingface", b""))
+    feature = inner(inner(about if isinstance(about, dict) else {}, "info"), "features").get(column)
+    match feature:
+        case {"names": [*names]}:
+            return [*map(str, names)]
+    return []
 
 
 def _object(place: str, item: object) -> Row:

@@ -2,7 +2,9 @@ import csv
 import json
 import shlex
 
+import pyarrow
 import pytest
+from pyarrow import parquet
 
 from gateway.errors import CausewayError
 from gateway.files.labelled import read_labelled
@@ -48,6 +50,7 @@ def flags(error):
     return [word for word in words if "=" in word]
 
 
+NUMPY_SPANS = "{'text': array(['Oslo', 'in Oslo'], dtype=object), 'answer_start': array([4, 1])}"
 LABELS = [["billing", "urgent"], ["urgent", "spam"], ["spam", "billing"], ["urgent"]]
 
 
@@ -70,6 +73,12 @@ LABELS = [["billing", "urgent"], ["urgent", "spam"], ["spam", "billing"], ["urge
         ("answer", ["2.4005E+03"], "2400.5", "3"),
         ("answer", ["2.400", "0,5"], "2400", "2.4"),
         ("answer", ["(1 200)", "7"], "-1200", "200"),
+        ("answer", ["1.200 €", "950 €"], "1200", "1.2"),
+        ("answer", ["1.200,50 EUR", "CHF 7"], "1200.5", "1.2"),
+        ("answer", [["the Alps"]], "Alps", "the"),
+        ("answers", [{"text": ["Oslo", "in Oslo"], "answer_start": [4, 1]}], "Oslo", "4"),
+        ("answers", [NUMPY_SPANS], "in Oslo", "Rome"),
+        ("__expected", [r'contains-any: "1,000", a\,b, two'], "It is 1,000.", "1 or b"),
     ],
 )
 def test_a_right_answer_scores_1(read, column, cells, right, wrong):
@@ -115,7 +124,9 @@ def test_two_columns_that_could_be_the_answer_are_asked_about(read, names):
     assert {first(read(row, columns=[flag])).reference for flag in flags(error)} == {"Oslo", "Rome"}
 
 
-@pytest.mark.parametrize("more", [{"story": STORY}, {"choices": ["Oslo", "Rome"]}, {"A": "1"}])
+@pytest.mark.parametrize(
+    "more", [{"story": STORY}, {"choices": ["Oslo", "Rome"]}, {"A": "1"}, {"image": "1.png"}]
+)
 def test_text_that_would_be_left_out_is_asked_about(read, more):
     row = {"question": ASKED, **more, "answer": "Oslo"}
     with pytest.raises(CausewayError, match="would not be shown") as error:
@@ -209,3 +220,65 @@ def test_a_short_column_that_decides_the_answer_is_asked_about(read):
 def test_a_passage_is_not_taken_for_bookkeeping(read, more):
     with pytest.raises(CausewayError, match="would not be shown"):
         read({"question": ASKED, "answer": "Oslo"} | more)
+
+
+def scores(reading, *replies):
+    scorer = REFERENCE_SCORERS[reading.pick.scorer]
+    return [scorer(reply, first(reading).reference) for reply in replies]
+
+
+def from_json(tmp_path, *rows):
+    (path := tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    reading = read_labelled(InputFile(path))
+    reading.complete()
+    return reading
+
+
+def test_a_point_that_could_mark_thousands_is_refused(read):
+    with pytest.raises(CausewayError, match=r"'1\.200' marks thousands or decimals"):
+        read(*({"query": ASKED, "answer": cell} for cell in ("1.200", "950")))
+
+
+@pytest.mark.parametrize("start", [0, 1])
+def test_an_answer_may_be_a_place_among_the_options(read, start):
+    asked = {"question": ASKED, "choices": ["Oslo", "Rome", "Lima"]}
+    rows = [asked | {"answer": start + n} for n in (1, 0, 2)]
+    reading = read(*rows, columns=["query=question", "query=choices"])
+    assert (
+        scores(reading, "Rome", "B", f"{start + 1}", "Oslo", "A", f"{start}") == [1] * 3 + [0] * 3
+    )
+
+
+def test_a_parquet_files_classes_have_their_names(tmp_path):
+    about = {"info": {"features": {"label": {"names": ["bad", "good"], "_type": "ClassLabel"}}}}
+    table = pyarrow.table({"text": ["Fine.", "Poor.", "Unseen."], "label": [1, 0, -1]})
+    table = table.replace_schema_metadata({"huggingface": json.dumps(about)})
+    parquet.write_table(table, path := tmp_path / "a.parquet")
+    reading = read_labelled(InputFile(path))
+    assert scores(reading, "Good", "1", "bad", "0") == [1, 1, 0, 0]
+    assert reading.faults == [("row 3", "the reference is empty")]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"question": STORY, "answer": {"aliases": ["Oslo"], "value": "Oslo in the north"}},
+        {"instruction": STORY, "input": "", "output": "Oslo", "text": f"Task: {STORY} Reply: Oslo"},
+        {"inputs": {"question": STORY}, "outputs": {"answer": "Oslo"}},
+    ],
+    ids=["TriviaQA", "Alpaca", "LangSmith"],
+)
+def test_the_answer_is_never_offered_as_part_of_the_question(tmp_path, row):
+    assert first(from_json(tmp_path, row))[:2] == (STORY, "Oslo")
+
+
+def test_promptfoos_variables_are_all_part_of_the_question(read):
+    with pytest.raises(CausewayError, match="would not be shown 'language'"):
+        read({"language": "French", "input": ASKED, "__expected": "Oslo", "__metric": "x"})
+
+
+def test_an_assertion_may_be_an_object(tmp_path):
+    listed = {"query": ASKED, "assert": [{"type": "contains-any", "value": ["1,000", 'a "b"']}]}
+    assert scores(from_json(tmp_path, listed), "1,000", 'a "b"', "000") == [1, 1, 0]
+    with pytest.raises(CausewayError, match="assertion newer-kind"):
+        from_json(tmp_path, listed | {"assert": [{"type": "newer-kind", "value": "x"}]})

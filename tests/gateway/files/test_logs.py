@@ -186,13 +186,105 @@ def test_half_of_a_batch_is_refused(imported):
         imported(batch()[:2])
 
 
-def replies_in(tmp_path, row):
-    (path := tmp_path / "log.jsonl").write_text(json.dumps(row))
-    rows = logs.read_logs([InputFile(path)]).complete()
-    return [call.reply for call in logs.calls_in(rows, "chat", None)]
+def test_two_batches_that_share_their_ids_are_refused(imported):
+    with pytest.raises(CausewayError, match="repeats the custom_id 'r2'"):
+        imported(batch() * 2)
 
 
-@pytest.mark.parametrize("output", [{"name": "Al", "role": "chef"}, {"title": "T", "content": "C"}])
+def calls_in(tmp_path, *rows):
+    (path := tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    return [*logs.calls_in(logs.read_logs([InputFile(path)]).complete(), "m", None)]
+
+
+def replies_in(tmp_path, *rows):
+    return [call.reply for call in calls_in(tmp_path, *rows)]
+
+
+GENERATION = {"traceId": "t", "type": "GENERATION", "input": chat(1)[:2]}
+RUN = {"run_type": "llm", "inputs": {"messages": chat(1)[:2]}}
+SAID = {"role": "assistant", "content": "Hi"}
+ITEM = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Hi"}]}
+BLOCKS = [{"type": "reasoning", "text": "Hm"}, {"type": "text", "text": "Hi"}]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        GENERATION | {"output": json.dumps(json.dumps(SAID))},
+        GENERATION | {"output": ITEM},
+        GENERATION | {"output": [{"type": "reasoning", "summary": []}, ITEM]},
+        RUN | {"outputs": {"message": SAID, "usage_metadata": {}}},
+        RUN | {"outputs": {"output": ["assistant", "Hi"]}},
+        RUN | {"outputs": {"messages": [SAID | {"content": BLOCKS}]}},
+    ],
+)
+def test_a_reply_is_found_in_each_documented_shape(tmp_path, row):
+    assert [reply.text for reply in replies_in(tmp_path, row)] == ["Hi"]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        GENERATION | {"output": {"type": "function_call", "call_id": "c", "name": "find"}},
+        RUN | {"outputs": SAID | {"content": [{"type": "tool_call", "name": "find", "args": {}}]}},
+    ],
+)
+def test_a_call_is_found_in_each_documented_shape(tmp_path, row):
+    assert [call.name for call in replies_in(tmp_path, row)[0].calls] == ["find"]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        GENERATION | {"level": "ERROR", "output": "Error code: 429"},
+        RUN | {"error": "RateLimitError", "outputs": {"generations": [[]], "llm_output": None}},
+        RUN | {"outputs": {}},
+    ],
+)
+def test_a_call_that_failed_has_no_reply(tmp_path, row):
+    assert replies_in(tmp_path, RUN | {"outputs": SAID}, row)[1] is None
+
+
+def test_a_reply_that_was_cut_short_says_so(tmp_path):
+    cut = {"text": "Hi", "generation_info": {"finish_reason": "length"}}
+    outputs = [{"generations": [[cut]]}, SAID | {"stop_reason": "max_tokens"}]
+    replies = replies_in(tmp_path, *(RUN | {"outputs": each} for each in outputs))
+    assert [(each.text, each.finish_reason) for each in replies] == [("Hi", "length")] * 2
+
+
+def test_a_request_has_its_parameters_and_none_of_its_sdks_options(tmp_path):
+    options = {"api_key": "sk-1", "extra_headers": {"x-api-key": "sk-2"}, "timeout": 9}
+    sent = {"model": "m", "messages": chat(1)[:2], "temperature": 0.2, "max_tokens": 50}
+    as_text = {"temperature": "0.2", "max_tokens": "50", "top_p": "inf"}
+    rows = RUN | {"inputs": sent | options}, GENERATION | {"modelParameters": as_text}
+    found = calls_in(tmp_path, *(row | {"output": SAID, "outputs": SAID} for row in rows))
+    assert [json.loads(call.body) for call in found] == [sent, sent]
+
+
+def test_langchains_call_to_claude_is_in_one_format(tmp_path):
+    asked = [*map(serialized, chat(1)[3:6])]
+    asked[1]["kwargs"]["content"] = [{"type": "tool_use", "id": "call_1", "name": "find"}]
+    settings = {"tools": [{"name": "find", "input_schema": {}}], "tool_choice": {"type": "any"}}
+    row = RUN | {"inputs": {"messages": [asked]}, "extra": {"invocation_params": settings}}
+    *_, last = calls_in(tmp_path, row | {"outputs": SAID})
+    assert (last.wire, json.loads(last.body)) == (
+        "chat",
+        {
+            "model": "m",
+            "messages": [chat(1)[3], chat(1)[4] | {"content": ""}, chat(1)[5]],
+            "tools": [{"type": "function", "function": {"name": "find", "parameters": {}}}],
+            "tool_choice": "required",
+        },
+    )
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        *({"name": "Al", "role": "chef"}, {"title": "T", "content": "C"}, {"message": "Hi"}),
+        *([{"name": "Al"}], ["a", "b"], {"output": "a", "why": "b"}, {"choices": ["a", "b"]}),
+    ],
+)
 def test_a_structured_reply_is_not_taken_for_a_message(tmp_path, output):
     row = {"traceId": "t", "type": "GENERATION", "input": chat(1)[:2], "output": output}
     assert [json.loads(reply.text) for reply in replies_in(tmp_path, row)] == [output]
@@ -208,3 +300,6 @@ def test_words_that_would_be_lost_are_refused(tmp_path):
     said = [{"role": role, "parts": [{"text": "Hi"}]} for role in ("user", "model")]
     with pytest.raises(CausewayError, match="under 'parts'"):
         replies_in(tmp_path, {"messages": said})
+    called = SAID | {"content": [{"type": "tool-call", "toolName": "find"}]}
+    with pytest.raises(CausewayError, match="'tool-call' part"):
+        replies_in(tmp_path, {"messages": [*chat(1)[:2], called]})

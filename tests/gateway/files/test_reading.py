@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from gateway.errors import CausewayError
+from gateway.files import workbooks
 from gateway.files.reading import read_queries, read_triplets
 from gateway.files.tables import InputFile
 from gateway.files.values import Scale, outcome
@@ -174,6 +175,23 @@ def test_a_total_is_reported_and_an_error_is_refused(saved):
         reading.complete()
 
 
+@pytest.mark.parametrize(
+    "total",
+    ["Total (2 rows),,1", "Total: 2 items,,1", "Mean (n=2),,50%", "Gesamtergebnis,2 Zeilen,1"],
+)
+def test_a_total_may_count_its_rows(saved, total):
+    path = saved(f'query,prompt,outcome\nTotal of 2 pens?,,1\n"Sum (2, 3)",,0\n{total}\n')
+    reading = read_triplets(InputFile(path), Scale())
+    assert (len(reading.rows), reading.skipped) == (2, ["line 4: it is a total"])
+
+
+def test_stray_quotes_that_would_join_rows_are_refused(saved):
+    text = 'query\tprompt\toutcome\n"Code:\n\tx"\tp\t1\n'
+    assert [row.query for row in triplets(saved(text, "a.tsv"))] == ["Code:\n\tx"]
+    with pytest.raises(CausewayError, match=r"line 4: its quotes join the rows down to line 6"):
+        triplets(saved(f'{text}"Why\tp\t1\nHow\tp\t0\nA 12"\tp\t0\n', "a.tsv"))
+
+
 def test_an_array_is_read_a_piece_at_a_time(saved):
     text = json.dumps([PLAIN | {"pad": [0] * 1500}] * 3, indent=1)
     assert triplets(saved(text, "a.json")) == [ROW] * 3
@@ -211,6 +229,19 @@ def test_a_deeply_compressed_workbook_is_refused_unread(tmp_path):
     with zipfile.ZipFile(tmp_path / "a.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/worksheets/sheet1.xml", b" " * (9 << 20))
     with pytest.raises(CausewayError, match="compressed more than"):
+        triplets(tmp_path / "a.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("part", "size"),
+    [("worksheets/sheet1", workbooks.MAX_BYTES), ("sharedStrings", workbooks.MAX_HELD_BYTES)],
+)
+def test_an_oversized_workbook_is_refused_unread(tmp_path, part, size):
+    with zipfile.ZipFile(tmp_path / "a.xlsx", "w") as archive:
+        archive.writestr(name := f"xl/{part}.xml", b"")
+        # The directory alone says so: a reader never unpacks more than that.
+        archive.getinfo(name).file_size = archive.getinfo(name).compress_size = size + 1
+    with pytest.raises(CausewayError, match=f"unpacks to {size >> 20:,} MiB"):
         triplets(tmp_path / "a.xlsx")
 
 
