@@ -21,6 +21,8 @@ UNLISTED_PROVIDERS = ("hosted_vllm", "huggingface", "litellm_proxy", "lm_studio"
 # Domains that aren't their provider's name.
 DOMAINS = (("googleapis", "gemini"), ("x", "xai"), ("amazonaws", "bedrock"), ("z", "zai"))
 VERTEX = re.compile(r"(?:(?P<region>[\w-]+)-)?aiplatform\.(?:(?P<zone>\w+)\.rep\.)?googleapis\.com")
+CUSTOMERS_HOST = re.compile(r"\.cloudapp\.azure\.com$|^(?!.*bedrock).*\.amazonaws\.com$")
+"""A team's own machine or load balancer, under its cloud's domain."""
 OPENAI = re.compile(r"(?P<region>\w+)\.api\.openai\.com")
 
 Row = Mapping[str, Any]
@@ -54,6 +56,8 @@ def provider_at(url: str | None) -> str | None:
     """The provider whose own API is at this URL: "groq" for api.groq.com."""
     if VERTEX.fullmatch(host := urlsplit(url or "").hostname or ""):
         return "vertex_ai"
+    if CUSTOMERS_HOST.search(host):
+        return None
     domain = "".join(host.split(".")[-2:-1])
     names = (dict(DOMAINS).get(domain, domain), f"{domain}_ai")
     return next((name for name in names if name in _providers()), None)

@@ -3,6 +3,7 @@
 import json
 import re
 from typing import Any
+from urllib.parse import quote
 
 from gateway.llm.endpoints import Endpoint
 from gateway.llm.http import NO_REPLY, Response, below, fetch
@@ -13,6 +14,9 @@ from gateway.wire.request import Wire
 TIMEOUT = 600.0
 ENTRA_TOKEN = "eyJ"  # as any JSON web token starts. Azure takes one only as a bearer token
 SERVED_MODEL = "x-ms-served-model"  # Azure's header, since its body may name the deployment
+_AZURE = re.compile(
+    r"(https?://[^/?]+|[^?]*(?=/openai))(?:/openai(/deployments/[^/?]+)?)?/?(\?.*)?"
+)
 # litellm reports some providers' missing credentials as a server's error.
 _NO_CREDENTIALS = re.compile(r"api[ _]key|credentials", re.IGNORECASE)
 
@@ -35,7 +39,19 @@ def send(endpoint: Endpoint, wire: Wire, body: bytes) -> Response:
     if key and endpoint.is_azure and not key.startswith(ENTRA_TOKEN):
         headers["api-key"] = key
     headers |= {name: value for name, value in endpoint.headers if value}
+    url = _azure_base(url, wire, endpoint.model) if endpoint.is_azure else url
     return fetch(below(url, form.path), body, key=bearer, headers=headers, timeout=TIMEOUT)
+
+
+def _azure_base(url: str, wire: Wire, model: str) -> str:
+    """Its dated API has Chat below a deployment, and Responses beside them. `v1` has both."""
+    if not (found := _AZURE.fullmatch(url)):
+        return url
+    root, deployment, query = found[1], found[2], found[3] or ""
+    if "api-version=2" not in query:
+        return url if deployment and wire == "chat" else f"{root}/openai/v1{query}"
+    path = deployment or f"/deployments/{quote(model, safe='')}"
+    return f"{root}/openai{path if wire == 'chat' else ''}{query}"
 
 
 def _translate(endpoint: Endpoint, translator: str, request: dict[str, Any]) -> Response:

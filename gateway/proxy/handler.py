@@ -121,7 +121,7 @@ class Handler:
         with self._parsing:
             request = read_request(wire, body)
         request = request or ClientRequest.unreadable(wire, body)
-        request.parsed.model = self._upstreams.model(request.parsed.model, deployment)
+        request.parsed.model = deployment or self._upstreams.model(request.parsed.model, client)
         id = new_id(now)
         return Exchange(client, request, id, now, Choice(UNROUTED, id))
 

@@ -20,10 +20,14 @@ class Upstreams:
         self._pinned = endpoints.deployment(config.upstream.url)
         self._own = {provider: _own(provider, config) for provider in MODEL_PREFIXES}
 
-    def model(self, named: str, deployment: str) -> str:
-        """What a request will really ask for: Azure goes by the path, whatever the body says."""
-        pinned = self._pinned if self._pinned and not self._config.upstream_of(named) else None
-        return deployment or pinned or named
+    def model(self, named: str, client: Client) -> str:
+        """What a request will really ask for: Azure goes by the path, whatever the body says.
+
+        Only a path under `/v1/` is put below the deployment in the upstream's URL.
+        """
+        if self._pinned and client.scope["path"].startswith("/v1/"):
+            return named if self._config.upstream_of(named) else self._pinned
+        return named
 
     def serving(self, model: str, client: Client | None = None) -> Upstream:
         """The upstream that lists the model, else `[upstream]`.

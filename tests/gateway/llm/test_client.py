@@ -9,7 +9,7 @@ import pytest
 from aiohttp import web
 
 from gateway.config import Config
-from gateway.llm import endpoints
+from gateway.llm import endpoints, transport
 from gateway.llm.catalog import provider_of
 from gateway.llm.client import (
     QUIET_AFTER_LIVE_429,
@@ -18,6 +18,7 @@ from gateway.llm.client import (
     Unreachable,
     missing_key,
 )
+from gateway.llm.endpoints import Endpoint
 from gateway.llm.http import Response
 from gateway.llm.ledger import Ledger
 from gateway.llm.prices import of_subject
@@ -269,6 +270,40 @@ def test_a_model_is_sent_to_the_upstream_that_serves_it():
 )
 def test_retry_after(header, seconds):
     assert Response(429, b"", {"retry-after": header}).retry_after == seconds
+
+
+@pytest.mark.parametrize(
+    ("base", "wire", "path"),
+    [
+        ("", "chat", "/openai/v1/chat/completions"),
+        ("/openai", "responses", "/openai/v1/responses"),
+        ("/openai/v1", "chat", "/openai/v1/chat/completions"),
+        ("?api-version=2", "chat", "/openai/deployments/m/chat/completions?api-version=2"),
+        (
+            "/team/openai/deployments/m?api-version=2",
+            "responses",
+            "/team/openai/responses?api-version=2",
+        ),
+    ],
+)
+def test_azure_is_called_where_its_own_client_would_call(recorder, base, wire, path):
+    class Azure(Endpoint):
+        seller = "azure"
+
+    transport.send(Azure("m", recorder.url + base, ""), wire, b"{}")
+    assert [target for target, *_ in recorder.seen] == [path]
+
+
+@pytest.mark.parametrize(
+    ("host", "seller"),
+    [
+        ("llm-12.eu-west-1.elb.amazonaws.com", None),
+        ("llm.westeurope.cloudapp.azure.com", None),
+        ("bedrock-runtime.us-west-2.amazonaws.com", "bedrock"),
+    ],
+)
+def test_a_teams_own_host_in_a_cloud_is_not_that_cloud(host, seller):
+    assert Endpoint("m", f"https://{host}/v1", "").seller == seller
 
 
 def test_azure_is_called_at_the_models_deployment_with_its_key_header(bench, recorder, monkeypatch):

@@ -268,4 +268,6 @@ def test_the_log_names_the_deployment_that_azure_goes_by(script, store, tmp_path
         body = {"model": "gpt-4", "messages": messages()}
         paths = ("/v1/chat/completions", "/openai/deployments/west/chat/completions")
         assert [rig.row(rig.http.post(path, json=body)).model for path in paths] == ["east", "west"]
-    assert [seen.target.split("/")[3] for seen in script.seen] == ["east", "west"]
+        beside = rig.http.post("/openai/responses", json={"model": "north", "input": "Hi"})
+        assert rig.row(beside).model == "north"
+    assert [seen.target.split("/")[-3] for seen in script.seen] == ["east", "west", ""]
