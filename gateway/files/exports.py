@@ -76,10 +76,10 @@ def logged_in(row: Record) -> Iterator[Logged]:
     """The LLM calls in a row. A span of any other kind has none but those nested in it."""
     nested = objects(row.get("observations", "child_runs"))
     if row.has("run_type"):
-        if row.text("run_type") == "llm":
+        if key(row.text("run_type") or "") == "llm":
             yield _langsmith(row)
     elif row.has("trace_id") and row.has("type"):
-        if row.text("type") == "GENERATION":
+        if key(row.text("type") or "") == "generation":
             yield _plain(row)
     elif not nested:
         yield _plain(row)

@@ -67,6 +67,7 @@ def read_logs(sources: Sequence[InputFile]) -> Reading[Logged]:
     lines: Spool[tuple[str, Record]] = Spool()
     outputs: Spool[Record] = Spool()
     asked: set[str | None] = set()
+    others = 0
     answers: dict[str | None, int] = {}
     for source in sources:
         for row in rows_of(source, _columns(), reading):
@@ -87,13 +88,16 @@ def read_logs(sources: Sequence[InputFile]) -> Reading[Logged]:
                     outputs.append(record)
             else:
                 with reading.attempt(place):
-                    for call in [*map(_checked, exports.logged_in(record))]:
+                    for call in (calls := [*map(_checked, exports.logged_in(record))]):
                         reading.rows.append(call)
+                    others += not calls
     for place, line in lines:
         with reading.attempt(place):
             at = answers.get(line.text("custom_id"))
             output = None if at is None else outputs[at]
             reading.rows.append(_checked(exports.batched(line, output)))
+    if others:
+        reading.passed_over.append((f"{others:,} of the rows", "not an LLM call"))
     if lines and (unasked := len(answers.keys() - asked)):
         reading.passed_over.append(
             (f"{unasked:,} of the replies", "no request has their custom_id")

@@ -75,7 +75,7 @@ def by_position(
 
     None unless they all are. -1 is no answer, as in an unlabelled split. Options may count from 1.
     """
-    if not all(names):
+    if not (names and all(names)):
         return None
     if not all(re.fullmatch(r"-1|\d{1,4}", str(cell)) for cell in cells):
         return None

@@ -107,6 +107,13 @@ def test_a_gap_among_numbers_is_refused_by_its_line(read):
         read(*({"query": ASKED, "answer": cell} for cell in (1, 2, "NaN")))
 
 
+def test_a_file_with_no_answers_is_refused(read):
+    with pytest.raises(CausewayError, match="the reference is empty"):
+        read({"query": ASKED, "answer": ""})
+    with pytest.raises(CausewayError, match="the query is empty"):
+        read({"query": "", "answer": "Oslo"})
+
+
 def test_several_assertions_all_apply(read):
     row = first(read({"query": ASKED, "__expected1": "contains:a", "__expected2": "contains:b"}))
     assert [REFERENCE_SCORERS["assertions"](each, row.reference) for each in ("ab", "a")] == [1, 0]

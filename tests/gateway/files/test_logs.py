@@ -186,6 +186,14 @@ def test_half_of_a_batch_is_refused(imported):
         imported(batch()[:2])
 
 
+def test_what_is_left_out_is_counted(tmp_path):
+    rows = [*langfuse(), langfuse()[1] | {"type": "generation"}, *batch()[:3]]
+    (path := tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    reading = logs.read_logs([InputFile(path)])
+    assert len(reading.rows) == 8
+    assert [each[:13] for each in reading.skipped] == ["1 of the rows", "1 of the repl"]
+
+
 def test_two_batches_that_share_their_ids_are_refused(imported):
     with pytest.raises(CausewayError, match="repeats the custom_id 'r2'"):
         imported(batch() * 2)
