@@ -11,17 +11,23 @@ from reward.replies import marked_answer
 MOST_IN_A_PHRASE = 3
 
 _BOX = regex.compile(r"\\boxed\s*+\{((?:[^{}]|\{[^{}]*+\}){0,200}+)\}")
-_ANNOUNCED = regex.compile(r"\banswer(?: is\b|\**:)([^\n]{1,200}?)(?:\. |$)", regex.I | regex.M)
+_ANNOUNCED = regex.compile(
+    r"\banswer(?: is\b|\**:)([^\w\n]{0,9}\d[^\n]{0,200}?)(?:\. |$)", regex.I | regex.M
+)
+_OPENING = regex.compile(r"\s*+\**+([^\n*]{1,50}+)\**+\s*\n\W*+\p{L}")
+_DENIED = regex.compile(r"(?<=\bnot )\p{Sc}?\d++(?:[.,]\d++)*+")
 
 _ORDINARY = r"(?: ?[\p{L}'’-]++){0,6}"
 _QUALIFIES = regex.compile(
     rf"[%*]*{_ORDINARY}\**"
-    r"(?:,? (?:for|in|after|over|per|on|at|from|during|within|across|every|including)| ?\()"
+    r"(?:,? (?:for|in|after|over|per|on|at|from|during|within|across|every|including)"
+    r"|,? (?:when|if)(?: \p{L}++){1,3}| ?[(#])"
     r"(?: ?(?:the|all|an?|his|her|their|your|those|these|first|next|last|about)\b){0,3} ?\p{Sc}?"
 )
 """What stands between the numbers of "$18 for 2 days"."""
 _RESULTS_IN = regex.compile(r"\bresult\w* in\b")
 _LISTS = regex.compile(r"%?(?:[,;] |,? and |\s+)\p{Sc}?")
+_BETWEEN = ("between ", "between $")
 _OFFERS = regex.compile(r"[%*]*( \p{L}++)?,? or (?:maybe |perhaps |possibly )?[\p{Sc}*]*")
 
 _UNITS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
@@ -34,7 +40,8 @@ _TO_99 = rf"(?:(?:{'|'.join(_TENS.split())})[ -](?:{'|'.join(_UNITS.split()[1:10
 _SPELLED = regex.compile(
     r"\b(?:(?:no|any|each|every|which|this|that|the) one|one (?:of|must|can|could))\b(*SKIP)(*FAIL)"
     rf"|\b(?<minus>minus |negative )?(?:{_TO_99}|a(?= \L<scales>))"
-    rf"(?: \L<scales>\b(?:(?: and)? {_TO_99})?){{0,8}}(?![ -](?:half|third|quarter|fifth)s?\b)",
+    rf"(?: \L<scales>\b(?:(?: and)? {_TO_99})?){{0,8}}"
+    r"(?!(?: and a)?[ -](?:half|third|quarter|fifth)s?\b)",
     small=[*_SMALL],
     scales=[*_SCALES],
 )
@@ -46,7 +53,7 @@ def concluded(reply: str) -> set[Value]:
     Only the question could tell which of "$18 for 2 days" was asked for, so both count. Numbers
     in English words count where there are no digits.
     """
-    text = fold(answer_part(reply))
+    text = _DENIED.sub("", fold(answer_part(reply)))
     if not any(map(str.isdigit, text)):
         text = _SPELLED.sub(_in_digits, text)
     if not (found := last_numbers(text, MOST_IN_A_PHRASE)):
@@ -54,6 +61,8 @@ def concluded(reply: str) -> set[Value]:
     gaps = [text[a.end() : b.start()] for a, b in pairwise(found)]
     values, after = [*map(value_of, found)], text[found[-1].end() :]
     if len(gaps) > 1 and all(map(_LISTS.fullmatch, gaps)) and len(set(values)) > 2:
+        return set()
+    if gaps and text.endswith(_BETWEEN, 0, found[-2].start()) and _LISTS.fullmatch(gaps[-1]):
         return set()
     if gaps and values[-2] != values[-1] and (offer := _OFFERS.fullmatch(gaps[-1])):
         # "120 minutes or 2 hours" says one thing twice.
@@ -69,9 +78,9 @@ def concluded(reply: str) -> set[Value]:
 
 def answer_part(text: str) -> str:
     """The part that it boxes, marks, announces or puts alone on its first line; or all of it."""
-    opening = text.lstrip().partition("\n")[0].strip("* \r")
-    marked = marked_answer(text)
-    parts = [opening] * is_number(opening[:50]) + _ANNOUNCED.findall(text)
+    opening, marked = _OPENING.match(text), marked_answer(text)
+    parts = [opening[1]] if opening and is_number(opening[1].strip()) else []
+    parts += _ANNOUNCED.findall(text)
     parts += [marked] * (marked != text) + _BOX.findall(text)
     return next((part for part in reversed(parts) if any(map(str.isdigit, part))), text)
 

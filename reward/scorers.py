@@ -117,9 +117,11 @@ def choice(reply: str, reference: str, labels: Sequence[str] = ()) -> float:
 def _chooses(reply: str, reference: str, rivals: set[str]) -> float:
     if _is_wordless(reference) or reply == reference:
         return exact(reply, reference)
-    if is_number(reference):
-        return number(reply, reference)
     said, wanted = f" {_phrase(reply)} ", _label(reference)
+    if is_number(reference):  # A year or a code may stand anywhere in a sentence.
+        return number(reply, reference) or float(
+            choices.affirms(said, wanted) and bool(concluded(reply))
+        )
     named = [each for each in rivals if f" {each} " in said and not choices.is_common_word(each)]
     if (known := choices.options(reference)) or named:
         return float(choices.chosen(reply, (*(known or [wanted]), *named)) == wanted)

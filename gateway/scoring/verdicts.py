@@ -35,7 +35,8 @@ _DOUBT = re.compile(
 _COUNT = re.compile(r"[\s*]*\d+ (?!out of\b|of\b|because\b|since\b|as\b)[a-z]")
 _HEADING = re.compile(r"(?:\A|\n)(?:#+ [\w ]{1,30}|\W{0,4}\*\*[\w :.]{1,30}\*\*:?) *\n\s*\Z")
 _CRITERION = re.compile(
-    rf"\W{{0,6}}(?!{_UNQUALIFIED}\b|score|verdict|rating|grade)\w+(?: \w+)?\**:\W{{0,6}}",
+    rf"\W{{0,6}}(?!{_UNQUALIFIED}\b|score|verdict|rating|grade|conclusion|result)"
+    r"\w+(?: \w+)?\**:\W{0,6}",
     re.IGNORECASE,
 )
 _TOPS = ("max_score", "max", "out_of", "scale")

@@ -297,6 +297,10 @@ def test_a_marked_number_beats_a_later_one(reply):
         ("**18**\n\nEach of the 9 costs $2.", "18", "2"),
         ("It takes 120 minutes or 2 hours.", "120", "60"),
         ("About $1.2 million.", "1200000", "12"),
+        ("18 apples, not 20.", "18", "20"),
+        ("You have 30 days to return order #4412.", "30", "44"),
+        ("It costs **$18** when you buy 2.", "18", "9"),
+        ("The answer is found in 2 steps. So 9 + 9 = 18", "18", "2"),
         ("Five.", "5", "4"),
         ("There are twenty-one of them.", "21", "1"),
         ("Two thousand three hundred and five", "2305", "5"),
@@ -315,10 +319,11 @@ def test_the_number_that_a_reply_concludes_with(reply, right, wrong):
     [
         *("17, 18, 19", "It is 17, 18 or 19.", "$18 or $19", "18 days or maybe 19 days"),
         *("17 18 19", "17\n18\n19", "eighteen or nineteen", "The answer is 18 or 19."),
+        *("18\n19\n20", "between 18 and 19", "eighteen and a half"),
     ],
 )
 def test_a_list_of_numbers_concludes_nothing(reply):
-    assert number(reply, "18") == number(reply, "19") == 0
+    assert {scorer(reply, each) for scorer in (number, choice) for each in ("18", "19")} == {0}
 
 
 LABELS = ["billing", "card_arrival", "spam", "not spam", "yes", "退款", "配送", "C++", "C#"]
@@ -345,6 +350,10 @@ LABELS = ["billing", "card_arrival", "spam", "not spam", "yes", "退款", "配�
 )
 def test_a_reply_is_credited_with_only_the_label_that_it_chooses(reply, chosen):
     assert [each for each in LABELS if choice(reply, each, labels(LABELS * 2))] == chosen
+
+
+def test_a_year_among_short_answers_may_stand_anywhere():
+    assert choice("In 1969, Apollo 11 landed.", "1969") == 1
 
 
 def test_answers_that_seldom_recur_are_not_rivals():
