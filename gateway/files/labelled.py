@@ -66,7 +66,7 @@ def read_labelled(
     classes = class_names(source, name)
     names_by_row = [each.options or classes for _, each in asked]
     lettered = any(each.options for _, each in asked)
-    if named := references.by_position(answers, names_by_row, lettered=lettered):
+    if spelled := references.by_position(answers, names_by_row, lettered=lettered):
         meaning = references.Meaning(references.plain, note="a numbered option, or its name")
     else:
         meaning = references.meaning(name, answers, task.lists)
@@ -74,7 +74,7 @@ def read_labelled(
         reading.system = systems.pop() or None
     openings = zip(*(each.request["messages"][:-1] for _, each in asked), strict=False)
     shared = len([*takewhile(lambda turns: turns.count(turns[0]) == len(turns), openings)])
-    for (place, each), answer in zip(asked, named or answers, strict=True):
+    for (place, each), answer in zip(asked, spelled or answers, strict=True):
         with reading.attempt(place):
             own = "" if reading.system else each.system
             reading.rows.append(_row(each, own, shared, meaning.reference(answer), task))
