@@ -27,7 +27,7 @@ from reward.embeddings import SentenceEmbedder
 from tests.harness.complaints import APPLICATIONS, complain, complaints, found
 from tests.harness.records import request
 
-SEEDS, FIRST, CYCLES, EACH = 3, 300, 10, 30
+SEEDS, FIRST, CYCLES, EACH = 4, 300, 10, 30
 LOOKS_A_DAY, SHARES = 96, 0.1 / np.arange(1, 21)
 
 
@@ -39,10 +39,12 @@ def grouping(folder: Path) -> None:
         for seed in range(SEEDS):
             with DuckStore(folder / f"{application}-{seed}.duckdb") as store:
                 said, truth, seen = complaints(application, seed), dict[str, str](), []
-                for size in (FIRST, *[EACH] * CYCLES):
+                first = [EACH] * (FIRST // EACH) if seed % 2 else [FIRST]  # live, or imported
+                for size in (*first, *[EACH] * CYCLES):
                     truth |= complain(store, islice(said, size))
                     listing.update(store, Config(), "shop", embedder)
                     seen.append(found(store, truth))
+                seen = seen[-CYCLES - 1 :]
                 ids = {problem.id for problem in problems.of_route(store, "shop")}
                 planted = Counter(truth.values())
                 held = fmean(size / planted[cause] for cause, (_, size) in seen[-1].items())

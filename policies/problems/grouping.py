@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,15 +14,25 @@ from sklearn.metrics.pairwise import cosine_similarity
 from reward.arrays import Floats
 from reward.embeddings import Embedder
 
-ALIKE, NEAR = 0.16, 0.56
+ALIKE, NEAR = 0.14, 0.54
 """Texts are one problem at a mean cosine of `ALIKE` once centred, or of `NEAR` as they are.
 `benchmarks/problems.py` chose these."""
-JOINS = 0.2
+JOINS = 0.22
 """One text must be nearer than that to join a settled problem, as it will never leave."""
 FEWEST_CASES = 3
 """Of a problem that is in people's words. A program's message is one from its first case."""
 FEWEST_FILLERS = 5
 """Messages that differ in a word or two are one with a variable, once there are this many."""
+
+
+class Stage(IntEnum):
+    """How far a later grouping may change a problem that is in people's words."""
+
+    YOUNG = 0
+    KNOWN = 1
+    """It keeps its id, so it never merges with another that is known. It may still shed causes."""
+    SETTLED = 2
+    """It keeps its causes too, and only gains more."""
 
 
 class Cause(NamedTuple):
@@ -31,6 +42,8 @@ class Cause(NamedTuple):
     cases: int = 1
     problem: str = ""
     """Where it was put last time, if anywhere."""
+    stage: Stage = Stage.YOUNG
+    """Of that problem."""
 
 
 Groups = list[list[int]]
@@ -53,36 +66,41 @@ def by_form(causes: Sequence[Cause]) -> Groups:
     ]
 
 
-def by_meaning(causes: Sequence[Cause], settled: Collection[str], embedder: Embedder) -> Groups:
-    """Average linkage on embeddings. A `settled` problem keeps its causes, and only gains more."""
+def by_meaning(causes: Sequence[Cause], embedder: Embedder) -> Groups:
+    """Average linkage on embeddings, as far as each problem's stage allows."""
     likeness = _likeness(embedder.embed([cause.text for cause in causes]))
-    kept = [place for place, cause in enumerate(causes) if cause.problem in settled]
+    kept = [place for place, cause in enumerate(causes) if cause.stage is Stage.SETTLED]
     groups, loose = _groups(kept, [causes[place].problem for place in kept]), list[int]()
     pulls = np.array([likeness[group].mean(axis=0) for group in groups])
     for place in sorted(set(range(len(causes))).difference(kept)):
-        joins = groups and pulls[:, place].max() >= JOINS
+        joins = groups and not causes[place].stage and pulls[:, place].max() >= JOINS
         (groups[pulls[:, place].argmax()] if joins else loose).append(place)
     labels = [0] * len(loose)
     if len(loose) > 1:
+        known = np.array([causes[p].problem if causes[p].stage else "" for p in loose])
+        apart = (known != known[:, None]) & np.outer(known != "", known != "")
+        distances = np.where(apart, len(loose) ** 2, 1 - likeness[np.ix_(loose, loose)])
         linkage = AgglomerativeClustering(
             None, metric="precomputed", linkage="average", distance_threshold=1 - ALIKE
         )
-        labels = linkage.fit_predict(1 - likeness[np.ix_(loose, loose)]).tolist()
-    young = _groups(loose, labels)
-    return groups + [g for g in young if sum(causes[place].cases for place in g) >= FEWEST_CASES]
+        labels = linkage.fit_predict(distances).tolist()
+    found = _groups(loose, labels)
+    return groups + [g for g in found if sum(causes[place].cases for place in g) >= FEWEST_CASES]
 
 
 def identified(causes: Sequence[Cause], groups: Groups, new_id: Callable[[str], str]) -> list[str]:
     """Each cause's problem, or "". An id goes to the group that has most of its cases.
 
-    A group that inherits none gets `new_id` of its commonest text.
+    A young problem's id gives way to any other. A group that inherits none gets
+    `new_id` of its commonest text.
     """
     overlaps: Counter[tuple[int, str]] = Counter()
     for number, group in enumerate(groups):
         for cause in (causes[place] for place in group if causes[place].problem):
             overlaps[number, cause.problem] += cause.cases
     ids: dict[int, str] = {}
-    for (number, problem), _ in overlaps.most_common():
+    young = {cause.problem for cause in causes if not cause.stage}
+    for number, problem in sorted(overlaps, key=lambda pair: (pair[1] in young, -overlaps[pair])):
         if number not in ids and problem not in ids.values():
             ids[number] = problem
     found = [""] * len(causes)

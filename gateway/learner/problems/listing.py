@@ -10,6 +10,7 @@ from gateway.errors import ConfigError
 from gateway.learner.problems import aiming, causes, measuring, naming
 from gateway.store.learning import experiments, problems
 from gateway.store.learning.failures import CauseKind
+from gateway.store.learning.problems import Problem
 from gateway.store.log import texts
 from gateway.store.protocol import Store
 from reward.embeddings import Embedder
@@ -17,9 +18,9 @@ from reward.importing import ALONE
 
 SPAN = 30 * 86_400
 """Problems are counted over this long, up to the route's last request."""
-SETTLED = 20
-"""With this many cases, a problem in people's words is never split or merged again."""
-COMPARED_EACH, COMPARED_LOOSE = 40, 1000
+KNOWN, SETTLED = 10, 40
+"""The cases with which a problem in people's words reaches each `grouping.Stage`."""
+COMPARED_EACH, COMPARED_LOOSE = SETTLED, 1000
 """Distinct causes that a grouping takes in: of each problem, and of those that are in none."""
 LONGEST_PAUSE, REST = 60.0, 20
 """Between updates the learner rests this many times as long as the last one took."""
@@ -72,19 +73,24 @@ def _group(store: Store, route: str, source: CauseKind, embedder: Embedder) -> N
 
     each = COMPARED_EACH if source in causes.IN_WORDS else COMPARED_LOOSE
     found = problems.patterns(store, route, source, each, COMPARED_LOOSE)
-    compared, known = [grouping.Cause(*row) for row in found], problems.of_route(store, route)
+    stages = {p.id: grouping.Stage(_stage(p)) for p in problems.of_route(store, route)}
+    compared = [grouping.Cause(*row, stages.get(row[2], grouping.Stage.YOUNG)) for row in found]
     if source in causes.IN_WORDS:
-        settled = {p.id for p in known if p.standing.seen >= SETTLED or p.dismissed or p.title}
-        groups = grouping.by_meaning(compared, settled, embedder)
+        groups = grouping.by_meaning(compared, embedder)
     else:
         groups = grouping.by_form(compared)
-    taken = {problem.id for problem in known}
 
     def new_id(text: str) -> str:
-        return next(id for id in _ids(route, source, text) if id not in taken)
+        return next(id for id in _ids(route, source, text) if id not in stages)
 
     ids = grouping.identified(compared, groups, new_id)
     problems.assign(store, route, source, {c.text: id for c, id in zip(compared, ids, strict=True)})
+
+
+def _stage(problem: Problem) -> int:
+    """What an operator has dismissed stays as they saw it."""
+    seen = SETTLED if problem.dismissed else problem.standing.seen
+    return (seen >= KNOWN or bool(problem.title)) + (seen >= SETTLED)
 
 
 def _ids(*founder: str) -> Iterator[str]:

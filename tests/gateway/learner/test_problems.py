@@ -2,6 +2,8 @@ import json
 import time
 from itertools import islice
 
+import pytest
+
 from gateway.cli import app
 from gateway.config import Config
 from gateway.learner.cycle import refit
@@ -19,6 +21,7 @@ from gateway.views.problems import listed
 from policies.variants.evidence import chosen
 from policies.variants.tree import BASELINE, Variant
 from reward.embeddings import SentenceEmbedder
+from tests.harness import Gateway, eventually
 from tests.harness.complaints import complain, complaints, found
 from tests.harness.records import request
 
@@ -86,12 +89,33 @@ def test_planted_causes_are_found_and_keep_their_ids(store):
     update(store, SentenceEmbedder())
     first = found(store, truth)
     assert len(first) >= 7
-    embedder = SentenceEmbedder()  # as after a restart
+    embedder = SentenceEmbedder()
     for _ in range(3):
         truth |= complain(store, islice(said, 30))
         now = update(store, embedder)
     assert {id for id, _ in first.values()} <= {problem.id for problem in now}
     assert "price" in next(p.title for p in now if p.id == first["price"][0])
+
+
+@pytest.mark.slow
+def test_ids_outlast_a_restart_of_the_gateway(tmp_path, upstream):
+    said = complaints("shop", seed=7)
+
+    def ids_after(more, total):
+        for _, thing, comment in islice(said, more):
+            id = gateway.ask(f"The {thing}?", route="shop").headers["x-causeway-request-id"]
+            gateway.feedback(id=id, score=0, comment=comment)
+        grouped = "SELECT count(problem) AS n FROM failures"
+        eventually(lambda: gateway.sql(grouped) == [{"n": total}], 600)
+        return {
+            p["id"]: p["count"] for p in gateway.json("problems", "--route", "shop")["problems"]
+        }
+
+    with Gateway(tmp_path, upstream.url, "learning.refit_every = 1") as gateway:
+        known = {id for id, count in ids_after(150, 150).items() if count >= listing.KNOWN}
+        gateway.stop()
+        gateway.start()
+        assert set() < known <= ids_after(50, 200).keys()
 
 
 def test_users_own_words_stand_in_for_a_reader_that_always_says_the_same(store):

@@ -1,9 +1,11 @@
 from collections import Counter
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from policies.problems import grouping, wording
-from policies.problems.grouping import Cause
+from policies.problems.grouping import Cause, Stage
 
 CITIES = ["Oslo", "Lima", "New York", "Accra", "Hanoi", "Perth"]
 
@@ -43,6 +45,32 @@ def test_an_id_follows_most_of_its_cases_through_a_split_and_a_merger():
     causes = [Cause("a", 9, "p1"), Cause("b", 2, "p1"), Cause("c", 5, "p2"), Cause("d", 1, "p3")]
     causes.append(Cause("e"))
     assert grouping.identified(causes, [[1], [0], [2, 3]], str.upper) == ["p1", "B", "p2", "p2", ""]
+
+
+@pytest.mark.parametrize(
+    ("stage", "ids"),
+    [
+        (Stage.YOUNG, ["p1", "B", "p1", "B"]),
+        (Stage.KNOWN, ["p1", "B", "p2", "B"]),
+        (Stage.SETTLED, ["p1", "p1", "p2", "p1"]),
+    ],
+)
+def test_a_known_problem_keeps_its_id_and_a_settled_one_its_causes(stage, ids):
+    """The texts a and c mean the same, and so do b and d."""
+    embedder = SimpleNamespace(embed=lambda _: np.eye(2)[[0, 1, 0, 1]])
+    causes = [Cause("a", 9, "p1", stage), Cause("b", 4, "p1", stage), Cause("c", 5, "p2", stage)]
+    causes.append(Cause("d", 3))
+    assert grouping.identified(causes, grouping.by_meaning(causes, embedder), str.upper) == ids
+
+
+def test_a_settled_problem_does_not_swallow_a_known_one():
+    embedder = SimpleNamespace(embed=lambda _: np.ones((3, 2)))
+    causes = [Cause("a", 50, "p1", Stage.SETTLED), Cause("b", 10, "p2", Stage.KNOWN), Cause("c")]
+    assert grouping.by_meaning(causes, embedder) == [[0, 2], [1]]
+
+
+def test_a_gist_loses_its_subject_and_framing_and_keeps_its_question():
+    assert wording.gist("Hmm. I asked how much the lamp is!", "A lamp?", "A lamp.") == "how much"
 
 
 def test_a_title_has_only_what_its_cases_share():
