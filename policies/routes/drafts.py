@@ -31,17 +31,17 @@ class Unreadable(ValueError):
 def read(draft: str, template: Template, logged: Iterable[str] = ()) -> str:
     """The draft with `{{name}}` for each variable part. `logged` are the route's recent prompts.
 
-    A draft that names any of the parts is taken at its word about the others.
+    A draft that names any of the parts may leave out the others, but never keeps a request's value.
     """
     if not (text := draft.strip()):
         raise Unreadable("is empty")
-    if not set(PLACEHOLDER.findall(text)) & set(template.placeholders):
-        seen = [values for prompt in logged if (values := template.match(prompt))]
-        pasted = text
-        for index, name in enumerate(template.placeholders):
+    pasted, named = text, set(PLACEHOLDER.findall(text)) & set(template.placeholders)
+    seen = [values for prompt in logged if (values := template.match(prompt))]
+    for index, name in enumerate(template.placeholders):
+        if name not in named:
             known = sorted({each[name].strip() for each in seen} - {""}, key=len, reverse=True)
-            text = _place(text, template, index, known)
-        _refuse_leftovers(pasted, text, template)
+            text = _place(text, template, index, known, optional=bool(named))
+    _refuse_leftovers(pasted, text, template)
     for blank in PLACEHOLDER.finditer(text):
         if blank[0] not in template.text:
             parts = ", ".join(map(_marked, template.placeholders)) or "none"
@@ -82,22 +82,26 @@ def _template_of(text: str) -> Template:
     return Template(tuple(pieces[::2]), tuple(pieces[1::2]))
 
 
-def _place(text: str, template: Template, index: int, known: list[str]) -> str:
-    """The text with one placeholder where its value was. `known` are values that requests had."""
+def _place(text: str, template: Template, index: int, known: list[str], *, optional: bool) -> str:
+    """The text with one placeholder where its value was. `known` are values that requests had.
+
+    An `optional` one is never guessed at, and may be missing.
+    """
     name, before = template.placeholders[index], template.parts[index]
     start = 0 if index == 0 and not before.strip() else _end_of(before, text, template)
     moved = _moved(text, template, name, known)
+    if optional and moved and text[slice(*moved)] not in known:
+        moved = None  # a date of the prompt's own
     if start is None:
         span = moved
     else:
-        guess = (
-            _guessed(text, start, template.parts[index + 1]) if name.startswith("value") else None
-        )
+        guessing = name.startswith("value") and not optional
+        guess = _guessed(text, start, template.parts[index + 1]) if guessing else None
         nearby = moved if moved and 0 <= moved[0] - start < _NEARBY else None
         span = _certain(text, start, name, known) or nearby or guess
     if span is None:
-        if name.startswith("date") and start is None and not CALENDAR.search(text):
-            return text  # The edit took the date out.
+        if optional or (name.startswith("date") and start is None and not CALENDAR.search(text)):
+            return text  # The edit took the part out.
         context = " ".join(before.split()[-6:])
         where = f'after "{context}"' if context else "at the start"
         raise Unreadable(

@@ -39,6 +39,17 @@ def test_a_new_value_or_a_blank_of_the_source_code_is_found_by_its_place(values)
     assert drafts.read(fill(EDITS[0], values), SHOP, LOGGED) == EDITS[0]
 
 
+@pytest.mark.parametrize("named", DAY)
+@pytest.mark.parametrize("edited", EDITS[:5])
+def test_naming_one_part_leaves_no_requests_value_in_the_others(edited, named):
+    assert drafts.read(fill(edited, DAY | {named: f"{{{{{named}}}}}"}), SHOP, LOGGED) == edited
+
+
+def test_a_draft_that_names_a_part_may_drop_or_fix_the_others():
+    draft = "The sale ends on 2031-01-01. The customer is anyone. Be kind.\nNotes:\n{{text_1}}"
+    assert drafts.read(draft, SHOP, LOGGED) == draft
+
+
 @pytest.mark.parametrize(
     ("draft", "reason"),
     [
