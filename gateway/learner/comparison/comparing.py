@@ -17,7 +17,7 @@ from gateway.learner.steps.job import Job
 from gateway.learner.steps.replay import Case
 from gateway.learner.upgrade.report import UpgradeReport
 from gateway.llm import prices, retirement
-from gateway.llm.client import BudgetSpent
+from gateway.llm.client import BudgetSpent, Unreachable
 from gateway.store.learning import events, experiments, runs
 from gateway.store.learning.experiments import Experiment
 from gateway.store.log import versions
@@ -26,6 +26,8 @@ from policies.variants.tree import Variant
 
 BATCH = 12
 WORSE_KEPT = 50
+MOST_QUERIES = 10_000
+"""That can be asked for. A log that wasn't read to its end is taken to have them."""
 
 
 class Checkpoint(Struct):
@@ -48,7 +50,7 @@ def run(job: Job) -> ComparisonReport:
     yardstick = measures.Yardstick(job, saved.measure, cases, saved.verdicts)
     try:
         _play(job, setup, today, others, list(cases.values()), yardstick, saved)
-    except BudgetSpent as reason:
+    except (BudgetSpent, Unreachable) as reason:
         if not any(each.replays for each in others):
             raise
         notes.append(f"It ended early: {reason}.")
@@ -93,7 +95,8 @@ def _draw(job: Job, source: Experiment, setup: Parameters) -> Checkpoint:
     ids = [case.id for case in fresh[: setup.queries]]
     judged = setup.priced_by and runs.load(job.store, setup.priced_by).checkpoint
     verdicts = msgspec.convert(judged or {}, measures.Verdicts)
-    return Checkpoint(measure, ids, len(fresh) - len(ids), verdicts)
+    usable = MOST_QUERIES if len(cases) >= measures.looked_at(setup) else len(fresh)
+    return Checkpoint(measure, ids, usable - len(ids), verdicts)
 
 
 def _with_winners(
@@ -146,6 +149,9 @@ def _play(
             today.play(batch, key)
         if today.entry.prompt == "logged" or not today.answered:
             _use_the_log(today, batch)
+        elif today.entry.error and yardstick.measure != "preference":
+            error, today.entry.error = today.entry.error, None
+            raise Unreachable(f"{today.entry.model} stopped answering: {error.rstrip('.')}")
         for contender in (each for each in others if each.plays):
             yardstick.take(contender.play(batch, key))
         job.checkpoint(saved)

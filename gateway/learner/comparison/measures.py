@@ -26,7 +26,7 @@ Verdicts = dict[str, tuple[float | None, float | None]]
 
 def choose(job: Job, source: Experiment, setup: Parameters) -> tuple[Measure, list[Case]]:
     """The best measure that the route's data allows, and the cases that it can be taken on."""
-    model, most = setup.models[0], max(CASES, 4 * setup.queries)
+    model, most = setup.models[0], looked_at(setup)
     replayer, judged = Replayer(job, source, model), bool(job.config.judge.model)
     scorable = replayer.cases(most)
     # A judge does better with two replies before it than with one and nothing to go by.
@@ -36,6 +36,11 @@ def choose(job: Job, source: Experiment, setup: Parameters) -> tuple[Measure, li
     if len(logged := Replayer(job, source, model, scored=False).cases(most)) < len(scorable) / 2:
         return "quality", scorable  # They came from a file, and have no logged reply.
     return "preference" if judged else "agreement", logged
+
+
+def looked_at(setup: Parameters) -> int:
+    """The most cases that are read from the log. Perhaps only a quarter of them are unseen."""
+    return max(CASES, 4 * setup.queries)
 
 
 def verdicts(measure: Measure, replayer: Replayer) -> int:

@@ -10,7 +10,7 @@ from gateway.cli.reports import comparisons as reports
 from gateway.cli.terminal import show
 from gateway.config import Config
 from gateway.errors import CausewayError
-from gateway.learner.comparison import retiring
+from gateway.learner.comparison import measures, retiring
 from gateway.llm import catalog, rejections, retirement
 from gateway.operations import comparisons, notify
 from gateway.store.learning import events, runs
@@ -39,13 +39,15 @@ def total(body):
 def compare(shop, capsys):
     """Compares models that answer as the keywords say. Returns the view, and what is printed."""
 
-    def compared(settings=None, once_priced=lambda: None, **models):
+    def compared(settings=None, once_priced=lambda: None, queries=100, **models):
         prices = {name: {"input_usd": usd, "output_usd": usd} for name, usd in PRICES.items()}
         shop.config = shop.config.overlaid({"models": prices} | (settings or {}))
         answers = {"chat": total, "writer": shop.answer} | models
         shop.upstream.answer = lambda body: answers[body["model"]](body)
         names = [name for name in models if name not in ("judge", "chat")]
-        priced = comparisons.request(shop.store, shop.config, "shop", names, start=False)
+        priced = comparisons.request(
+            shop.store, shop.config, "shop", names, start=False, queries=queries
+        )
         shop.work()
         compared.quote = comparisons.priced(shop.store, priced.id)[1]
         run = comparisons.start(shop.store, priced.id)
@@ -74,14 +76,14 @@ def test_a_model_that_often_gives_no_reply_is_not_recommended(shop, compare):
 
 
 def test_each_model_is_tried_with_both_prompts_on_unseen_queries(shop, compare):
-    shop.log(["v1"] * 140, reference=True)
-    view, printed = compare(next=shop.answer, weak=lambda _: "7")
+    shop.log(["v1"] * 64, reference=True)
+    view, printed = compare(queries=8, next=shop.answer, weak=lambda _: "7")
 
     today, plain, optimized, weak = view.report.entries
     assert [each.score for each in view.report.entries] == [1, 0, 1, 0]
     assert (optimized.text.endswith("digits."), weak.difference.standing) == (True, "worse")
     assert (today.usd_per_1000, plain.usd_per_1000) == pytest.approx((0.25, 0.05))
-    assert plain.usd_per_month == pytest.approx(140 * 30 * 0.05 / 1000)
+    assert plain.usd_per_month == pytest.approx(64 * 30 * 0.05 / 1000)
     assert view.worse[weak.label][0].after == "7"
     assert "more queries would settle next with its optimized prompt" in printed
     sql = "SELECT query FROM replays WHERE purpose = '{}'"
@@ -89,8 +91,7 @@ def test_each_model_is_tried_with_both_prompts_on_unseen_queries(shop, compare):
 
 
 def test_the_cheapest_that_is_as_good_is_recommended_within_the_quoted_calls(shop, compare):
-    shop.log(["v1"] * 60, reference=True)
-    shop.configure(writer=None)
+    logged_with_replies(shop, reference=True)
     view, printed = compare(next=total, weak=total)
     assert (view.report.recommended, len(shop.upstream.received)) == ("weak", compare.quote.calls)
     assert "Move to weak with your prompt: it is as good" in printed
@@ -116,17 +117,17 @@ def fair(body):
 def test_a_judge_sees_both_orders_and_one_that_goes_by_order_names_no_winner(
     shop, compare, judge, winner
 ):
-    logged_with_replies(shop)
+    logged_with_replies(shop, 12)
     view, printed = compare({"judge": {"model": "judge"}}, next=lambda _: "Sure", judge=judge)
     assert (view.report.measure, view.report.recommended) == ("preference", winner)
     assert ("went by the order" in printed, len(shop.upstream.calls_to("judge"))) == (
         not winner,
-        90,
+        24,
     )
 
 
 def test_rejections_are_findings_and_not_low_scores(shop, compare):
-    shop.log(["v1"] * 60, reference=True)
+    shop.log(["v1"] * 20, reference=True)
     with_field(shop, '"temperature": 0, "max_tokens": 9')
     shop.configure(writer=None)
 
@@ -140,9 +141,9 @@ def test_rejections_are_findings_and_not_low_scores(shop, compare):
     view, printed = compare(next=strict)
     entry = view.report.entries[1]
     assert {(f.change[:22], f.requests, f.made) for f in entry.findings} == {
-        ("Leave `temperature` ou", 54, True),
-        ("Send `max_completion_t", 54, True),
-        ("Send less: the request", 6, False),
+        ("Leave `temperature` ou", 18, True),
+        ("Send `max_completion_t", 18, True),
+        ("Send less: the request", 2, False),
     }
     assert (entry.score, view.report.recommended) == (1, None)
     assert CONTEXT in printed
@@ -164,7 +165,7 @@ def test_a_rejection_names_the_change(message, words):
 
 def test_an_unknown_model_and_an_unpriced_one_each_get_a_line_and_no_guess(shop, compare):
     shop.log(["v1"] * 60, reference=True)
-    view, printed = compare(nope=lambda _: refusal("No such model.", 404), free=total)
+    view, printed = compare(queries=8, nope=lambda _: refusal("No such model.", 404), free=total)
     _, nope, free = view.report.entries
     assert (nope.score, free.usd_per_1000, free.score) == (None, None, 1)
     assert "nope with your prompt has no score: the subject 'nope' answered 404" in printed
@@ -173,16 +174,16 @@ def test_an_unknown_model_and_an_unpriced_one_each_get_a_line_and_no_guess(shop,
 
 
 def test_the_cap_ends_a_comparison_early_and_a_resumed_one_pays_nothing_twice(shop, compare):
-    logged_with_replies(shop, 60)
-    view, printed = compare(None, lambda: shop.configure(None, daily_calls=50), next=total)
-    assert (len(shop.upstream.received), "It ended early" in printed) == (50, True)
+    logged_with_replies(shop, 20)
+    view, printed = compare(None, lambda: shop.configure(None, daily_calls=30), next=total)
+    assert (len(shop.upstream.received), "It ended early" in printed) == (30, True)
     shop.configure(writer=None)
     shop.store.execute(
         "UPDATE jobs SET status = 'queued', finished_at = NULL WHERE kind = 'compare'"
     )
     shop.work()
-    assert comparison_view(shop.store, view.run.id).report.queries == 60
-    assert len(shop.upstream.received) == 120
+    assert comparison_view(shop.store, view.run.id).report.queries == 20
+    assert len(shop.upstream.received) == 40
 
 
 def test_the_table_gives_a_date_and_the_operator_has_the_last_word():
@@ -216,7 +217,7 @@ def test_the_table_gives_a_date_and_the_operator_has_the_last_word():
 def test_from_the_warning_through_the_rehearsal_to_the_switch(shop, rehearse):
     ending = {"chat": {"retires_on": "2031-04-01", "successor": "next"}}
     shop.config = shop.config.overlaid({"models": ending, "learning": {"rehearse": rehearse}})
-    shop.log(["v1"] * 120, reference=True)
+    shop.log(["v1"] * 64, reference=True)
     shop.look()
 
     def days_before(days):
@@ -296,7 +297,7 @@ def test_a_rejected_nested_field_is_left_out(shop, compare):
     "gone", [("No such model.", 404), ("The model `chat` has been retired", 400)]
 )
 def test_logged_replies_stand_for_a_model_that_no_longer_answers(shop, compare, gone):
-    logged_with_replies(shop, 60, reference=True)
+    logged_with_replies(shop, reference=True)
     view, printed = compare(chat=lambda _: refusal(*gone), next=total)
     assert (view.report.entries[0].label, view.report.recommended) == ("chat as logged", "next")
     assert ("no longer answers" in printed, len(shop.upstream.calls_to("chat")) <= 4) == (
@@ -305,15 +306,31 @@ def test_logged_replies_stand_for_a_model_that_no_longer_answers(shop, compare, 
     )
 
 
-def test_the_quote_follows_the_candidates_own_replies_and_is_where_it_stops(shop, compare):
-    logged_with_replies(shop, 60)
-    view, printed = compare(next=lambda body: replying(total(body), 2000))
-    assert 0.24 < view.report.usd <= compare.quote.usd < 0.4
-    assert "The comparison cost $0.26" in printed
+def test_nothing_more_is_spent_once_todays_model_stops_answering(shop, compare):
+    logged_with_replies(shop, reference=True)
+    calls = itertools.count()
+    view, printed = compare(
+        chat=lambda body: total(body) if next(calls) < 12 else refusal("No such model.", 404),
+        next=total,
+    )
+    assert (view.report.queries, "It ended early: chat stopped answering" in printed) == (12, True)
 
-    lengths = iter([5] * 4 + [100] * 60)
+
+def test_a_log_that_was_not_read_to_its_end_is_not_called_too_short(shop, compare, monkeypatch):
+    logged_with_replies(shop, reference=True)
+    monkeypatch.setattr(measures, "CASES", 8)
+    assert "so pass --queries" in compare(queries=8, next=total)[0].report.conclusion
+
+
+def test_the_quote_follows_the_candidates_own_replies_and_is_where_it_stops(shop, compare):
+    logged_with_replies(shop, 20)
+    view, printed = compare(next=lambda body: replying(total(body), 2000))
+    assert 0.08 < view.report.usd <= compare.quote.usd < 0.14
+    assert "The comparison cost $0.09" in printed
+
+    lengths = iter([5] * 4 + [100] * 20)
     view, printed = compare(weak=lambda body: replying(total(body), 10 * next(lengths)))
-    assert ("more than its quote" in printed, view.report.queries < 60) == (True, True)
+    assert ("more than its quote" in printed, view.report.queries < 20) == (True, True)
 
 
 @pytest.mark.parametrize(
@@ -338,7 +355,7 @@ def ending(days, **more):
 
 
 def test_a_model_that_is_about_to_retire_is_passed_over_and_todays_end_is_told(shop, compare):
-    logged_with_replies(shop, 60, reference=True)
+    logged_with_replies(shop, reference=True)
     ends = {"chat": ending(25, successor="next"), "next": ending(20, successor="last")}
     view, _ = compare({"models": ends}, next=total)
     assert view.report.recommended is None

@@ -27,10 +27,10 @@ def answer(body):
 
 @pytest.fixture
 def compare(tmp_path, upstream, capsys):
-    """The command, on a route of 80 referenced requests with no writer."""
+    """The command, on a route of 45 referenced requests with no writer."""
     shop = Shop(None, upstream)
     with open_store(shop.config.overlaid({"data": tmp_path})) as shop.store:
-        shop.log(["v1"] * 80, reference=True)
+        shop.log(["v1"] * 45, reference=True)
     upstream.answer = answer
     (tmp_path / "c.toml").write_text("learning.calls_per_minute = 100000")
 
@@ -52,15 +52,15 @@ def test_the_check_passes_only_what_is_shown_to_be_as_good(compare, upstream):
     code, said = compare(EDITED, "--check")
     assert (code, said.startswith("new.txt is as good")) == (0, True)
     assert {system_of(body) for body in upstream.received} == {BASELINE, EDITED}
-    assert len(upstream.received) == 160
+    assert len(upstream.received) == 90
 
     code, said = compare(EDITED, "--check", "--queries", "8")
     assert (code, "more queries would settle new.txt" in said) == (3, True)
 
-    code, said = compare(f"{BASELINE} Guess.", "--check", "--queries", "12", "--json")
+    code, said = compare(f"{BASELINE} Guess.", "--check", "--queries", "8", "--json")
     assert (code, json.loads(said)["report"]["passed"]) == (3, False)
 
-    code, said = compare(f"{BASELINE} Guess.", "--queries", "12", "--model", "next")
+    code, said = compare(f"{BASELINE} Guess.", "--queries", "8", "--model", "next")
     assert (code, said.startswith("new.txt on next is worse")) == (0, True)
     assert said.index("1,000 requests") < said.index("Worse under new.txt on next")
 
