@@ -1,5 +1,6 @@
 """From an experiment's triplets to a reward model, and from that to a release."""
 
+from collections import Counter
 from typing import TYPE_CHECKING
 
 from gateway.learner.steps.forecasting import with_forecast
@@ -7,6 +8,7 @@ from gateway.learner.steps.job import Job
 from gateway.scoring.scorers import RouteScorer
 from gateway.store.learning import experiments, triplets
 from gateway.store.learning.experiments import Experiment
+from gateway.store.log import readings
 from policies.variants.release import Release
 from reward.importing import ALONE
 from reward.triplets import Triplet, is_test_query
@@ -18,8 +20,12 @@ if TYPE_CHECKING:
 def gather(job: Job, experiment: Experiment, *, hold_out: bool) -> list[Triplet]:
     """With `hold_out`, replays will admit the release, and the test queries are left for them."""
     store, scorer = job.store, RouteScorer(job.config, experiment.route).version
-    rows = triplets.replayed(store, experiment, scorer) + triplets.live(store, experiment, scorer)
-    rows += triplets.imported(store, experiment)
+    rows = triplets.replayed(store, experiment, scorer)
+    if readings.load(store, experiment.route).decides:
+        # Its query was chosen for how it had gone, so only a replay of another prompt can tell.
+        prompts = Counter(query for query, _ in {(row.query, row.prompt) for row in rows})
+        rows = [row for row in rows if prompts[row.query] > 1]
+    rows += triplets.live(store, experiment, scorer) + triplets.imported(store, experiment)
     return [row for row in rows if not (hold_out and is_test_query(row.query))]
 
 
