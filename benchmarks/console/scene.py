@@ -105,6 +105,9 @@ class Scene:
             self._backdate(began, start + (number + 1) * step, 0, "events")
             self._backdate(began, start + number * step, step, "request_log")
         self._compare()
+        with experiments.edit(self.store, self.support, MODEL) as experiment:
+            experiment.known_since = start + rounds // 2 * step
+            experiment.rollout.served_since = events.recent(self.store, self.support)[0].created_at
         self.store.execute("UPDATE routes SET created_at = ?", [start])
         self.store.execute(
             """INSERT INTO calls SELECT 'call' || n, ?, ?, ?, '', 'subject', ?, 'routine', 0.002,
@@ -180,7 +183,7 @@ class Scene:
             usd=0.41,
             release=2,
         )
-        self._run("budgetapo", report, 240, reason=reason)
+        self._run("budgetapo", report, 240, {"old_release": 1}, reason)
 
     def _compare(self) -> None:
         new = f"chat-next{self.suffix}"
@@ -192,6 +195,7 @@ class Scene:
             gap = difference(pairs)
             entries.append(Scorecard(model=new, prompt=prompt, score=gap.candidate, difference=gap))
             entries[-1].usd_per_1000, entries[-1].replies = usd, 100
+        entries[-1].text = self.variants[0].render(self.baseline)
         said = f"'temperature' is not supported with this model.{self.suffix}"
         for entry in entries[1:]:
             entry.findings = [Finding("Leave `temperature` out.", said, 100, made=True)]

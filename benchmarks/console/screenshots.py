@@ -8,6 +8,7 @@ import socket
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -113,8 +114,9 @@ def main(folder: Path) -> None:
             photograph(browser, url, folder, "welcome")
             scene = Scene(store, config)
             scene.play(rounds=28, size=720)
-            store.execute("INSERT INTO learners VALUES ('simulated', 1e11, '[]')")
+            store.execute("INSERT INTO learners VALUES ('simulated', 0, '[]')")
             for name, path in addresses(scene).items():
+                store.execute("UPDATE learners SET seen_at = ?", [time.time()])
                 photograph(browser, url + path, folder, name)
 
 

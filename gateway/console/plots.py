@@ -77,8 +77,11 @@ def search(report: UpgradeReport | None) -> Chart | None:
     ]
     # The best is whichever the search kept: a higher score on a few rows may have lost its race.
     winner = next((c for c in reversed(report.candidates) if c.kept), scored[0])
-    start = [Point(0, c.score) for c in scored if c.role == "baseline" and c.score <= winner.score]
-    best = [*start, Point(winner.spent, winner.score), Point(scored[-1].spent, winner.score)]
+    best: list[Point] = []
+    for c in (c for c in scored if c.kept or c.role == "baseline"):
+        if (best[-1].y if best else 0) <= c.score <= winner.score:
+            best.append(Point(0 if c.role == "baseline" and not best else c.spent, c.score))
+    best.append(Point(scored[-1].spent, winner.score))
     return Chart(
         f"Each candidate's score. The best went from {best[0].y:.2f} to {best[-1].y:.2f}.",
         number_axis(0, max(report.budget, scored[-1].spent), figures.count, least=1),
@@ -88,6 +91,10 @@ def search(report: UpgradeReport | None) -> Chart | None:
             Series("Candidate", "neutral", "dots", dots),
         ],
     )
+
+
+def _price(usd: float) -> str:
+    return f"${usd:g}" if 0 < usd < 0.1 else figures.dollars(usd)
 
 
 def against_cost(report: ComparisonReport | None) -> tuple[Chart, str] | None:
@@ -112,7 +119,7 @@ def against_cost(report: ComparisonReport | None) -> tuple[Chart, str] | None:
     most = 1.15 * max((point.x for point in drawn), default=0)
     chart = Chart(
         "; ".join(point.label for point in drawn),
-        number_axis(0, most, "${:g}".format if priced else figures.count, 0.001 if priced else 1),
+        number_axis(0, most, _price if priced else figures.count, 0.001 if priced else 1),
         outcome_axis([point.y + side * point.margin for point in drawn for side in (-1, 1)]),
         [Series(*_PROMPTS[prompt], "dots", each) for prompt, each in points.items()],
     )

@@ -91,6 +91,8 @@ def publish(store: Store, config: Config, experiment: Experiment) -> None:
     splits.save(store, route, experiment.model, split)
     while rollout.events:
         kind, message, release, variant = rollout.events.pop(0)
+        if kind == "testing" and release in rollout.idle:
+            message += " It gets no traffic until its variants are approved."
         events.record(
             store, route, experiment.model, kind, message, release=release, variant=variant
         )

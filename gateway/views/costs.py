@@ -27,6 +27,13 @@ class Costs(Struct, frozen=True):
     challenger: float | None = None
 
 
+def why_unknown(config: Config, experiment: Experiment) -> str:
+    """For a route whose `Costs.now` is None."""
+    if prices.of_subject(config, experiment.model, experiment.model_version) is None:
+        return prices.how_to_state(experiment.model)
+    return "What users get now has had no request yet."
+
+
 def costs(store: Store, config: Config, experiment: Experiment, now: Serving) -> Costs:
     model, version = experiment.model, experiment.model_version
     if (price := prices.of_subject(config, model, version)) is None:

@@ -4,6 +4,7 @@ import time
 from datetime import UTC, datetime
 
 from gateway.store.learning.runs import Run
+from gateway.store.log.counting import PEOPLE, REACTION
 from gateway.wire.document import readable
 
 __all__ = [
@@ -18,10 +19,13 @@ __all__ = [
     "points",
     "readable",
     "score",
+    "scorer",
     "signed",
 ]
 
 UNKNOWN = "–"
+
+_SCORERS = {PEOPLE: "ratings", REACTION: "reactions", "judge": "the judge", "check": "the check"}
 
 
 def count(value: float | None) -> str:
@@ -43,6 +47,14 @@ def percent(share: float | None) -> str:
 
 def score(outcome: float | None) -> str:
     return UNKNOWN if outcome is None else f"{outcome:.2f}".replace("-", "−")
+
+
+def scorer(name: str) -> str:
+    """What outcomes are stored under, in words. A version stays, as two are never pooled."""
+    kind, _, version = name.partition(":")
+    if kind not in _SCORERS:
+        return f"{kind} (version {version})" if version.isdigit() else name
+    return f"{_SCORERS[kind]} ({version})" if version and kind != REACTION else _SCORERS[kind]
 
 
 def signed(value: float | None, digits: int = 0) -> str:

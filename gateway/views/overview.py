@@ -10,6 +10,7 @@ from gateway.store.journal import gaps
 from gateway.store.journal.appending import Gap
 from gateway.store.learning import experiments
 from gateway.store.log import pages, traffic
+from gateway.store.memo import Memo
 from gateway.store.protocol import Store
 from gateway.views import status
 from gateway.views.attention import Matter, matters
@@ -33,6 +34,7 @@ class Overview(Struct, frozen=True):
 
 def overview(store: Store, config: Config, page: int = 1, text: str = "") -> Overview:
     """`text` keeps the routes whose name or baseline holds it."""
+    store = Memo(store)
     known, text = traffic.routes(store), text.strip().casefold()
     by_baseline = {
         each.route
@@ -43,7 +45,7 @@ def overview(store: Store, config: Config, page: int = 1, text: str = "") -> Ove
     shown = found[(page - 1) * ROUTES_A_PAGE : page * ROUTES_A_PAGE]
     return Overview(
         matters=matters(store, config),
-        routes=[each for route in shown for each in status.routes(store, config, route.name)],
+        routes=status.of_each(store, config, shown),
         last_day=pages.traffic(store, time.time() - DAY),
         route_count=len(known),
         requests=sum(route.requests for route in known),

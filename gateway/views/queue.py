@@ -60,7 +60,7 @@ def _needed(store: Store, config: Config, route: str) -> int | None:
     if RouteScorer(config, route).needs_reference:
         scores = estimates.scores_to_decision(rollout, counted, limits(config))
         return None if scores is None else math.ceil(scores)
-    test, control = (rollout.tested, rollout.serving) if rollout.tested else (rollout.served, None)
+    test, control = (rollout.tested, rollout.control) if rollout.tested else (rollout.served, None)
     if test is None or test.cleared:
         return None
     return estimates.ratings_to_clear(test, control, counted, limits(config))

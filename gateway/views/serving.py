@@ -55,7 +55,7 @@ class Serving(Struct, frozen=True):
     """Rewrites before the baseline, and the largest first. Their fractions sum to 1."""
     hold: Hold | None = None
     since: float | None = None
-    """When what most users get last changed. Tests and exploration don't move it."""
+    """When the portions last changed, or the baseline or the model under them."""
     why_baseline: str = "Nothing else is served or tried."
 
     @property
@@ -141,9 +141,10 @@ def _picks(
     rollout = experiment.rollout
     test = rollout.served if number == rollout.serving else rollout.tested
     logged = pages.picks(store, experiment.route, number, test.since if test else 0)
-    report = experiments.load_report(store, experiment.route, number)
+    few = sum(logged.values()) < FEWEST_PICKS
+    report = experiments.load_report(store, experiment.route, number) if few else None
     picks: Counter[Variant | None] = Counter()
-    if sum(logged.values()) < FEWEST_PICKS and report and report.segments:
+    if report and report.segments:
         for segment, variant in zip(report.segments, segment_picks(release, report), strict=True):
             picks[variant] += round(10_000 * segment.share)
     else:

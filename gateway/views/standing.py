@@ -16,7 +16,7 @@ from gateway.store.learning import runs, tallies
 from gateway.store.learning.experiments import Experiment
 from gateway.store.log import versions
 from gateway.store.protocol import Store
-from gateway.views.costs import Costs, costs
+from gateway.views.costs import Costs, costs, why_unknown
 from gateway.views.figures import dollars, gist, points
 from gateway.views.serving import Serving, serving
 from policies.rollout import estimates
@@ -53,6 +53,7 @@ class Standing(Struct, frozen=True, kw_only=True):
     """That release rests on the judge or on reactions: people have not ruled out a loss."""
     scored_by: str = "the judge"
     usd_per_1000: Costs
+    why_no_cost: str = ""
     scored_per_day: float
     days_to_decision: float | None
     warnings: list[str]
@@ -80,6 +81,7 @@ def standing(store: Store, config: Config, experiment: Experiment) -> Standing:
     lift = estimates.lift(served, None, watched)
     trying = now.under("testing", "explore")
     days = estimates.days_to_decision(rollout, counted, limits(config)) if trying else None
+    usd = costs(store, config, experiment, now)
     return Standing(
         state=_state(experiment, now),
         now=now,
@@ -97,7 +99,8 @@ def standing(store: Store, config: Config, experiment: Experiment) -> Standing:
         rated=estimates.rated_lift(shown, None, watched if served else counted),
         judge_alone=bool(counted.automatic and shown and not shown.cleared),
         scored_by="the judge" if JUDGED in counted.metrics else "reactions",
-        usd_per_1000=costs(store, config, experiment, now),
+        usd_per_1000=usd,
+        why_no_cost=why_unknown(config, experiment) if usd.now is None else "",
         scored_per_day=rollout.scored_per_day,
         days_to_decision=days,
         warnings=[*_other_models(store, experiment), *_warnings(store, experiment, now, lift)],

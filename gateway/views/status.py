@@ -1,6 +1,7 @@
 """Each route at a glance: its state, its lift, its spend, and what it is waiting for."""
 
 import time
+from collections.abc import Sequence
 from datetime import date
 
 from msgspec import Struct
@@ -16,6 +17,7 @@ from gateway.store.learning.experiments import Experiment
 from gateway.store.learning.runs import Run
 from gateway.store.learning.triplets import MIN_SCORES
 from gateway.store.log import marking, pages, traffic
+from gateway.store.memo import Memo
 from gateway.store.protocol import Store
 from gateway.views import bills, reactions
 from gateway.views.figures import counted, excerpt
@@ -62,10 +64,16 @@ def routes(
     store: Store, config: Config, name: str | None = None, model: str | None = None
 ) -> list[RouteStatus]:
     """Every route, the busiest first, or just the one with this name, under `model` if given."""
-    setup = runs.learner_needs(store)
+    found = [route for route in traffic.routes(store) if name in (None, route.name)]
+    return of_each(store, config, found, model)
+
+
+def of_each(
+    store: Store, config: Config, found: Sequence[traffic.RouteTraffic], model: str | None = None
+) -> list[RouteStatus]:
+    store, setup = Memo(store), runs.learner_needs(store)
     if setup is None:
         setup = [*prerequisites.unmet(config), prerequisites.LEARNER]
-    found = [route for route in traffic.routes(store) if name in (None, route.name)]
     return [_status(store, config, route, model, setup) for route in found]
 
 
@@ -102,7 +110,7 @@ def _status(
     else:
         recent = runs.recent(store, route.name)
         last = next((run for run in recent if run.attempts), None)
-        awaited = [_for_the_cycle(store, config, experiment, status.reactions)]
+        awaited = [_for_the_cycle(store, config, experiment, status)]
         awaited += (r.progress.removeprefix("waiting for ") for r in recent if r.status == "queued")
         status.rollout = rollout = standing(store, config, experiment)
         status.missed = misses(store, route, experiment.since)
@@ -139,9 +147,12 @@ def _refused(store: Store, route: str) -> list[Need]:
     return [Need(f"a request that the upstream accepts: {got} {excerpt(message, 200)}".rstrip())]
 
 
-def _for_the_cycle(store: Store, config: Config, experiment: Experiment, drawn: Reactions) -> str:
+def _for_the_cycle(
+    store: Store, config: Config, experiment: Experiment, status: RouteStatus
+) -> str:
     """A route that people have begun to score can learn from that alone."""
-    scores = 0 if drawn.decide else triplets.rated_without_replay(store, experiment.route)
+    young = status.outcomes and not (status.reactions.decide or experiment.rollout.in_play)
+    scores = triplets.rated_without_replay(store, experiment.route) if young else 0
     if 0 < scores < MIN_SCORES and RouteScorer(config, experiment.route).needs_reference:
         return f"more scores: {scores} of the {MIN_SCORES} that it takes to try variants live"
     return experiment.cycle.waiting_for

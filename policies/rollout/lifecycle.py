@@ -68,7 +68,7 @@ class Rollout(msgspec.Struct):
     held: bool = False  # the judge has yet to check the variants against an edited baseline
     stale: bool = True  # the next allocation starts an epoch, whatever its shares
     comparable: int = 0  # the first epoch under today's baseline and model version
-    served_as: str = ""  # names what most users get, so that a change in it can be dated
+    served_as: str = ""  # names who gets what, so that a change in it can be dated
     served_since: float = 0.0
     picks: dict[int, list[str]] = {}  # the variants that each of its releases may choose
     idle: list[int] = []  # releases whose variants are all barred, and which get no traffic
@@ -250,9 +250,9 @@ class Rollout(msgspec.Struct):
         return shares
 
     def _date(self, now: float) -> None:
-        arms = {share.arm for share in self.shares}
-        release = (self.serving, self.served.since) if self.served and "serving" in arms else None
-        served_as = f"{self.comparable} {release} {'pinned' in arms and self.pinned}"
+        rewrites = [msgspec.structs.astuple(each) for each in self.shares if each.arm != "holdout"]
+        tests = filter(None, (self.served, self.tested)) if rewrites else ()
+        served_as = f"{self.comparable} {rewrites} {[test.barred or [] for test in tests]}"
         if self.served_as not in ("", served_as) or not 0 < self.served_since <= now:
             self.served_since = now
         self.served_as = served_as

@@ -13,6 +13,7 @@ from gateway.views.figures import (
     moment,
     readable,
     score,
+    scorer,
 )
 from gateway.views.request import RequestView
 from gateway.views.transcript import Placed
@@ -51,7 +52,10 @@ def request(view: RequestView, turns: Sequence[Placed]) -> Lines:
             ("Conversation", sent.conversation),
             ("Variant", sent.variant),
             ("Why", view.why),
-            *(("Outcome", f"{score(each.outcome)} by {each.scorer}") for each in view.outcomes),
+            *(
+                ("Outcome", f"{score(each.outcome)} by {scorer(each.scorer)}")
+                for each in view.outcomes
+            ),
             ("Reaction", view.reaction_read),
             ("Cause", view.reaction and view.reaction.cause),
             ("Wanted", view.reaction and view.reaction.wanted),

@@ -1,5 +1,6 @@
 """The table of routes, and one route in full."""
 
+import shlex
 import time
 from collections.abc import Iterator, Sequence
 
@@ -24,6 +25,7 @@ from gateway.views.figures import (
     percent,
     points,
     score,
+    scorer,
     signed,
 )
 from gateway.views.route.page import RouteView
@@ -97,7 +99,9 @@ def _test(rollout: Standing | None) -> str | None:
 
 
 def _costs(rollout: Standing | None) -> str | None:
-    costs = structs.asdict(rollout.usd_per_1000) if rollout else {}
+    if rollout is None or rollout.why_no_cost:
+        return rollout.why_no_cost if rollout else None
+    costs = structs.asdict(rollout.usd_per_1000)
     return ", ".join(f"{dollars(usd)} {arm}" for arm, usd in costs.items() if usd) or None
 
 
@@ -136,8 +140,8 @@ def route(view: RouteView) -> Lines:
             ("Model", status.model_version or view.model),
             ("Other models", ", ".join(model for model in view.models if model != view.model)),
             ("Users get", rollout.now.summary if rollout else None),
-            ("Since", moment(view.serving.since) if view.serving.since else None),
-            ("Lift", _lift(rollout) if rollout and rollout.lift else None),
+            ("Last changed", moment(view.serving.since) if view.serving.since else None),
+            ("Lift, in points", _lift(rollout) if rollout and rollout.lift else None),
             ("Test so far", _test(rollout)),
             ("By people", _estimate(rollout.rated) if rollout and rollout.rated else None),
             ("1,000 requests", _costs(rollout)),
@@ -146,7 +150,8 @@ def route(view: RouteView) -> Lines:
         ]
     )
     if view.timeline.groups:
-        yield heading(f"Outcomes by {view.timeline.scorer}, since {moment(view.timeline.start)}")
+        by = scorer(view.timeline.scorer or "")
+        yield heading(f"Outcomes by {by}, since {moment(view.timeline.start)}")
         rows = [(name, *_trend(averages)) for name, averages in view.timeline.groups.items()]
         yield table(("Traffic", "Outcomes", "Mean", "Over time"), rows)
     yield heading("Baseline")
@@ -178,6 +183,9 @@ def _variant(node: Node, view: RouteView) -> Lines:
     if variant.doubt and variant.status == "held":
         why = f"It waits for approval, since {variant.doubt.reason}."
         yield Padding.indent(plain(why, "yellow"), indent + 2)
+    if variant.status in ("pending", "held"):
+        command = f"causeway approve {variant.id} --route {shlex.quote(view.status.name)}"
+        yield Padding.indent(plain(f"To let it be tried: {command}", "yellow"), indent + 2)
     if review := node.review:
         lines = [review.passed, *(f"From {e.request_id}: {e.cause}" for e in review.episodes)]
         for verb, step in (("Mends", review.mended), ("Breaks", review.broken)):

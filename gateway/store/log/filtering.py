@@ -53,6 +53,8 @@ class Listed(Struct):
     ended: Ended
     query: str
     reply: str
+    called: bool = False
+    """The reply calls a tool."""
     finish_reason: str | None = None
     error: str | None = None
     hit: str | None = None
@@ -112,6 +114,7 @@ def _matches(store: Store, wanted: Filter, floor: float | None, limit: int) -> l
     clauses.append(("created_at >= ?", [floor or 0.0]))
     sql = f"""
         SELECT id, created_at, route, variant, arm, ended, finish_reason,
+               tool_calls IS NOT NULL AS called,
                left(query, {PREVIEW}) AS query, left(reply, {PREVIEW}) AS reply,
                left(error, {PREVIEW}) AS error
         FROM request_log WHERE {" AND ".join(clause for clause, _ in clauses)}

@@ -20,7 +20,7 @@ class PerEpisode(Struct, frozen=True):
 
 
 def per_episode(
-    store: Store, config: Config, route: str, model: str, since: float
+    store: Store, config: Config, route: str, model: str, since: float, version: str | None = None
 ) -> list[PerEpisode]:
     """Empty for a route whose replies call no tools."""
     totals, found = episodes.totals(store, route, model, since), []
@@ -31,7 +31,7 @@ def per_episode(
         )
         if count:
             usd = None
-            if price := prices.of_subject(config, model):
+            if price := prices.of_subject(config, model, version):
                 # The average call's, as a long prompt can cost more for each token.
                 usd = price.cost(read / steps, written / steps, cached / steps) * steps / count
             found.append(PerEpisode(name, count, steps / count, errors / count, wrong / count, usd))

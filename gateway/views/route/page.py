@@ -15,6 +15,7 @@ from gateway.store.learning.experiments import Experiment
 from gateway.store.learning.runs import Run
 from gateway.store.log import pages, reactions, traffic
 from gateway.store.log.traffic import unknown_route
+from gateway.store.memo import Memo
 from gateway.store.protocol import Store
 from gateway.views import status
 from gateway.views.figures import percent, points, score
@@ -86,6 +87,7 @@ def route_view(
     scorer: str | None = None,
 ) -> RouteView:
     """Without `model`, the one that the route asks for most."""
+    store = Memo(store)
     found = status.routes(store, config, name, model)
     if not found:
         raise unknown_route(store, name)
@@ -126,7 +128,8 @@ def _add_experiment(view: RouteView, store: Store, config: Config, experiment: E
     rollout = experiment.rollout
     view.model, view.baseline = experiment.model, experiment.template.text
     view.rollout = view.status.rollout
-    view.episodes = per_episode(store, config, experiment.route, view.model, view.timeline.start)
+    since, version = max(view.timeline.start, experiment.since), experiment.model_version
+    view.episodes = per_episode(store, config, experiment.route, view.model, since, version)
     view.serving = view.rollout.now if view.rollout else view.serving
     view.latest_fit = latest = _fitted(store, experiment, experiment.cycle.latest_fit)
     live = rollout.serving or rollout.challenger

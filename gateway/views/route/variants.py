@@ -13,6 +13,8 @@ from policies.variants.tree import BASELINE, Tree, Variant
 from reward.report import Report
 
 CHARS_PER_TOKEN = 4
+FEWEST_ROWS = 10
+"""An effect from fewer is shrunk to nothing, which would read as a finding."""
 
 
 class Node(Struct, frozen=True):
@@ -38,7 +40,7 @@ def nodes(store: Store, experiment: Experiment, report: Report | None, since: fl
     usage = {u.variant: u for u in pages.usage(store, experiment.route, experiment.model, since)}
     requests = sum(use.requests for use in usage.values())
     tokens = {use.variant: use.tokens for use in usage.values() if use.tokens is not None}
-    by_prompt = {each.prompt: each for each in report.overlap} if report else {}
+    by_prompt = {o.prompt: o for o in report.overlap if o.rows >= FEWEST_ROWS} if report else {}
     fitted = {id: by_prompt[prompt] for id, prompt in prompts.items() if prompt in by_prompt}
 
     def node(variant: Variant, depth: int) -> Node:

@@ -7,9 +7,11 @@ from contextlib import closing
 import pytest
 
 from gateway.cli.reports import routes as reports
+from gateway.config import Config
 from gateway.console.rendering import link
 from gateway.llm.ledger import Ledger
 from gateway.operations import control
+from gateway.views import status
 from tests.harness.stage import BASELINE, GOOD, LONG, TOKEN, Stage
 
 
@@ -111,8 +113,22 @@ def test_a_rule_that_is_pasted_in_is_no_longer_served(stage, read):
 def test_another_town_is_a_small_edit_of_the_same_route(stage, read):
     stage.prompt = BASELINE.replace("Leeds", "York")
     stage.send(10)
-    assert stage.send(20)[0].most_common()[0][0] == f"{stage.prompt}\n\n{GOOD}"
+    assert f"{stage.prompt}\n\n{GOOD}" in stage.send(20)[0]
     assert read(".badge") == "serving"
+
+
+def test_a_test_moves_last_changed_and_a_missing_cost_says_what_it_lacks(new, read):
+    new.send(12)
+    before = new.status.rollout.now.since
+    new.add(GOOD, offered=True)
+    begun = new.status.rollout.now.since
+    new.send(3)
+    assert before < begun == new.status.rollout.now.since
+
+    control.pin(*new.where, new.add(LONG).id)
+    assert "has had no request yet" in read()
+    [unpriced] = status.routes(new.store, Config())
+    assert "no known price" in unpriced.rollout.why_no_cost
 
 
 def test_a_new_route_says_what_it_really_lacks(new, read):

@@ -56,6 +56,10 @@ def test_show_gives_each_variant_its_effect_share_and_cost(causeway, played):
     assert sums["extra_tokens"] == pytest.approx(len(scene.variants[3].text) // 4, abs=2)
 
 
+def test_show_says_how_to_approve_a_pending_variant(causeway, played):
+    assert f"approve {played[0].pending.id}" in causeway("show", "--route", played[0].billing)
+
+
 def test_a_rated_request_is_found_by_its_outcome(causeway, played):
     on_route = ("requests", "--route", played[0].titles, "--json")
     assert causeway(*on_route, "--outcome", "good") == []
