@@ -13,7 +13,7 @@ NAMES = ("Ada", "Bob", "Cyd", "Dee")
 
 def test_an_edited_prompt_is_priced_compared_and_tested_live(page, upstream, store, tmp_path):  # noqa: F811
     upstream.answer = lambda body: (
-        "seven" if query_of(body) == "7" and "digits" not in system_of(body) else query_of(body)
+        "eight" if query_of(body) == "7" and "digits" not in system_of(body) else query_of(body)
     )
     settings = {
         "server": {"admin_token": "a-token-for-the-console-tests"},
@@ -43,7 +43,7 @@ def test_an_edited_prompt_is_priced_compared_and_tested_live(page, upstream, sto
         assert [Worker(store, rig.config).work() for _ in range(2)] == [True, False]
         page.reload()
         expect(page.get_by_role("status")).to_contain_text("Too close to call")
-        expect(page.locator(".halves")).to_contain_text("seven")
+        expect(page.locator(".halves")).to_contain_text("eight")
         page.get_by_role("button", name="Start its live test").click()
         expect(page.get_by_role("status").first).to_contain_text("as a whole prompt")
 
