@@ -5,11 +5,15 @@ import os
 import threading
 import time
 import uuid
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from itertools import takewhile
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gateway.errors import CausewayError
+
+if TYPE_CHECKING:
+    from torch import Tensor
+    from torch.nn import Module
 
 PREFIXES_KEPT = 6
 SAMPLING = {"do_sample": True, "temperature": 0.7, "top_p": 0.9}
@@ -30,6 +34,7 @@ def download(model: str) -> None:
 def seed(number: int) -> None:
     # OpenMP's threads spin by default, which stalls generation while anything else wants a core.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Huge pages speed up reading the weights.
     import torch
 
     torch.manual_seed(number)
@@ -67,6 +72,7 @@ class _Model:
         self._name = name
         self._tokenizer = AutoTokenizer.from_pretrained(name)
         self._network = AutoModelForCausalLM.from_pretrained(name, dtype=fastest_dtype())
+        _multiply_weights_first(self._network)
         self._prefix = lru_cache(PREFIXES_KEPT)(lambda opening: _Prefix())
 
     def complete(self, request: dict[str, Any]) -> dict[str, Any]:
@@ -99,6 +105,19 @@ class _Model:
 
 
 _loaded = cache(_Model)
+
+
+def _multiply_weights_first(network: "Module") -> None:
+    """On AMD's processors torch computes W xᵀ nearly twice as fast as its usual x Wᵀ."""
+    from torch import nn
+
+    for layer in network.modules():
+        if isinstance(layer, nn.Linear) and layer.bias is None:
+            layer.forward = partial(_product, layer.weight)  # type: ignore[method-assign]
+
+
+def _product(weight: "Tensor", batch_of_one: "Tensor") -> "Tensor":
+    return (weight @ batch_of_one[0].T).T.contiguous()[None]
 
 
 def fastest_dtype() -> str:

@@ -147,7 +147,7 @@ class Tour:
         return experiments.load(self._stage.store, self._route, MODEL).rollout
 
     def _doing(self) -> str:
-        recent = runs.recent(self._stage.store, self._route, limit=3)
+        recent = runs.recent(self._stage.store, self._route)
         return next((run.progress or run.kind for run in recent if run.status == "running"), "")
 
     def _step(self, title: str) -> None:
