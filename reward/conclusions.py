@@ -15,6 +15,7 @@ _ANNOUNCED = regex.compile(
     r"\banswer(?: is\b|\**:)([^\w\n]{0,9}\d[^\n]{0,200}?)(?:\. |$)", regex.I | regex.M
 )
 _OPENING = regex.compile(r"\s*+\**+([^\n*]{1,50}+)\**+\s*\n\W*+\p{L}")
+_SECOND_STEP = regex.compile(r"^\**2[.)]\**\s", regex.M)
 _DENIED = regex.compile(r"(?<=\bnot )\p{Sc}?\d++(?:[.,]\d++)*+")
 
 _ORDINARY = r"(?: ?[\p{L}'’-]++){0,6}"
@@ -28,6 +29,7 @@ _QUALIFIES = regex.compile(
 _RESULTS_IN = regex.compile(r"\bresult\w* in\b")
 _LISTS = regex.compile(r"%?(?:[,;] |,? and |\s+)\p{Sc}?")
 _BETWEEN = ("between ", "between $")
+_UNIT = regex.compile(r" \p{L}")
 _OFFERS = regex.compile(r"[%*]*( \p{L}++)?,? or (?:maybe |perhaps |possibly )?[\p{Sc}*]*")
 
 _UNITS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
@@ -66,7 +68,8 @@ def concluded(reply: str) -> set[Value]:
         return set()
     if gaps and values[-2] != values[-1] and (offer := _OFFERS.fullmatch(gaps[-1])):
         # "120 minutes or 2 hours" says one thing twice.
-        return set(values[-2:]) if offer[1] and not after.startswith(offer[1]) else set()
+        other_unit = offer[1] and _UNIT.match(after) and not after.startswith(offer[1])
+        return set(values[-2:]) if other_unit else set()
     answers = {last := values.pop()}
     scale = regex.match(r" (\L<scales>)\b", after, scales=[*_SCALES])
     if scale and isinstance(last, Fraction):
@@ -80,6 +83,8 @@ def answer_part(text: str) -> str:
     """The part that it boxes, marks, announces or puts alone on its first line; or all of it."""
     opening, marked = _OPENING.match(text), marked_answer(text)
     parts = [opening[1]] if opening and is_number(opening[1].strip()) else []
+    if parts == ["1."] and _SECOND_STEP.search(text):  # It only numbers a list.
+        parts = []
     parts += _ANNOUNCED.findall(text)
     parts += [marked] * (marked != text) + _BOX.findall(text)
     return next((part for part in reversed(parts) if any(map(str.isdigit, part))), text)

@@ -119,9 +119,8 @@ def _chooses(reply: str, reference: str, rivals: set[str]) -> float:
         return exact(reply, reference)
     said, wanted = f" {_phrase(reply)} ", _label(reference)
     if is_number(reference):  # A year or a code may stand anywhere in a sentence.
-        return number(reply, reference) or float(
-            choices.affirms(said, wanted) and bool(concluded(reply))
-        )
+        stated = choices.affirms(f" {_phrase(answer_part(reply))} ", wanted)
+        return number(reply, reference) or float(stated and bool(concluded(reply)))
     named = [each for each in rivals if f" {each} " in said and not choices.is_common_word(each)]
     if (known := choices.options(reference)) or named:
         return float(choices.chosen(reply, (*(known or [wanted]), *named)) == wanted)

@@ -171,7 +171,7 @@ def _with_functions(request: Json) -> Json:
     tools = [{"type": "function", "function": each} for each in functions]
     choice = inner(request, "tool_choice")
     forced = {"type": "function", "function": {"name": choice.get("name")}}
-    chosen = {"tool": forced, "any": "required"}.get(str(choice.get("type")))
+    chosen = {"tool": forced, "any": "required", "none": "none"}.get(str(choice.get("type")))
     return _present(request | {"tools": tools, "tool_choice": chosen})
 
 

@@ -289,6 +289,7 @@ def test_a_marked_number_beats_a_later_one(reply):
     ("reply", "right", "wrong"),
     [
         ("$18 for 2 days", "18", "20"),
+        ("1.\nAdd 3 and 4.\n2.\nThe total is 7.", "7", "1"),
         ("6 * 3 = 18, so she makes $18 from her 2 stalls in 7 days.", "18", "3"),
         ("She reads 100 pages in 5 hours.", "5", "20"),
         ("It is 18 (2 boxes).", "18", "9"),
@@ -354,6 +355,11 @@ def test_a_reply_is_credited_with_only_the_label_that_it_chooses(reply, chosen):
 
 def test_a_year_among_short_answers_may_stand_anywhere():
     assert choice("In 1969, Apollo 11 landed.", "1969") == 1
+    assert choice("3 + 4 = 7. The answer is 7.", "3") == 0
+
+
+def test_a_hedge_with_one_unit_is_no_answer():
+    assert number("It takes 5 days or 6.", "5") == number("It takes 5 days or 6.", "6") == 0
 
 
 def test_answers_that_seldom_recur_are_not_rivals():

@@ -23,7 +23,7 @@ from policies.problems import wording
 
 SHOWN, MAJORITY = 5, 3
 """Results of one kind that the reader waits for, and the verdicts that settle it."""
-KIND_WORDS, MOST_KINDS = 8, 200
+FIRST_WORDS, LAST_WORDS, MOST_KINDS = 8, 3, 200
 FIRST_KINDS, REQUESTS_A_KIND = 40, 2000
 """So many kinds are read at once, and one more for so many requests."""
 ACCEPTED = "OK"
@@ -61,12 +61,12 @@ def passages(store: Store, name: str, kind: ResultKind) -> list[Passage]:
 
 
 def is_refusal(read: Callable[[Passage], Finding], shown: Sequence[Passage]) -> bool | None:
-    """None if too few were left to tell."""
-    verdicts: list[bool] = []
+    """None if too few were left, or could be read, to tell."""
+    verdicts: list[bool | None] = []
     for passage in shown:
-        verdicts.append(bool(read(passage).failed))
-        if verdicts.count(verdicts[-1]) == MAJORITY:
-            return verdicts[-1]
+        verdicts.append(failed := read(passage).failed)
+        if verdicts.count(failed) == MAJORITY:
+            return failed
     return None
 
 
@@ -81,7 +81,7 @@ def _seen(kind: ResultKind) -> int:
 
 
 def _kind(step: Step) -> str:
-    """A hash of the tool and its result's first words, less any value. "" if it needs no reader."""
+    """A hash of the tool and the ends of its result, less any value. "" if it needs no reader."""
     text = (step.result or "").strip()
     if not 0 < len(text) <= results.LONGEST_ERROR or results.read(step).error:
         return ""
@@ -89,5 +89,6 @@ def _kind(step: Step) -> str:
     for value in arguments.values() if isinstance(arguments, dict) else ():
         if isinstance(value, str) and value and value in text:
             text = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", wording.BLANK, text)
-    words = [step.call.full_name, *wording.pattern(text).split()[:KIND_WORDS]]
+    said = wording.pattern(text).split()
+    words = [step.call.full_name, *said[:FIRST_WORDS], *said[-LAST_WORDS:]]
     return hashlib.blake2b(" ".join(words).encode(), digest_size=8).hexdigest()

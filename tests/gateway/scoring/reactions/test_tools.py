@@ -118,8 +118,10 @@ def test_a_call_fails_only_by_its_own_doing(traffic):
 
 @pytest.mark.parametrize("able", [True, False])
 def test_a_refusal_that_nothing_marks_is_found_by_a_reader_that_can_tell(traffic, able):
+    asked_for = "Wir haben im Lager nachgesehen, und bei dem Auftrag von"  # in both kinds
+
     def each_kind(order):
-        results = (f"Bei {order} fehlt leider das Kürzel.", f"{order} liegt im Wagen.")
+        results = (f"{asked_for} {order} fehlt das Kürzel.", f"{asked_for} {order} liegt Ware da.")
         return [play(traffic, ("find", order, result))[0] for result in results]
 
     async def reader(request):
@@ -145,7 +147,7 @@ def test_a_refusal_that_nothing_marks_is_found_by_a_reader_that_can_tell(traffic
     traffic.follow()
     if able:
         assert {tuple(map(traffic.outcome, pair)) for pair in pairs} == {(0, 1)}
-        assert traffic.reaction(pairs[0][0]).cause == "find: Bei Anna fehlt leider das Kürzel."
+        assert traffic.reaction(pairs[0][0]).cause == f"find: {asked_for} Anna fehlt das Kürzel."
     else:
         assert not traffic.rig.sql("SELECT 1 FROM triplets")
         assert "misread" in route_view(traffic.store, traffic.config, ROUTE).status.waiting_for
