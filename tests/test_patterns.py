@@ -2,6 +2,8 @@
 
 import ast
 import re
+import sys
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from random import Random
@@ -43,7 +45,9 @@ def compiled(value):
     return [value] if isinstance(value, re.Pattern) else []
 
 
-def test_every_pattern_is_linear():
+def test_every_pattern_is_linear(request):
+    request.addfinalizer(partial(sys.setrecursionlimit, sys.getrecursionlimit()))
+    sys.setrecursionlimit(5000)  # The matcher goes a level deeper for each character.
     modules = [name for name, source in SOURCES.items() if "\nimport re\n" in source]
     found = [(module, *each) for module in modules for each in patterns(module)]
     assert len(found) > 100
