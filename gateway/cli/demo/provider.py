@@ -57,7 +57,10 @@ def listening(provider: Provider, key: str) -> Iterator[None]:
         def log_message(self, format: str, *args: Any) -> None:
             """The demo's own output says what is happening."""
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 64
+
+    with Server(("127.0.0.1", 0), Handler) as server:
         provider.url = f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:

@@ -22,8 +22,9 @@ KEY_ENV = "DEMO_PROVIDER_KEY"
 WRITER = "shop-writer"
 CAPS = {"daily_calls": 1500, "calls_per_minute": 600}
 # Small and hasty, so that two cores finish in minutes.
-LEARNING = {"cycle_replays": 40, "upgrade_budget": 46, "refit_every": "2s", "probes": 0}
+LEARNING = {"cycle_replays": 40, "upgrade_budget": 46, "refit_every": "5s", "probes": 0}
 LOCAL_WRITER_TOKENS = 60
+AT_ONCE = 12  # requests, or replays
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def set_up(cast: Cast, keep: Path | None, store_url: str | None) -> Iterator[Sta
             "store": store_url,
             "upstream": {"url": provider.url, "api_key_env": KEY_ENV},
             "writer": {"model": WRITER, "max_tokens": LOCAL_WRITER_TOKENS if local else None},
-            "learning": CAPS | LEARNING | {"concurrency": 1 if local else 4},
+            "learning": CAPS | LEARNING | {"concurrency": AT_ONCE},
         }
         url = stack.enter_context(processes.gateway(folder, _variables(settings) | {KEY_ENV: key}))
         config = Config.model_validate(settings)

@@ -2,13 +2,14 @@
 
 import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 import msgspec
 
 from gateway.cli.demo.shop import BASELINE, MODEL, REVIEWS, Filed, Review, Shop, reviews
-from gateway.cli.demo.stage import Stage
+from gateway.cli.demo.stage import AT_ONCE, Stage
 from gateway.cli.terminal import facts, plain, progress, show, table
 from gateway.errors import CausewayError
 from gateway.learner.upgrade.report import UpgradeReport
@@ -17,10 +18,9 @@ from gateway.views import problems, status
 from policies.rollout.lifecycle import Rollout
 
 UNSEEN, FIRST_TRAFFIC = 40, 45
-MOST_TRAFFIC = 400
+MOST_TRAFFIC = 900
 """Requests in one step, after which the demo gives up."""
-BETWEEN_LOOKS = 5  # requests
-PAUSE = 0.5  # seconds after each of those, so that a fast upstream doesn't outrun the learner
+PAUSE = 0.5  # seconds between bursts, so that a fast upstream doesn't outrun the learner
 WAIT = 2  # seconds between looks at a job
 
 
@@ -107,8 +107,8 @@ class Tour:
     def _play(self, title: str, shop: Shop, asked: list[Review]) -> list[Filed]:
         filed = []
         with progress(title) as update:
-            for review in asked:
-                filed.append(shop.file(review))
+            for each in _file(shop, asked):
+                filed.append(each)
                 update(title, len(filed), len(asked))
         return filed
 
@@ -121,7 +121,7 @@ class Tour:
                     update(doing, 0, None)
                     time.sleep(WAIT)
                 elif sent < MOST_TRAFFIC:
-                    sent += len([self._stage.shop.file(e) for e in self._more(BETWEEN_LOOKS)])
+                    sent += len(list(_file(self._stage.shop, self._more(AT_ONCE))))
                     update(f"serving traffic: {sent} requests", 0, None)
                 else:
                     lacking = self._status().waiting_for or "nothing"
@@ -156,3 +156,8 @@ class Tour:
     def _clock(self) -> str:
         minutes, seconds = divmod(round(time.monotonic() - self._started), 60)
         return f"{minutes}:{seconds:02}"
+
+
+def _file(shop: Shop, asked: list[Review]) -> Iterator[Filed]:
+    with ThreadPoolExecutor(AT_ONCE) as customers:
+        yield from customers.map(shop.file, asked)
