@@ -165,7 +165,7 @@ def _multiply_weights_first(network: "Module") -> None:
 
     for layer in network.modules():
         if isinstance(layer, nn.Linear) and layer.bias is None:
-            layer.forward = partial(_product, layer.weight)  # type: ignore[method-assign]
+            layer.forward = partial(_product, layer.weight)
 
 
 def _product(weight: "Tensor", given: "Tensor") -> "Tensor":
