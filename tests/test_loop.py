@@ -59,6 +59,7 @@ def test_traffic_goes_in_and_better_prompts_come_out_across_a_model_change(tmp_p
         )
 
 
+@pytest.mark.slow
 def test_without_a_writer_nothing_is_spent_and_status_says_why(tmp_path, upstream):
     Shop(upstream)
     with Gateway(tmp_path, upstream.url, LEARNING) as gateway:
@@ -75,6 +76,7 @@ def test_without_a_writer_nothing_is_spent_and_status_says_why(tmp_path, upstrea
         assert len(upstream.received) == 31
 
 
+@pytest.mark.slow
 def test_commands_use_a_running_gateways_models_and_a_clients_own_ids(tmp_path, upstream):
     Shop(upstream)
     url, flags = f"{upstream.url}?key=hidden", ["--writer", "writer"]

@@ -5,6 +5,8 @@ import re
 import shlex
 from pathlib import Path
 
+import pytest
+
 from tests.harness import Gateway, desk, eventually
 
 PAGE = (Path(__file__).parents[1] / "docs/tutorial.md").read_text()
@@ -19,6 +21,7 @@ def block(language):
     return text.replace("gpt-6-luna", "subject")
 
 
+@pytest.mark.slow
 def test_the_tutorial_ends_in_a_served_rule_with_no_feedback(tmp_path, upstream, monkeypatch):
     commands = {name: shlex.split(rest) for name, rest in re.findall(r"\ncauseway (\w+)(.*)", PAGE)}
     upstream.answer, rng = desk.Models(errs=0).answer, random.Random(0)

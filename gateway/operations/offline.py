@@ -147,11 +147,13 @@ def _experiment(store: Store, route: str, model: str | None) -> Experiment:
 
 
 def _latest_fit(store: Store, route: str, model: str | None) -> tuple[Experiment, Release]:
+    """A rule search's winner may go live before anything is fitted, and then stands in."""
     experiment = _experiment(store, route, model)
-    if experiment.cycle.latest_fit is None:
+    rollout = experiment.rollout
+    if not (number := experiment.cycle.latest_fit or rollout.serving or rollout.challenger):
         reason = experiment.cycle.waiting_for or f"run `causeway learn --route {route}` first"
         raise NotFound(f"route {route!r} has no fit yet: {reason}")
-    return experiment, experiments.load_release(store, route, experiment.cycle.latest_fit)
+    return experiment, experiments.load_release(store, route, number)
 
 
 def _check_size(prompts: int, models: int) -> None:

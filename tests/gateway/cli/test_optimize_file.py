@@ -55,6 +55,7 @@ def test_a_labelled_file_teaches_the_rules_that_no_prompt_states(optimize, cause
     assert not any(query in shown for query in tested)
 
 
+@pytest.mark.slow
 def test_the_result_is_the_first_challenger_when_traffic_comes(optimize, upstream, tmp_path):
     assert "Anything on a" in optimize("--budget", "100")[1]
     with Gateway(tmp_path, upstream.url, CONFIG) as gateway:

@@ -186,3 +186,11 @@ def test_a_run_whose_process_has_ended_is_not_shown_as_under_way(shop):
     assert status.routes(shop.store, shop.config)[0].doing == "fitting"
     shop.store.execute("UPDATE jobs SET leased_until = 1")
     assert status.routes(shop.store, shop.config)[0].doing == ""
+
+
+def test_a_winner_that_is_served_before_any_fit_is_exported_and_suggested(shop):
+    shop.log(["v1"] * 3)
+    shop.serve("Reply in digits.")
+    prompt, caveat = offline.best_prompt(shop.store, "shop")
+    assert (prompt.endswith("Reply in digits."), caveat) == (True, "")
+    assert offline.suggest(shop.store, "shop", ["Add 1 to 2"])[0].prompt == prompt

@@ -63,6 +63,7 @@ def succeed(gateway, *arguments):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_a_discovered_route_is_replaced_with_only_what_passes_the_checks(gateway, upstream):
     queries = [SECRET, *map(str, range(39))]
     routes = set()

@@ -140,6 +140,7 @@ def test_requests_flow_while_nothing_can_be_written_and_are_logged_afterwards(tm
     assert (load.failed, audit.lost, audit.doubled) == (0, 0, 0)
 
 
+@pytest.mark.slow
 def test_an_upgrade_outlives_its_learner_and_a_replica(tmp_path, upstream, postgres_url):
     result = replicas.upgrade(tmp_path, upstream, postgres_url, watch=0)
     [(status, attempts, subject_calls)] = result["runs"]

@@ -17,6 +17,7 @@ def test_reviews_never_repeat_and_none_gives_its_label_away():
     assert written[:5] != reviews(seed=2)[:5]
 
 
+@pytest.mark.slow
 def test_the_demo_runs_on_any_provider_with_no_feedback_and_cleans_up(tmp_path, upstream):
     moods = dict(reviews(seed=0))
     needs = {"small": "- The mood is good or bad.", "large": "- Only good and bad are moods."}

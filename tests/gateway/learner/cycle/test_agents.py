@@ -80,6 +80,7 @@ def test_with_no_replay_only_ratings_lead_to_approval_and_of_one_variant(traffic
         assert route_view(traffic.store, traffic.config, ROUTE).status.pending == 1
 
 
+@pytest.mark.slow
 def test_a_person_is_asked_only_about_rules_that_passed_and_sees_why(traffic, models, capsys):  # noqa: F811
     work(traffic, depot.Depot(), 140)
     traffic.configure(writer={"model": "writer"})

@@ -1,5 +1,7 @@
 """Learning cycles on one route's log, with the real embedder and a simulated LLM."""
 
+import pytest
+
 from gateway.learner import jobs
 from gateway.operations import control
 from gateway.store.learning import runs
@@ -14,6 +16,7 @@ def cycle(shop):
     return runs.load(shop.store, run.id)
 
 
+@pytest.mark.slow
 def test_approving_a_variant_leads_to_its_test_with_no_new_data(shop):
     shop.configure(mode="review", cycle_replays=120)
     shop.log(["v1"] * 80, reference=True)

@@ -16,6 +16,7 @@ from tests.harness import house
 
 
 @pytest.mark.parametrize("told", ["reference", "comment"])
+@pytest.mark.slow
 def test_a_cycle_learns_more_rules_than_one_reply_of_the_writer_holds(shop, told):
     shop.upstream.answer = house.answer
     shop.configure(pool=1, cycle_replays=200)

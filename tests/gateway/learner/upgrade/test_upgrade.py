@@ -289,6 +289,7 @@ def test_a_misspelt_model_fails_and_leaves_nothing_behind(shop):
     assert [each.model for each in experiments.find(shop.store, "shop")] == ["chat"]
 
 
+@pytest.mark.slow
 def test_a_run_that_lacked_rows_starts_once_there_are_enough(shop):
     switch(shop, queries=10)
     shop.work()

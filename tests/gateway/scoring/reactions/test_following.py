@@ -95,6 +95,7 @@ def test_a_reader_that_guesses_teaches_nothing_and_is_asked_no_more(traffic):
     assert not traffic.rig.sql("SELECT 1 FROM triplets")
 
 
+@pytest.mark.slow
 def test_a_route_whose_few_queries_recur_is_tested_on_them_all(traffic):
     traffic.models.errs = 0
     for topic in desk.TOPICS:
@@ -121,6 +122,7 @@ def test_a_pause_in_reading_is_no_rise_of_a_problem(traffic, monkeypatch):
     assert not events.of_kinds(traffic.store, "desk", ["problem_rising", "problem_new"])
 
 
+@pytest.mark.slow
 def test_reactions_take_a_judges_place_and_a_mended_route_goes_quiet(traffic):
     rng, store = random.Random(0), traffic.store
     traffic.models.errs = 0
